@@ -1,0 +1,3 @@
+from raysst.cli import main
+
+main()

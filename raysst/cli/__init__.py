@@ -1,0 +1,52 @@
+"""The command line: flags in, progress and results out. Commands import what they need late."""
+
+import logging
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from raysst.cli import data, train, use
+from raysst.cli.terminal import Warnings, say
+from raysst.errors import RaysstError
+
+app = typer.Typer(
+    help="Text classifiers from a few labels and a lot of unlabeled or noisily labeled text.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    train.rst,
+    train.wct,
+    data.check,
+    use.predict,
+    use.evaluate,
+    use.export,
+    train.sweep,
+    data.label_pairs,
+    train.demo,
+):
+    app.command()(command)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    log, handler = logging.getLogger("raysst"), Warnings()
+    log.addHandler(handler)
+    try:
+        app(arguments, prog_name="raysst")
+    except RaysstError as error:
+        say(str(error), sys.stderr)
+        sys.exit(2)
+    finally:
+        log.removeHandler(handler)
+
+
+def job(command: str) -> None:
+    """What a script in jobs/ runs. With no flags, a method runs on the demo's data."""
+    flags = sys.argv[1:]
+    if flags or command not in ("rst", "wct"):
+        main([command, *flags])
+    else:
+        main(["demo", "--method", command])

@@ -1,0 +1,75 @@
+"""The commands that look at data, or make it."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from raysst.cli import flags
+from raysst.cli.terminal import say, table
+
+
+def check(
+    labeled: flags.Labeled = None,
+    unlabeled: flags.Unlabeled = None,
+    noisy: flags.Noisy = None,
+    test: flags.Test = None,
+    dev: flags.Dev = None,
+    model: flags.Model = None,
+    preset: flags.Preset = None,
+    config: flags.Config = None,
+    set_: flags.Set = None,
+    text_column: flags.TextColumn = None,
+    pair_column: flags.PairColumn = None,
+    label_column: flags.LabelColumn = None,
+    id_column: flags.IdColumn = None,
+    encoding: flags.Encoding = None,
+) -> None:
+    """Show what raysst reads from your tables, and what looks wrong."""
+    given = flags.given(locals())
+    from raysst.config import resolve
+    from raysst.data import checks
+    from raysst.data.task import read_task, require_pool
+
+    plan = resolve(None, given)
+    task, settings = read_task(plan.inputs, plan.reading), plan.settings
+    if plan.inputs.pool is not None:
+        require_pool(task)
+    table([["table", "rows", f"first {'pair' if task.pairs else 'text'}"], *checks.overview(task)])
+    say("")
+    table(checks.class_counts(task))
+    say("")
+    vocabulary = checks.vocabulary_of(settings.model, settings.revision, settings.max_tokens)
+    warnings = checks.warnings_for(task, vocabulary)
+    if vocabulary is None:
+        warnings.append(f'Found no tokenizer.json for "{settings.model}" to count cut texts with.')
+    say("\n".join(f"Warning: {warning}" for warning in warnings) or "Nothing looks wrong.")
+
+
+def label_pairs(
+    documents: Annotated[str, Argument(help="Text files, or a table with a document a row.")],
+    out: flags.OutFile,
+    phrases: Annotated[
+        str | None, Option(help="YAML: each label's phrases.", metavar="FILE")
+    ] = None,
+    balance: Annotated[bool, Option(help="Keep equally many pairs of each label.")] = True,
+    seed: Annotated[int, Option(help="Decides every random draw.", min=0)] = 0,
+    text_column: flags.TextColumn = None,
+    encoding: flags.Encoding = None,
+    address: flags.Address = None,
+) -> None:
+    """Label sentence pairs by their linking phrases, for --noisy."""
+    from raysst.config import reading_from
+    from raysst.data.pairs import PHRASES, read_phrases
+    from raysst.storage import Place
+    from raysst.workflow import label_pairs
+
+    reading = reading_from({"text_column": text_column, "encoding": encoding})
+    rules, place = read_phrases(Place.of(phrases)) if phrases else PHRASES, Place.for_output(out)
+    counts = label_pairs.label_pairs(documents, place, reading, rules, seed, balance, address)
+    table(
+        [
+            ["label", "found", "written"],
+            *([k, n, counts.written[k]] for k, n in counts.found.items()),
+        ]
+    )
+    say(f"\nWrote {sum(counts.written.values()):,} pairs to {place}")

@@ -1,0 +1,61 @@
+"""The flags that commands share."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from raysst.errors import InputError
+
+
+def _table(description: str) -> Any:
+    return Option(help=description, metavar="FILE")
+
+
+Labeled = Annotated[str | None, _table("Texts with labels that you trust.")]
+Unlabeled = Annotated[str | None, _table("Texts. Default: the --labeled rows with no label.")]
+Noisy = Annotated[str | None, _table("Texts labeled by rules, a crowd or a language model.")]
+Dev = Annotated[str | None, _table("Labeled rows that decide which model is kept.")]
+Test = Annotated[str | None, _table("Labeled rows that are only reported on.")]
+Config = Annotated[str | None, _table("Settings in YAML, such as a run's config.yaml.")]
+Out = Annotated[str, Option(help="The folder to write: a path or a URI.", metavar="DIR")]
+OutFile = Annotated[str, _table("A new .csv, .tsv, .jsonl, .parquet or .xlsx file.")]
+Run = Annotated[str, Argument(help="A run folder, or a model folder from one.")]
+
+Model = Annotated[str | None, Option(help="A Hugging Face encoder.", metavar="NAME|DIR")]
+Frozen = Annotated[
+    bool | None, Option("--frozen/--fine-tune", help="Train only heads: much faster.")
+]
+Preset = Annotated[str | None, Option(help="The recipe.", metavar="default|paper")]
+Seed = Annotated[int | None, Option(help="Decides every random draw.")]
+Classifiers = Annotated[int | None, Option(help="Members of the committee.")]
+Lambda = Annotated[float | None, Option("--lambda", help="The weight on what the pool taught.")]
+Temperature = Annotated[float | None, Option(help="The temperature of distillation.")]
+Gpus = Annotated[int | None, Option(help="GPUs to use. Default: all that help.")]
+Set = Annotated[
+    list[str] | None, Option("--set", help="Any other setting; may repeat.", metavar="KEY=VALUE")
+]
+Resume = Annotated[bool, Option("--resume", help="Go on from where --out was interrupted.")]
+Address = Annotated[
+    str | None, Option(help="A Ray cluster, such as auto. Default: $RAY_ADDRESS or a private one.")
+]
+
+TextColumn = Annotated[str | None, Option(help="Default: text.")]
+PairColumn = Annotated[str | None, Option(help="A pair's second text. Default: text_pair.")]
+LabelColumn = Annotated[str | None, Option(help="Default: label.")]
+IdColumn = Annotated[str | None, Option(help="Default: id.")]
+Encoding = Annotated[str | None, Option(help="Of text files. Default: utf-8.")]
+
+
+def assignments(flag: str, texts: Sequence[str] | None) -> dict[str, str]:
+    for text in texts or ():
+        if "=" not in text:
+            raise InputError(f'{flag} takes KEY=VALUE, not "{text}".')
+    return dict(text.split("=", 1) for text in texts or ())
+
+
+def given(flags: Mapping[str, Any], *besides: str) -> dict[str, Any]:
+    """The flags that were named, and what --set adds, without those in `besides`."""
+    skipped = ("set_", "out", "resume", "address", *besides)
+    named = {key: value for key, value in flags.items() if value is not None and key not in skipped}
+    return assignments("--set", flags.get("set_")) | named

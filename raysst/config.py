@@ -1,0 +1,135 @@
+"""Settle a run's settings from defaults, a preset, a file and flags, and check them once."""
+
+import codecs
+import difflib
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Annotated, Any, get_type_hints
+
+import yaml
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+
+from raysst.data.columns import Reading
+from raysst.data.sources import is_location
+from raysst.data.task import Inputs
+from raysst.errors import InputError
+from raysst.methods.settings import PAPER, RstSettings, Settings, WctSettings
+from raysst.storage import Place, without_secrets
+
+FORMAT = 1
+METHODS: dict[str, type[Settings]] = {"rst": RstSettings, "wct": WctSettings}
+_POOL_KEY = {"rst": "unlabeled", "wct": "noisy"}
+_READING_KEYS = [field.name for field in fields(Reading)]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Everything that decides a run."""
+
+    settings: Settings
+    reading: Reading
+    inputs: Inputs
+    preset: str
+
+    def to_yaml(self) -> str:
+        """The plan as `--config` takes it. Tables that were passed in memory are left out."""
+        method, inputs = self.settings.method, self.inputs
+        sources = {"labeled": inputs.labeled, _POOL_KEY[method]: inputs.pool}
+        sources |= {"dev": inputs.dev, "test": inputs.test}
+        values: dict[str, Any] = {"format": FORMAT, "method": method, "preset": self.preset}
+        values |= {key: without_secrets(s) for key, s in sources.items() if is_location(s)}
+        values |= asdict(self.reading) | by_key(self.settings)
+        return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
+
+
+def by_key(settings: Settings) -> dict[str, Any]:
+    """Settings under the names that users write: `lambda`, not `lambda_`."""
+    return {name.rstrip("_"): value for name, value in asdict(settings).items()}
+
+
+def resolve(method: str | None, given: Mapping[str, Any]) -> Plan:
+    """`given` holds what flags or arguments named. It wins over `config`, and that over `preset`.
+
+    With no `method`, the tables decide: a noisy one means WCT.
+    """
+    flags = {_key(name): value for name, value in given.items()}
+    stored = _read_config(flags.pop("config")) if "config" in flags else {}
+    stored_method = stored.pop("method", None)
+    method = method or ("wct" if "noisy" in flags | stored else "rst")
+    if stored_method not in (None, method):
+        raise InputError(f"The config file is for `raysst {stored_method}`, not {method}.")
+    if "model" in flags and flags["model"] != stored.get("model"):
+        stored.pop("revision", None)
+    values = stored | flags
+
+    preset = values.pop("preset", "default")
+    if preset not in ("default", "paper"):
+        raise InputError(f'There is no preset "{preset}". Choose default or paper.')
+    sources = [values.pop(key, None) for key in ("labeled", _POOL_KEY[method], "dev", "test")]
+    if sources[0] is None or (method == "wct" and sources[1] is None):
+        missing = "labeled" if sources[0] is None else "noisy"
+        raise InputError(f"--{missing} is missing. Name the table of {missing} rows.")
+    if "unlabeled" in values:
+        raise InputError("Give --unlabeled (RST) or --noisy (WCT), not both.")
+    reading = reading_from({key: values.pop(key) for key in _READING_KEYS if key in values})
+    settings = METHODS[method](**(PAPER[method] if preset == "paper" else {}))
+    labeled, pool, dev, test = sources
+    inputs = Inputs(labeled, pool, dev, test, noisy=method == "wct")
+    return Plan(with_values(settings, values), reading, inputs, preset)
+
+
+def reading_from(values: Mapping[str, Any]) -> Reading:
+    reading = Reading(**{key: str(value) for key, value in values.items() if value is not None})
+    try:
+        codecs.lookup(reading.encoding)
+    except LookupError as error:
+        raise InputError(
+            f'There is no encoding "{reading.encoding}". Try utf-8, utf-16 or cp1252.'
+        ) from error
+    return reading
+
+
+def with_values(settings: Settings, values: Mapping[str, Any]) -> Settings:
+    """`settings` with `values` checked and put in. A value may still be the text of a flag."""
+    known = {field.name.rstrip("_"): field for field in fields(settings)}
+    types, checked = get_type_hints(type(settings)), {}
+    for name, value in values.items():
+        key = _key(name)
+        if key not in known:
+            near = difflib.get_close_matches(key, known, 1)
+            hint = f'Did you mean "{near[0]}"?' if near else f"It has: {', '.join(known)}."
+            raise InputError(f'{settings.method} has no setting "{key}". {hint}')
+        field = known[key]
+        if field.default is None and str(value).lower() in ("none", "null", ""):
+            value = None
+        if key == "model" and is_location(value) and os.path.isdir(os.path.expanduser(value)):
+            value = without_secrets(value)
+        annotated: Any = Annotated[types[field.name], Field(**field.metadata)]
+        try:
+            adapter = TypeAdapter(annotated, config=ConfigDict(allow_inf_nan=False))
+            checked[field.name] = adapter.validate_python(
+                str(value) if is_location(value) else value
+            )
+        except ValidationError as error:
+            rule = error.errors()[0]["msg"].replace("Input should", "It should")
+            raise InputError(f"{key} cannot be {value}. {rule}.") from error
+    return replace(settings, **checked)
+
+
+def _key(name: object) -> str:
+    return str(name).strip().lower().replace("-", "_").rstrip("_")
+
+
+def _read_config(location: Any) -> dict[str, Any]:
+    place = Place.of(location)
+    try:
+        loaded = yaml.safe_load(place.read())
+    except (OSError, yaml.YAMLError) as error:
+        raise InputError(f"Cannot read the config file {place}: {error}") from error
+    if not isinstance(loaded, dict | None):
+        raise InputError(f"{place} should hold one setting a line, such as `seed: 1`.")
+    values = {_key(name): value for name, value in (loaded or {}).items()}
+    if values.pop("format", FORMAT) != FORMAT:
+        raise InputError(f"{place} was written by a newer raysst. Upgrade to read it.")
+    return values

@@ -1,0 +1,1 @@
+"""Files, DataFrames and `datasets` in; a checked task out. Neither torch nor Ray."""

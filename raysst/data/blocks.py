@@ -1,0 +1,131 @@
+"""Tokenised rows in Arrow blocks, and finding them again by row number."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from tokenizers import Tokenizer
+
+from raysst.data.records import Reader
+from raysst.data.sources import Part
+from raysst.data.task import Task
+from raysst.errors import InputError
+from raysst.model.lesson import Array
+from raysst.model.tokens import SPAN, Tokens, Vocabulary, lengths_of, tokenize
+
+
+def _block(records: pd.DataFrame, first_row: int, tokenizer: Tokenizer, pairs: bool) -> pa.Table:
+    tokens: Tokens = []
+    for start in range(0, len(records), SPAN):
+        span = records.iloc[start : start + SPAN]
+        tokens += tokenize(
+            tokenizer, span["text"].tolist(), span["text_pair"].tolist() if pairs else None
+        )
+    offsets = np.concatenate([[0], np.cumsum(lengths_of(tokens))])
+    columns = {
+        name: pa.array(records[name], pa.large_string()) for name in ("id", "text", "text_pair")
+    }
+    packed = pa.LargeListArray.from_arrays(offsets, np.concatenate(tokens))
+    return pa.table({"row": first_row + np.arange(len(records)), **columns, "tokens": packed})
+
+
+def known_block(task: Task, vocabulary: Vocabulary) -> pa.Table:
+    """The labeled, dev and test rows."""
+    records = pd.concat(table.records for table in task.tables.values())
+    return _block(records, 0, vocabulary.tokenizer(), task.pairs)
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One part of the pool, with all that a worker needs to turn it into blocks."""
+
+    part: Part
+    reader: Reader
+    pairs: bool
+    first_row: int
+    first_id: int  # a row with no id is named by its place in the pool, from 1
+    size: int
+
+    def blocks(self, vocabulary: Vocabulary) -> Iterator[pa.Table]:
+        tokenizer, seen = vocabulary.tokenizer(), 0
+        for records in self.reader.records(self.part):
+            if len(records):
+                places = (self.first_id + seen + np.arange(len(records))).astype(str)
+                named = records.assign(id=records["id"].where(records["id"] != "", places))
+                yield _block(named, self.first_row + seen, tokenizer, self.pairs)
+                seen += len(records)
+        if seen != self.size:
+            raise InputError(f"{self.part.name} changed while raysst read it. Start the run again.")
+
+
+def shards_of(task: Task) -> list[Shard]:
+    pool, shards, seen = task.pool, [], 0
+    for part, size in zip(pool.parts, pool.sizes, strict=True):
+        if size:
+            first_row = task.first_pool_row + seen
+            shards.append(Shard(part, pool.reader, task.pairs, first_row, seen + 1, size))
+        seen += size
+    return shards
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """The `Corpus` of a run. `fetch` turns a handle into its block; their order is free."""
+
+    handles: Sequence[Any]
+    fetch: Callable[[Any], Any]
+    block_of: Array  # (rows,)
+    slot_of: Array  # (rows,)
+    span_starts: Array
+    encoded: Sequence[Any] = ()  # a handle to each span's features
+
+    @classmethod
+    def index(cls, task: Task, handles: Sequence[Any], fetch: Callable[[Any], Any]) -> "Blocks":
+        block_of, slot_of = np.empty(task.size, np.int32), np.empty(task.size, np.int32)
+        for index, handle in enumerate(handles):
+            block = fetch(handle)
+            if len(block):
+                rows = block["row"].to_numpy()
+                block_of[rows], slot_of[rows] = index, np.arange(len(rows))
+        return cls(handles, fetch, block_of, slot_of, np.array([span[0] for span in task.spans()]))
+
+    def spans(self) -> list[Array]:
+        return np.split(np.arange(len(self.block_of)), self.span_starts[1:])
+
+    def with_features(self, encoded: Sequence[Any]) -> "Blocks":
+        return replace(self, encoded=encoded)
+
+    def tokens(self, rows: Array) -> Tokens:
+        column = self._take(rows, ["tokens"])["tokens"].combine_chunks()
+        return np.split(column.values.to_numpy(), column.offsets.to_numpy()[1:-1])
+
+    def texts(self, rows: Array) -> pd.DataFrame:
+        """The id, text and text_pair of these rows."""
+        return self._take(rows, ["id", "text", "text_pair"]).to_pandas()
+
+    def features(self, rows: Array) -> Array:
+        span_of = np.searchsorted(self.span_starts, rows, side="right") - 1
+        parts = [
+            self.fetch(self.encoded[span])[rows[span_of == span] - self.span_starts[span]]
+            for span in np.unique(span_of)
+        ]
+        features: Array = np.concatenate(parts)[_ungroup(span_of)]
+        return features
+
+    def _take(self, rows: Array, columns: list[str]) -> pa.Table:
+        blocks = self.block_of[rows]
+        parts = [
+            self.fetch(self.handles[block])
+            .select(columns)
+            .take(self.slot_of[rows[blocks == block]])
+            for block in (np.unique(blocks) if len(rows) else self.block_of[:1])
+        ]
+        return pa.concat_tables(parts).take(_ungroup(blocks))
+
+
+def _ungroup(groups: Array) -> Array:
+    """The order that returns rows gathered group by group to the order they were asked in."""
+    return np.argsort(np.argsort(groups, kind="stable"))

@@ -1,0 +1,125 @@
+"""What looks wrong in a task, short of stopping it."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from tokenizers import Tokenizer
+
+from raysst.data.columns import listing
+from raysst.data.pool import text_hashes
+from raysst.data.task import Task
+from raysst.model.tokens import Vocabulary
+
+
+def overview(task: Task) -> list[list[str]]:
+    """Each table's role, its rows and the start of its first text."""
+    tables = {role: (len(table.records), table.records) for role, table in task.tables.items()}
+    tables["noisy" if task.noisy else "unlabeled"] = (len(task.pool), task.pool.sample)
+    rows = []
+    for role, (count, records) in tables.items():
+        first = records.iloc[0][["text", "text_pair"][: 1 + task.pairs]] if count else []
+        rows.append([role, f"{count:,}", " | ".join(" ".join(text.split())[:60] for text in first)])
+    return rows
+
+
+def class_counts(task: Task) -> list[list[object]]:
+    """A header, and for each class its rows in each table."""
+    labels = {role: own.labels for role, own in task.known.items()}
+    if task.noisy:
+        labels["noisy"] = task.pool.labels[task.pool.labels >= 0]
+    counts = [np.bincount(own, minlength=len(task.classes)) for own in labels.values()]
+    return [["class", *labels], *map(list, zip(task.classes.names, *counts, strict=True))]
+
+
+def warnings_for(task: Task, vocabulary: Vocabulary | None) -> list[str]:
+    counted = [*_table_counts(task), *_pool_counts(task)]
+    found = [f"{count:,} {what}" for count, what in counted if count]
+    if task.classes.merged:
+        merged = [f'"{other}" as "{name}"' for other, name in task.classes.merged.items()]
+        found.append(f"Labels that differ only in spelling are one class: {listing(merged)}.")
+    sizes = np.bincount(task.known["labeled"].labels)
+    if single := [task.classes.names[code] for code in np.flatnonzero(sizes == 1)]:
+        found.append(
+            f"These classes have one labeled row, which every member learns and no score is "
+            f"held out on: {listing(single)}."
+        )
+    if vocabulary is not None:
+        found += _cut_short(task, vocabulary)
+    return found
+
+
+def _table_counts(task: Task) -> list[tuple[int, str]]:
+    counts = []
+    hashes = {role: text_hashes(table.records) for role, table in task.tables.items()}
+    for role, table in task.tables.items():
+        name = table.name.replace("The ", "the ", 1)
+        if not (role == "labeled" and task.pool.reader.only_unlabeled):
+            counts.append((table.without_label, f"rows of {name} have no label and are left out."))
+        counts.append((table.without_text, f"rows of {name} have an empty text and are left out."))
+        counts += _repeats(hashes[role], task.known[role].labels, name)
+        if role != "labeled":
+            shared = int(np.isin(hashes[role], hashes["labeled"]).sum())
+            counts.append((shared, f"rows of {name} are also labeled rows, which flatters scores."))
+    return counts
+
+
+def _pool_counts(task: Task) -> list[tuple[int, str]]:
+    pool = task.pool
+    ids = pool.id_hashes[pool.id_hashes != 0]
+    counts = [
+        (int(pool.empty.sum()), "rows of the pool have an empty text and are left out."),
+        (int(task.leaked.sum()), "rows of the pool are in the dev or test table and are left out."),
+        (len(ids) - len(pd.unique(ids)), "rows of the pool repeat an earlier id."),
+        *_repeats(pool.text_hashes[~pool.empty], pool.labels[~pool.empty], "the pool"),
+    ]
+    if task.noisy:
+        unlabeled = int((task.usable.labels < 0).sum())
+        counts.append((unlabeled, "noisy rows have an empty label and are treated as unlabeled."))
+    return counts
+
+
+def _repeats(hashes: np.ndarray, labels: np.ndarray, name: str) -> list[tuple[int, str]]:
+    rows = pd.DataFrame({"text": hashes, "label": labels})
+    repeated = rows[rows["text"].duplicated(keep=False)]
+    kinds = repeated[repeated["label"] >= 0].groupby("text")["label"].nunique()
+    return [
+        (int(repeated["text"].duplicated().sum()), f"rows of {name} duplicate an earlier text."),
+        (int((kinds > 1).sum()), f"texts of {name} have conflicting labels."),
+    ]
+
+
+def _cut_short(task: Task, vocabulary: Vocabulary) -> list[str]:
+    tokenizer = vocabulary.tokenizer()
+    samples = [
+        (t.records.iloc[:: len(t.records) // 2000 + 1], len(t.records))
+        for t in task.tables.values()
+    ]
+    samples.append((task.pool.sample, len(task.pool)))
+    cut = sum(_share_cut(tokenizer, rows, task.pairs) * size for rows, size in samples if size)
+    if not cut:
+        return []
+    about = "About " * any(len(rows) < size for rows, size in samples)
+    return [
+        f"{about}{round(cut):,} of {task.size:,} texts will be cut short, at "
+        f"{vocabulary.max_tokens} tokens. To keep more, use --set max_tokens=N."
+    ]
+
+
+def _share_cut(tokenizer: Tokenizer, rows: pd.DataFrame, pairs: bool) -> float:
+    texts = list(zip(rows["text"], rows["text_pair"], strict=True) if pairs else rows["text"])
+    return float(np.mean([bool(row.overflowing) for row in tokenizer.encode_batch_fast(texts)]))
+
+
+def vocabulary_of(model: str, revision: str | None, max_tokens: int) -> Vocabulary | None:
+    """A model's tokenizer.json, if it has one. Unlike transformers, this loads no torch."""
+    from huggingface_hub import hf_hub_download
+
+    try:
+        if Path(model).is_dir():
+            path = Path(model, "tokenizer.json")
+        else:
+            path = Path(hf_hub_download(model, "tokenizer.json", revision=revision))
+        return Vocabulary(path.read_text("utf-8"), max_tokens)
+    except (OSError, ValueError):
+        return None

@@ -1,0 +1,58 @@
+"""Class names, and the spellings of each that mean the same class."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from raysst.data.columns import listing
+from raysst.data.records import name_rows
+from raysst.errors import InputError
+from raysst.methods.problem import NO_LABEL
+from raysst.model.lesson import Array
+
+_UNKNOWN = -2
+
+
+def label_key(label: str) -> str:
+    """Case and padding make no class, and neither does the `.0` of `1.0`. `007` is not `7`."""
+    key = " ".join(unicodedata.normalize("NFC", label).casefold().split())
+    return re.sub(r"^(-?(?:0|[1-9]\d*))\.0+$", r"\1", key)
+
+
+class Classes:
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = list(names)
+        self._codes = {label_key(name): code for code, name in enumerate(names)} | {"": NO_LABEL}
+        self.merged: dict[str, str] = {}  # the other spellings that `encode` has met
+
+    @classmethod
+    def found_in(cls, labels: Iterable[str]) -> "Classes":
+        """Each class takes its most frequent spelling."""
+        names: dict[str, str] = {}
+        for spelling, _ in Counter(label.strip() for label in labels).most_common():
+            names.setdefault(label_key(spelling), spelling)
+        return cls([names[key] for key in sorted(names)])
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def encode(self, records: pd.DataFrame, where: str) -> Array:
+        """A code for each row's label, or NO_LABEL where it is empty."""
+        positions, spellings = pd.factorize(records["label"])
+        codes = np.array([self._codes.get(label_key(s), _UNKNOWN) for s in spellings], np.int32)
+        if (codes == _UNKNOWN).any():
+            unknown = [f'"{spelling}"' for spelling in spellings[codes == _UNKNOWN]]
+            raise InputError(
+                f"{where} has labels that the labeled rows lack: {listing(unknown)}, in "
+                f"{name_rows(records[codes[positions] == _UNKNOWN])}. The classes are "
+                f"{listing(self.names)}. Correct those rows, or add labeled rows of that class."
+            )
+        for spelling, code in zip(spellings, codes, strict=True):
+            if code != NO_LABEL and spelling != self.names[code]:
+                self.merged[spelling] = self.names[code]
+        encoded: Array = codes[positions]
+        return encoded

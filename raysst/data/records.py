@@ -1,0 +1,104 @@
+"""A table's rows as the four strings that raysst works with: id, text, text_pair and label."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from raysst.data.columns import Reading, find_columns, listing
+from raysst.data.sources import Part
+from raysst.errors import InputError
+
+MAX_CHARACTERS = 1_000_000
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Cells as strings: a missing value is empty, and a whole float loses its `.0`."""
+    if not (pd.api.types.is_string_dtype(column.dtype) and column.dtype != object):
+        column = pd.Series([_cell(v) for v in column.tolist()], index=column.index, dtype=str)
+    text: pd.Series = column.fillna("").astype("string[pyarrow]")
+    return text
+
+
+def _cell(value: object) -> str:
+    if pd.api.types.is_list_like(value):
+        raise InputError(f"a cell holds a list ({str(value)[:60]}). raysst takes one value a cell")
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return "" if pd.isna(value) else str(value)
+
+
+def is_blank(column: pd.Series) -> pd.Series:
+    return (column.str.isspace() | (column == "")).astype(bool)
+
+
+def to_records(
+    frame: pd.DataFrame, reading: Reading, required: Sequence[str], where: str
+) -> pd.DataFrame:
+    """The four columns of one chunk. One that the table lacks is empty."""
+    found = find_columns(list(frame.columns), reading, required, where)
+    records = pd.DataFrame("", frame.index, list(reading.names), dtype="string[pyarrow]")
+    try:
+        for role, position in found.items():
+            if role != "label" or "label" in required:
+                records[role] = as_text(frame.iloc[:, position])
+    except (InputError, UnicodeError) as error:
+        raise InputError(f"In {where}, {error}.") from error
+    for role in ("text", "text_pair"):
+        too_long = records.index[records[role].str.len() > MAX_CHARACTERS]
+        if len(too_long):
+            raise InputError(
+                f"{where} has texts of more than {MAX_CHARACTERS:,} characters "
+                f"(rows {listing(too_long)}). Cut or split them."
+            )
+    return records
+
+
+def numbered(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """Index chunks by row, counting from 1 below the header."""
+    seen = 0
+    for frame in frames:
+        yield frame.set_axis(pd.RangeIndex(seen + 1, seen + 1 + len(frame)))
+        seen += len(frame)
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads parts for training. The driver and the workers get the same rows from it."""
+
+    reading: Reading
+    required: tuple[str, ...]
+    only_unlabeled: bool = False
+
+    def records(self, part: Part) -> Iterator[pd.DataFrame]:
+        """Chunks of records, without the rows in which all four are blank."""
+        for frame in numbered(part.frames(self.reading, self.required)):
+            records = to_records(frame, self.reading, self.required, part.name)
+            records["id"] = records["id"].str.strip()
+            blank = records
+            for column in ("text", "text_pair", "label", "id"):
+                blank = blank[is_blank(blank[column])]
+            records = records.drop(blank.index)
+            yield records[is_blank(records["label"])] if self.only_unlabeled else records
+
+
+def check_pairs(records: pd.DataFrame, pairs: bool, reading: Reading, where: str) -> None:
+    """Every row of a task is a pair, or none is."""
+    first, second = ~is_blank(records["text"]), ~is_blank(records["text_pair"])
+    if pairs and (first != second).any():
+        raise InputError(
+            f'{where} has only one of "{reading.text_column}" and "{reading.pair_column}" in '
+            f"{name_rows(records[first != second])}. Fill in both, or remove those rows."
+        )
+    if not pairs and second.any():
+        raise InputError(
+            f'{where} has a "{reading.pair_column}" in {name_rows(records[second])}, but the '
+            "labeled rows are single texts. Use pairs in every table or in none."
+        )
+
+
+def name_rows(records: pd.DataFrame) -> str:
+    """Rows for a message: by id where they have one."""
+    head = records["id"].head(8)
+    names = [f"{row} (id {id_})" if id_ else row for row, id_ in head.items()]
+    return f"row{'s' * (len(records) > 1)} {listing(names, len(records))}"

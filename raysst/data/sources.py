@@ -1,0 +1,176 @@
+"""Whatever the user names as a table, as parts that can each be read on their own."""
+
+import fnmatch
+import gzip
+import io
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from raysst.data import formats
+from raysst.data.columns import Reading, listing
+from raysst.errors import InputError
+from raysst.storage import Place
+
+Source = Any
+"""A path, URI, folder or glob; a DataFrame; a `datasets.Dataset`; or a list of texts or pairs."""
+
+_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".txt")
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """One file, DataFrame or dataset."""
+
+    name: str
+    content: Any
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether any node can read it, and not only the driver's."""
+        return isinstance(self.content, Place) and not self.content.is_local
+
+    @property
+    def suffix(self) -> str:
+        return _suffix(self.content.name) if isinstance(self.content, Place) else ""
+
+    def frames(self, reading: Reading, roles: Sequence[str]) -> Iterator[pd.DataFrame]:
+        """The part's rows with its own columns. Those of `roles` show where the header is."""
+        try:
+            yield from self._frames(reading, [reading.names[role] for role in roles])
+        except UnicodeError as error:
+            raise InputError(
+                f"{self.name} is not {reading.encoding} text ({error}). "
+                "Name its encoding, such as --encoding cp1252 or --encoding utf-16."
+            ) from error
+        except pd.errors.ParserError as error:
+            raise InputError(
+                f"{self.name} is not a well-formed table: {str(error).strip()} (counting from the "
+                "header). Put each text that holds a separator or a quotation mark in quotes."
+            ) from error
+        except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+            raise InputError(f"Cannot read {self.name}: {str(error).rstrip('.')}.") from error
+
+    def text(self, reading: Reading) -> str:
+        """A .txt file, whole."""
+        return "\n".join(line for f in self.frames(reading, ["text"]) for line in f.iloc[:, 0])
+
+    def _frames(self, reading: Reading, wanted: list[str]) -> Iterator[pd.DataFrame]:
+        content = self.content
+        if isinstance(content, pd.DataFrame):
+            yield from formats.in_chunks(content)
+        elif isinstance(content, Place):
+            with content.open() as raw:
+                file = gzip.open(raw) if content.name.lower().endswith(".gz") else raw
+                yield from _read_file(file, self.suffix, reading, wanted)
+        else:
+            batches = content.with_format("arrow").iter(formats.CHUNK)
+            yield from formats.arrow(batches, content.features.arrow_schema)
+
+
+def _read_file(file: Any, suffix: str, reading: Reading, wanted: list[str]) -> Iterator[Any]:
+    if suffix == ".parquet":
+        parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+        return formats.arrow(parquet.iter_batches(formats.CHUNK), parquet.schema_arrow)
+    if suffix == ".xlsx":
+        return formats.excel(file, wanted)
+    is_utf8 = reading.encoding.lower() in ("utf-8", "utf8")
+    text = io.TextIOWrapper(file, "utf-8-sig" if is_utf8 else reading.encoding, newline="")
+    if suffix in (".jsonl", ".ndjson", ".json"):
+        return formats.json_lines(text)
+    if suffix == ".txt" and len(wanted) == 1:
+        return formats.lines(text, wanted[0])
+    return formats.delimited(text, wanted, "\t" if suffix == ".tsv" else ",")
+
+
+def is_location(source: Source) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def parts_of(source: Source, role: str, reading: Reading) -> list[Part]:
+    """`role` names a source in messages when it has no file name."""
+    if is_location(source):
+        return _parts_at(Place.of(source))
+    name = f"The {role} table"
+    if isinstance(source, pd.DataFrame):
+        return [Part(name, source)]
+    if isinstance(source, dict):
+        raise InputError(f"{name} is a dict ({listing(list(source))}). Pass one table or split.")
+    if isinstance(source, pa.Table):
+        return [Part(name, next(formats.arrow([source], source.schema)))]
+    if hasattr(source, "with_format"):
+        return [Part(name, source)]
+    if not isinstance(source, Iterable):
+        raise InputError(f"{name} must be a path, a DataFrame, a dataset or a list of texts.")
+    rows = [row if pd.api.types.is_list_like(row) else [row] for row in source]
+    width = max(map(len, rows), default=1)
+    if width > 2:
+        raise InputError(f"{name} has rows of {width} items. Give texts, or pairs of texts.")
+    columns = [reading.text_column, reading.pair_column][:width]
+    return [Part(name, pd.DataFrame(rows, columns=columns, dtype=object))]
+
+
+def _parts_at(place: Place) -> list[Part]:
+    if place.is_folder():
+        if (place / "state.json").exists() or (place / "dataset_dict.json").exists():
+            return [_saved_dataset(place)]
+        files = [place / name for name in place.files() if _is_table(name)]
+    elif place.exists():
+        if _suffix(place.name) in (".xls", ".ods", ".zip", ".pkl", ".pdf", ".docx"):
+            raise InputError(f"raysst cannot read {place}. Save it as {', '.join(_SUFFIXES)}.")
+        files = [place]
+    elif re.search(r"[*?\[]", place.path):
+        files = _glob(place)
+    else:
+        raise InputError(f"{place} does not exist. Check the path.")
+    if not files:
+        raise InputError(
+            f"{place} holds no file of a kind that raysst reads: {listing(_SUFFIXES)}."
+        )
+    return [Part(str(file), file) for file in files]
+
+
+def _saved_dataset(place: Place) -> Part:
+    from datasets import load_from_disk
+
+    if not place.is_local:
+        raise InputError(f"{place} is a saved dataset. Copy it here, or export it as Parquet.")
+    dataset = load_from_disk(place.path)
+    if isinstance(dataset, dict):
+        raise InputError(
+            f"{place} holds the splits {listing(list(dataset))}. "
+            f"Name one, such as {place / next(iter(dataset))}."
+        )
+    return Part(str(place), dataset)
+
+
+def _glob(place: Place) -> list[Place]:
+    root = re.split(r"[*?\[]", place.path)[0].rpartition("/")[0]
+    pattern = place.path[len(root) + 1 :]
+    folder = replace(place, path=root, shown=place.shown.removesuffix(pattern).rstrip("/") or ".")
+
+    def matches(name: str) -> bool:
+        if "**" in pattern:
+            return fnmatch.fnmatchcase(name, pattern.replace("**/", "*"))
+        return name.count("/") == pattern.count("/") and PurePosixPath(name).match(pattern)
+
+    names = folder.files(recursive="/" in pattern or "**" in pattern)
+    return [folder / name for name in names if matches(name) and _is_table(name)]
+
+
+def _suffix(name: str) -> str:
+    return PurePosixPath(name.lower().removesuffix(".gz")).suffix
+
+
+def _is_table(name: str) -> bool:
+    hidden = any(part.startswith((".", "_", "~$")) for part in name.split("/"))
+    return _suffix(name) in _SUFFIXES and not hidden

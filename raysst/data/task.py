@@ -1,0 +1,177 @@
+"""The user's tables, read and checked, with one number for every row.
+
+Rows are numbered through the labeled, dev and test tables, and then the pool.
+"""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from raysst.data.columns import Reading, listing
+from raysst.data.labels import Classes
+from raysst.data.pool import Pool, survey, text_hashes
+from raysst.data.records import Reader, check_pairs, is_blank
+from raysst.data.sources import Source, is_location, parts_of
+from raysst.errors import InputError
+from raysst.methods.problem import Labeled
+from raysst.model.lesson import Array
+from raysst.model.tokens import spans
+from raysst.storage import without_secrets
+
+MAX_LABELED = 200_000
+MAX_CLASSES = 2_000
+
+
+@dataclass(frozen=True)
+class Inputs:
+    labeled: Source
+    pool: Source = None  # None: the labeled table's rows that have no label
+    dev: Source = None
+    test: Source = None
+    noisy: bool = False  # whether the pool's labels are read
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table with trusted labels, held whole."""
+
+    name: str
+    records: pd.DataFrame
+    without_label: int  # rows left out
+    without_text: int
+
+
+@dataclass(frozen=True)
+class Task:
+    classes: Classes
+    pairs: bool
+    noisy: bool
+    tables: dict[str, Table]  # "labeled", then "dev" and "test" if given
+    known: dict[str, Labeled]  # the same tables as row numbers and class codes
+    pool: Pool
+
+    @property
+    def first_pool_row(self) -> int:
+        return sum(map(len, self.known.values()))
+
+    @property
+    def size(self) -> int:
+        return self.first_pool_row + len(self.pool)
+
+    @cached_property
+    def leaked(self) -> Array:
+        """Which of the pool's rows also stand in the dev or test table."""
+        held = [text_hashes(t.records) for role, t in self.tables.items() if role != "labeled"]
+        leaked: Array = np.isin(self.pool.text_hashes, np.concatenate([np.empty(0, "u8"), *held]))
+        return leaked
+
+    @cached_property
+    def usable(self) -> Labeled:
+        """The pool's rows that training may use."""
+        positions = np.flatnonzero(~self.pool.empty & ~self.leaked)
+        return Labeled(positions + self.first_pool_row, self.pool.labels[positions])
+
+    def spans(self) -> list[Array]:
+        """All rows in spans that start afresh in each table, so cached features carry over."""
+        tables = [labeled.rows for labeled in self.known.values()]
+        tables.append(np.arange(self.first_pool_row, self.size))
+        return [span for rows in tables for span in spans(rows)]
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(repr((self.classes.names, list(self.known))).encode())
+        for role, table in self.tables.items():
+            digest.update(text_hashes(table.records).tobytes() + self.known[role].labels.tobytes())
+        for column in (self.pool.text_hashes, self.pool.labels):
+            digest.update(column.tobytes())
+        return digest.hexdigest()
+
+
+def read_table(source: Source, role: str, reading: Reading, pairs: bool | None) -> Table:
+    """The rows that have a text and a label. With `pairs` unknown, the table itself decides."""
+    named_pair = pairs or reading.pair_column != Reading.pair_column
+    reader = Reader(reading, ("text", "label", "text_pair") if named_pair else ("text", "label"))
+    parts = parts_of(source, role, reading)
+    name = parts[0].name if len(parts) == 1 else without_secrets(source)
+    kept, count, without_label = [], 0, 0
+    for part in parts:
+        for records in reader.records(part):
+            labeled = records[~is_blank(records["label"])]
+            kept.append(labeled)
+            count += len(labeled)
+            without_label += len(records) - len(labeled)
+            if role == "labeled" and count > MAX_LABELED:
+                raise InputError(
+                    f"{name} has more than {MAX_LABELED:,} labeled rows, which is the limit. "
+                    "Keep a sample as --labeled, and give the rest to `raysst wct` as --noisy."
+                )
+    records = pd.concat(kept) if count else None
+    if records is None or is_blank(records["text"]).all():
+        raise InputError(f"{name} has no row with both a text and a label. Add some.")
+    if pairs is None:
+        pairs = not is_blank(records["text_pair"]).all()
+    check_pairs(records, pairs, reading, name)
+    blank = is_blank(records["text"])
+    return Table(name, records[~blank], without_label, int(blank.sum()))
+
+
+def read_task(inputs: Inputs, reading: Reading) -> Task:
+    labeled = read_table(inputs.labeled, "labeled", reading, None)
+    pairs = not is_blank(labeled.records["text_pair"]).all()
+    classes = Classes.found_in(labeled.records["label"])
+    if len(classes) < 2:
+        raise InputError(
+            f'{labeled.name} has only one class, "{classes.names[0]}". Add rows of another class.'
+        )
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"{labeled.name} has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. "
+            f'If "{reading.label_column}" is not the label, name that with --label-column.'
+        )
+    tables = {"labeled": labeled}
+    for role, source in (("dev", inputs.dev), ("test", inputs.test)):
+        if source is not None:
+            tables[role] = read_table(source, role, reading, pairs)
+    known, first = {}, 0
+    for role, table in tables.items():
+        codes = classes.encode(table.records, table.name)
+        known[role] = Labeled(first + np.arange(len(codes)), codes)
+        first += len(codes)
+    return Task(classes, pairs, inputs.noisy, tables, known, _pool(inputs, reading, classes, pairs))
+
+
+def require_pool(task: Task) -> None:
+    """Refuse a task that gives its method nothing to learn from."""
+    where = listing([part.name for part in task.pool.parts], most=2)
+    if len(task.usable) == 0:
+        flag = "--noisy" if task.noisy else "--unlabeled"
+        kind = "without a label" if task.pool.reader.only_unlabeled else "to train on"
+        why = " Its texts are all in the dev or test table." if task.leaked.any() else ""
+        raise InputError(f"{where} has no text {kind}.{why} Give {flag} a table that has some.")
+    if task.noisy and (task.usable.labels < 0).all():
+        raise InputError(f"{where} has no labels. For unlabeled text, use `raysst rst`.")
+
+
+def _pool(inputs: Inputs, reading: Reading, classes: Classes, pairs: bool) -> Pool:
+    one_table = not inputs.noisy and (inputs.pool is None or _same(inputs.pool, inputs.labeled))
+    required = ("text", *["label"] * (inputs.noisy or one_table), *["text_pair"] * pairs)
+    if reading.id_column != Reading.id_column:
+        required += ("id",)
+    source = inputs.labeled if one_table else inputs.pool
+    parts = parts_of(source, "noisy" if inputs.noisy else "unlabeled", reading)
+    pool = survey(parts, Reader(reading, required, one_table), classes, pairs)
+    repeated, count = pool.repeated_ids() if inputs.noisy else ([], 0)
+    if count:
+        raise InputError(
+            f"{listing([part.name for part in parts], most=2)} has duplicate ids: "
+            f"{listing(repeated, count)}. The audit names rows by id, so make them unique."
+        )
+    return pool
+
+
+def _same(first: Source, second: Source) -> bool:
+    if is_location(first) and is_location(second):
+        return without_secrets(first) == without_secrets(second)
+    return first is second

@@ -1,0 +1,132 @@
+"""Write a stream of DataFrames as one file, in bounded memory."""
+
+import gzip
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from pathlib import PurePosixPath
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from raysst.data.columns import listing
+from raysst.errors import InputError
+from raysst.storage import Place
+
+_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
+
+
+def check_target(place: Place) -> None:
+    """Refuse, before any work, a file that would be overwritten or cannot be written."""
+    if _suffix(place) not in _SUFFIXES:
+        raise InputError(f"raysst cannot write {place}. End the name in {listing(_SUFFIXES)}.")
+    if place.exists():
+        raise InputError(f"{place} already exists. Name another --out, or remove it.")
+
+
+def write_table(frames: Iterable[pd.DataFrame], place: Place) -> None:
+    suffix = _suffix(place)
+    with place.writing() as raw:
+        zipped = place.name.lower().endswith(".gz")
+        with gzip.open(raw, "wb") if zipped else nullcontext(raw) as stream:
+            if suffix == ".jsonl":
+                _json_lines(frames, stream)
+            elif suffix == ".parquet":
+                _parquet(_same_columns(frames), stream)
+            elif suffix == ".xlsx":
+                _excel(_same_columns(frames), stream)
+            else:
+                _delimited(_same_columns(frames), stream, "\t" if suffix == ".tsv" else ",")
+
+
+def spreadsheet_safe(frame: pd.DataFrame) -> pd.DataFrame:
+    """Put an apostrophe before each text that a spreadsheet would run as a formula."""
+    safe = frame.copy()
+    for name in frame.select_dtypes(exclude=["number", "bool"]):
+        text = frame[name].fillna("").astype(str)
+        formula = text.str.match(r"[\t\r]|\s*[=+\-@]") & ~text.str.fullmatch(r"[+-]?\d+(\.\d+)?")
+        safe[name] = text.mask(formula, "'" + text)
+    return safe
+
+
+def _suffix(place: Place) -> str:
+    return PurePosixPath(place.name.lower().removesuffix(".gz")).suffix
+
+
+def _same_columns(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    columns = None
+    for frame in frames:
+        columns = frame.columns if columns is None else columns
+        if late := [name for name in frame.columns if name not in columns]:
+            raise InputError(f"Only later rows have the columns {listing(late)}. Write .jsonl.")
+        yield frame if frame.columns.equals(columns) else frame.reindex(columns=columns)
+
+
+def _delimited(frames: Iterable[pd.DataFrame], stream: Any, separator: str) -> None:
+    for index, frame in enumerate(frames):
+        text = frame.to_csv(sep=separator, index=False, header=index == 0, lineterminator="\r\n")
+        stream.write(text.encode())
+
+
+def _plain_rows(frame: pd.DataFrame) -> list[list[Any]]:
+    rows: list[list[Any]] = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+    return rows
+
+
+def _json_lines(frames: Iterable[pd.DataFrame], stream: Any) -> None:
+    def plain(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else str(value)
+
+    for frame in frames:
+        if frame.columns.has_duplicates:
+            raise InputError("JSON cannot hold two columns of one name. Write .csv.")
+        records = (dict(zip(frame.columns, row, strict=True)) for row in _plain_rows(frame))
+        lines = (json.dumps(record, ensure_ascii=False, default=plain) + "\n" for record in records)
+        stream.write("".join(lines).encode())
+
+
+def _parquet(frames: Iterable[pd.DataFrame], stream: Any) -> None:
+    writer = None
+    try:
+        for frame in frames:
+            try:
+                table = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
+                writer = writer or pq.ParquetWriter(stream, table.schema)
+                writer.write_table(table.cast(writer.schema))
+            except (pa.ArrowException, ValueError) as error:
+                raise InputError(
+                    f"These columns do not fit Parquet: {error}. Write .csv."
+                ) from error
+    finally:
+        if writer is not None:
+            writer.close()
+
+
+def _excel(frames: Iterable[pd.DataFrame], stream: Any) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet()
+
+    def cell(value: Any) -> Any:
+        if value is None or isinstance(value, int | float):
+            return value
+        text = str(value)
+        if len(text) > 32_767 or re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", text):
+            raise InputError("Excel cannot hold a control character or so long a text. Write .csv.")
+        written = WriteOnlyCell(sheet, text)
+        written.data_type = "s"  # never a formula
+        return written
+
+    count = 0
+    for index, frame in enumerate(frames):
+        count += len(frame)
+        if count >= 2**20:
+            raise InputError("Excel cannot hold so many rows. Write .csv or .parquet.")
+        for row in [list(frame.columns)] * (index == 0) + _plain_rows(frame):
+            sheet.append([cell(value) for value in row])
+    book.save(stream)

@@ -1,0 +1,1 @@
+"""All of Ray Core and Ray Data: members, the coordinator, placement and the shards."""

@@ -1,0 +1,77 @@
+"""The actor that owns what members exchange. An object dies with its owner; members may die."""
+
+from collections import deque
+from typing import Any
+
+import ray
+from ray.util.metrics import Gauge
+
+_GAUGES = {
+    "round": "The round of RST, or the epoch of WCT",
+    "pseudo_labels": "Rows pseudo-labeled so far",
+    "agreement": "RST: rows on which members agree. WCT: given labels that they agree with",
+    "loss": "A member's mean loss in its last lesson",
+    "rows_per_second": "A member's rate in its last lesson or scoring",
+}
+
+
+class Coordinator:
+    def __init__(self, run: str) -> None:
+        self._run = run
+        self._objects: dict[str, Any] = {}
+        self._ledger: deque[tuple[str, str, str]] = deque(maxlen=10_000)
+        self._gauges = {
+            name: Gauge(f"raysst_{name}", description, tag_keys=("run", "member"))
+            for name, description in _GAUGES.items()
+        }
+
+    def __repr__(self) -> str:
+        return "coordinator"
+
+    def post(self, sender: str, key: str, value: Any) -> None:
+        self._objects[key] = ray.put(value)
+        self._ledger.append((sender, "post", key))
+
+    def lookup(self, reader: str, keys: list[str]) -> list[Any]:
+        """References, so that each array goes from the object store straight to its reader."""
+        self._ledger.extend((reader, "read", key) for key in keys)
+        return [self._objects[key] for key in keys]
+
+    def forget(self, keys: list[str]) -> None:
+        for key in keys:
+            del self._objects[key]
+
+    def ledger(self) -> list[tuple[str, str, str]]:
+        """The latest exchanges, as (who, "post" or "read", key)."""
+        return list(self._ledger)
+
+    def gauge(self, member: str, figures: dict[str, float]) -> None:
+        for name, value in figures.items():
+            self._gauges[name].set(float(value), {"run": self._run, "member": member})
+
+
+class Exchange:
+    """One party's end of the coordinator."""
+
+    def __init__(self, coordinator: Any, name: str) -> None:
+        self.coordinator, self.name = coordinator, name
+
+    def post(self, key: str, value: Any) -> str:
+        ray.get(self.coordinator.post.remote(self.name, key, value))
+        return key
+
+    def references(self, keys: list[str]) -> list[Any]:
+        references: list[Any] = ray.get(self.coordinator.lookup.remote(self.name, keys))
+        return references
+
+    def read(self, key: str) -> Any:
+        return ray.get(self.references([key])[0])
+
+    def take(self, keys: list[str]) -> list[Any]:
+        """Read values for the last time."""
+        values: list[Any] = ray.get(self.references(keys))
+        self.coordinator.forget.remote(keys)
+        return values
+
+    def gauge(self, **figures: float) -> None:
+        self.coordinator.gauge.remote(self.name, figures)

@@ -1,0 +1,57 @@
+"""Prediction on a cluster: one actor a GPU, or a few cores, with the rows kept in order."""
+
+from collections import deque
+from collections.abc import Generator, Iterable
+from typing import Any, TypeVar
+
+import ray
+
+from raysst.engine.committee import plain_errors
+from raysst.engine.placement import Capacity, place, wait_for
+from raysst.methods.settings import Settings
+from raysst.model.lesson import Array
+
+T = TypeVar("T")
+
+
+class Predictor:
+    def __init__(self, classifier: Any, threads: int) -> None:
+        import torch
+
+        torch.set_num_threads(threads)
+        self._classifier = classifier
+
+    def ready(self) -> None:
+        """Returns once the actor has its place and its model."""
+
+    def probabilities(self, texts: list[str], pairs: list[str] | None) -> Array:
+        probabilities: Array = self._classifier.probabilities(texts, pairs)
+        return probabilities
+
+
+def predict_on_cluster(
+    classifier: Any, jobs: Iterable[tuple[T, tuple[Any, Any]]]
+) -> Generator[tuple[T, Array], None, None]:
+    """For each (tag, (texts, pairs)), the tag and the probabilities. Few jobs are in flight."""
+    placement = place(Capacity.of_cluster(), 1, None, None)
+    kind: Any = ray.remote(max_restarts=3, max_task_retries=3, **placement.share.options)(Predictor)
+    stored = ray.put(classifier)
+    actors = [kind.remote(stored, placement.threads)]
+    flying: deque[tuple[T, Any]] = deque()
+    try:
+        with plain_errors():
+            wait_for([actors[0].ready.remote()], placement.share, Settings.wait_minutes)
+            actors += [kind.remote(stored, placement.threads) for _ in range(placement.scorers)]
+            ready = {actor.ready.remote(): actor for actor in actors[1:]}
+            for index, (tag, texts) in enumerate(jobs):
+                up = ray.wait(list(ready), num_returns=len(ready), timeout=0)[0]
+                workers = [actors[0], *(ready[call] for call in up)]
+                flying.append((tag, workers[index % len(workers)].probabilities.remote(*texts)))
+                if len(flying) > 2 * len(workers):
+                    tag, call = flying.popleft()
+                    yield tag, ray.get(call)
+            for tag, call in flying:
+                yield tag, ray.get(call)
+    finally:
+        for actor in actors:
+            ray.kill(actor)

@@ -1,0 +1,104 @@
+"""Join a Ray cluster, or start a private one that listens on loopback and contacts nothing."""
+
+import logging
+import os
+import secrets
+import site
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import ray
+from ray._private import ray_constants
+from ray._raylet import AuthenticationTokenLoader
+
+from raysst.errors import ClusterError
+
+_PRIVATE = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",  # where a head says that it sends none
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # listen on loopback
+    "RAY_GRAFANA_HOST": "DISABLED",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "GLOO_SOCKET_IFNAME": "lo",
+}
+
+
+@contextmanager
+def environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def loopback() -> Iterator[str]:
+    """Keep the Ray started inside on this machine. Yields the HOME to start its daemons with.
+
+    A head asks cloud metadata addresses where it runs unless ~/ray_bootstrap_config.yaml exists.
+    """
+    clustered = ray_constants.ENABLE_RAY_CLUSTER  # Ray read this one when it was imported
+    token = {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    with tempfile.TemporaryDirectory() as home, environment(_PRIVATE | token):
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        ray_constants.ENABLE_RAY_CLUSTER = False
+        AuthenticationTokenLoader.instance().reset_cache()
+        try:
+            yield home
+        finally:
+            ray_constants.ENABLE_RAY_CLUSTER = clustered
+            AuthenticationTokenLoader.instance().reset_cache()
+
+
+@contextmanager
+def session(address: str | None = None) -> Iterator[None]:
+    """Use the Ray already joined, else `address` or $RAY_ADDRESS, else a private one."""
+    if ray.is_initialized():
+        yield
+        return
+    address = address or os.environ.get("RAY_ADDRESS") or "local"
+    with ExitStack() as stack:
+        if address == "local":
+            _start_private(stack)
+        else:
+            stack.callback(ray.shutdown)
+            _join(address)
+        yield
+
+
+def _start_private(stack: ExitStack) -> None:
+    home = stack.enter_context(loopback())
+    stack.callback(ray.shutdown)
+    workers = {"env_vars": {"HOME": str(Path.home())}}
+    user_packages = {"PYTHONUSERBASE": site.getuserbase()}
+    with environment({"HOME": home} | user_packages):
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+            runtime_env=workers,
+        )
+
+
+def _join(address: str) -> None:
+    if address.startswith(("ray://", "http://", "https://")):
+        raise ClusterError(
+            f"raysst runs on a node of the cluster, not through {address}. "
+            "Use `ray job submit`, or --address auto on a node."
+        )
+    try:
+        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+    except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+        raise ClusterError(
+            f"Cannot join Ray at {address}: {str(error).splitlines()[0]}\n"
+            "Check --address or RAY_ADDRESS, or leave both out to run on this machine."
+        ) from error

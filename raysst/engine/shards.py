@@ -1,0 +1,57 @@
+"""The pool as a Ray Dataset: read and tokenised once, then left in the object store."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+import ray
+import ray.data
+
+from raysst.data.blocks import Blocks, known_block, shards_of
+from raysst.data.sources import Part
+from raysst.data.task import Task
+from raysst.model.tokens import Vocabulary
+
+
+def read_parts(parts: Sequence[Part], read: Callable[[int], Iterator[Any]]) -> ray.data.Dataset:
+    """A Dataset of what `read` yields for each part's index, with one task a part."""
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = context.print_on_execution_start = False
+    context.target_max_block_size = 16 << 20
+    logging.getLogger("ray.data").setLevel(logging.ERROR)
+
+    def read_part(batch: pa.Table) -> Iterator[Any]:
+        for index in batch["item"].to_pylist():
+            yield from read(index)
+
+    # Only the driver's node is known to see the driver's files.
+    here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+    remote = all(part.is_remote for part in parts)
+    cpus = ray.cluster_resources().get("CPU", 1) if remote else ray._private.utils.get_num_cpus()
+    indices = [pa.table({"item": [index]}) for index in range(len(parts))]
+    return ray.data.from_arrow(indices).map_batches(
+        read_part,
+        batch_size=None,
+        batch_format="pyarrow",
+        compute=ray.data.TaskPoolStrategy(size=max(1, int(cpus))),
+        # Reserving no CPU lets a head with none read, and a lost block be rebuilt beside members.
+        num_cpus=0,
+        label_selector=None if remote else here,
+    )
+
+
+def shard(task: Task, vocabulary: Vocabulary) -> Blocks:
+    shards = shards_of(task)
+    stored = [ray.put(own) for own in shards]  # a DataFrame travels once, and only to its task
+
+    def read(index: int) -> Iterator[pa.Table]:
+        yield from ray.get(stored[index]).blocks(vocabulary)
+
+    pool = read_parts([own.part for own in shards], read).materialize()
+    handles = [ray.put(known_block(task, vocabulary)), *pool.to_arrow_refs()]
+    return Blocks.index(task, handles, _fetch)
+
+
+def _fetch(handle: Any) -> Any:
+    return ray.get(handle)

@@ -1,0 +1,24 @@
+"""Temperature scaling."""
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from raysst.methods.lessons import ensemble, one_hot
+from raysst.model.lesson import Array
+
+
+def fit_temperature(logits: Array, labels: Array) -> float:
+    """The divisor of (members, n, classes) logits under which held-out labels are most likely.
+
+    Targets are smoothed as Platt's are, so a few rows, all correct, do not yield certainty.
+    """
+    count, classes = logits.shape[1:]
+    if count == 0:
+        return 1.0
+    targets = (one_hot(labels, classes) * count + 1 / classes) / (count + 1)
+
+    def loss(log_temperature: float) -> float:
+        probabilities = ensemble(logits.astype(np.float64), np.exp(log_temperature))
+        return float(-(targets * np.log(probabilities + 1e-300)).sum())
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-3, 3), method="bounded").x))

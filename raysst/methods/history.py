@@ -1,0 +1,39 @@
+"""A member's record of the noisy rows, and the weights that WCT draws from it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from raysst.model.lesson import Array
+
+
+@dataclass(frozen=True)
+class History:
+    given: Array  # (n, epochs) the probability of each row's given label
+    agreed: Array  # (n, epochs) whether the given label was also the most likely
+    belief: Array  # (n, classes) the latest probabilities
+
+    @classmethod
+    def begin(cls, belief: Array, labels: Array) -> "History":
+        given = np.where(labels >= 0, belief[np.arange(len(labels)), labels], 0)
+        return cls(given[:, None], (belief.argmax(1) == labels)[:, None], belief)
+
+    def __add__(self, later: "History") -> "History":
+        given, agreed = np.hstack([self.given, later.given]), np.hstack([self.agreed, later.agreed])
+        return History(given, agreed, later.belief)
+
+    def last_epoch(self) -> "History":
+        return History(self.given[:, -1:], self.agreed[:, -1:], self.belief)
+
+
+def minmax(values: Array) -> Array:
+    """Scale to [0, 1]. Equal values single out no row, so they all become 1."""
+    spread = np.ptp(values) if len(values) else 0
+    scaled: Array = (values - values.min()) / spread if spread > 0 else np.ones_like(values)
+    return scaled
+
+
+def raw_weights(given: Array, sign: Array | int) -> Array:
+    """Confidence plus `sign` times variability, from a history of shape (n, epochs)."""
+    weights: Array = given.mean(1) + sign * given.std(1)
+    return weights

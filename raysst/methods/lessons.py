@@ -1,0 +1,109 @@
+"""The lessons and the ways of predicting that the methods share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from sklearn.metrics import f1_score
+
+from raysst.methods.committee import Committee
+from raysst.methods.problem import Labeled, generator
+from raysst.methods.settings import Settings
+from raysst.model.lesson import Array, Lesson, Schedule, State, softmax
+
+
+def draw_seed(settings: Settings, *where: int | str) -> int:
+    return int(generator(settings.seed, *where).integers(2**31))
+
+
+def one_hot(labels: Array, classes: int) -> Array:
+    """(n, classes). A row with no label is all zeros."""
+    hot: Array = (labels[:, None] == np.arange(classes)).astype(np.float32)
+    return hot
+
+
+def class_weights(targets: Array, settings: Settings) -> Array:
+    """A weight for each row, with mean 1. With `balance`, every class's rows sum to the same."""
+    if not settings.balance or len(targets) == 0:
+        return np.ones(len(targets), np.float32)
+    labels = targets.argmax(1)
+    weights = 1 / np.bincount(labels)[labels]
+    scaled: Array = (weights / weights.mean()).astype(np.float32)
+    return scaled
+
+
+def scaled_c(c: float, classes: int) -> float:
+    """More classes need more directions of the feature space, and so a weaker pull."""
+    return float(c * np.sqrt(classes / 2))
+
+
+def labeled_lesson(labeled: Labeled, classes: int, settings: Settings, seed: int) -> Lesson:
+    """Plain cross-entropy on labeled rows."""
+    targets = one_hot(labeled.labels, classes)
+    schedule = Schedule(
+        settings.learning_rate, settings.epochs, settings.batch_size, settings.labeled_c
+    )
+    return Lesson(labeled.rows, targets, class_weights(targets, settings), schedule, seed)
+
+
+def closing_lesson(labeled: Labeled, classes: int, settings: Settings, seed: int) -> Lesson:
+    """RST's Eq. 1 on labeled rows, for a member that has learned from the pool."""
+    rate = settings.learning_rate * settings.closing_rate
+    c = scaled_c(settings.closing_c, classes)
+    return replace(
+        labeled_lesson(labeled, classes, settings, seed),
+        schedule=Schedule(rate, settings.closing_epochs, settings.batch_size, c),
+        retain=settings.lambda_,
+        retain_temperature=settings.temperature,
+    )
+
+
+def start_afresh(
+    committee: Committee, labeled: Mapping[int, Labeled], classes: int, settings: Settings, at: str
+) -> None:
+    """Re-initialise members. Before fine-tuning, `probe` fits each head to its labeled rows."""
+    random_head = not (settings.probe or settings.frozen)
+    committee.reset(
+        {k: draw_seed(settings, k, at, "head") if random_head else None for k in labeled}
+    )
+    if settings.probe and not settings.frozen:
+        probes = {k: labeled_lesson(own, classes, settings, 0) for k, own in labeled.items()}
+        committee.learn({k: replace(probe, head_only=True) for k, probe in probes.items()})
+
+
+def score_all(committee: Committee, members: int, rows: Array) -> Array:
+    """Logits of the first `members` members, (members, n, classes)."""
+    logits = committee.score(dict.fromkeys(range(members), rows))
+    return np.stack([logits[member] for member in range(members)])
+
+
+def score_model(committee: Committee, model: Sequence[State], rows: Array) -> Array:
+    """Logits of a saved model, (its members, n, classes)."""
+    committee.restore(dict(enumerate(model)))
+    return score_all(committee, len(model), rows)
+
+
+def ensemble(logits: Array, temperature: float = 1.0) -> Array:
+    """The mean of the members' softmax outputs, (n, classes)."""
+    mean: Array = softmax(logits / temperature).mean(0)
+    return mean
+
+
+def macro_f1(labels: Array, predicted: Array) -> float:
+    return float(f1_score(labels, predicted, average="macro", zero_division=0))
+
+
+def align(logits: Array, shares: Array) -> Array:
+    """Shift each class's logit until the mean prediction equals `shares`.
+
+    Left alone, easy classes take over the pool a little more each round.
+    """
+    bias = np.zeros(len(shares), np.float32)
+    sample = logits[:: max(1, len(logits) // 20_000)]
+    for _ in range(100 if len(logits) else 0):
+        gap = np.log(shares) - np.log(softmax(sample + bias).mean(0) + 1e-12)
+        bias += gap
+        if np.abs(gap).max() < 1e-3:
+            break
+    shifted: Array = logits + bias
+    return shifted

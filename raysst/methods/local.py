@@ -1,0 +1,60 @@
+"""A committee in one process, for a machine without Ray. It gives the same results."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+
+from raysst.methods.committee import Stage
+from raysst.methods.settings import Settings
+from raysst.model.encoder import Encoder
+from raysst.model.learner import Learner
+from raysst.model.lesson import Array, Lesson, State, Trace
+from raysst.model.tokens import Corpus, Tokens
+
+
+class MemoryCorpus:
+    def __init__(self, tokens: Tokens) -> None:
+        self._tokens = tokens
+        self.encoded = np.empty((0, 0), np.float32)
+
+    def tokens(self, rows: Array) -> Tokens:
+        return [self._tokens[row] for row in rows]
+
+    def features(self, rows: Array) -> Array:
+        features: Array = self.encoded[rows]
+        return features
+
+
+class LocalCommittee:
+    """Members take turns."""
+
+    def __init__(self, encoder: Encoder, corpus: Corpus, classes: int, settings: Settings) -> None:
+        if settings.threads:
+            torch.set_num_threads(settings.threads)
+        self.members = [
+            Learner(encoder, corpus, classes, settings.frozen) for _ in range(settings.classifiers)
+        ]
+
+    def reset(self, seeds: Mapping[int, int | None]) -> None:
+        for member, seed in seeds.items():
+            self.members[member].reset(seed)
+
+    def learn(self, lessons: Mapping[int, Lesson]) -> dict[int, Trace]:
+        return {member: self.members[member].learn(lesson) for member, lesson in lessons.items()}
+
+    def score(self, rows: Mapping[int, Array]) -> dict[int, Array]:
+        return {member: self.members[member].score(own) for member, own in rows.items()}
+
+    def snapshot(self, members: Sequence[int], with_optimizer: bool = False) -> list[State]:
+        return [self.members[member].snapshot(with_optimizer) for member in members]
+
+    def restore(self, states: Mapping[int, State]) -> None:
+        for member, state in states.items():
+            self.members[member].restore(state)
+
+    def announce(self, stage: Stage) -> None:
+        """There is no dashboard to tell."""
+
+    def checkpoint(self, members: Sequence[int] = ()) -> None:
+        """Checkpoints are the run folder's business."""

@@ -1,0 +1,42 @@
+"""A model of how given labels go wrong, so that systematic mistakes are undone and not learned."""
+
+import numpy as np
+
+from raysst.methods.problem import NO_LABEL
+from raysst.model.lesson import Array
+
+_PRIOR_ROWS = 20.0  # so that a rare class's noise is never estimated from its own rows alone
+
+
+def posterior(probabilities: Array, given: Array, noise: Array) -> Array:
+    """P(true class | text, given label), (n, classes). A row with no label keeps its prediction."""
+    likelihood = np.where((given == NO_LABEL)[:, None], 1.0, noise.T[given])
+    joint = (probabilities + 1e-12) * likelihood
+    normalised: Array = (joint / joint.sum(1, keepdims=True)).astype(np.float32)
+    return normalised
+
+
+def noise_matrix(probabilities: Array, given: Array, prior: float) -> Array:
+    """P(given label | true class), (true, given), by expectation maximisation.
+
+    A classifier's own confusions look like noise, so the estimate is shrunk towards uniform
+    noise, as if by `prior` times as many rows.
+    """
+    classes = probabilities.shape[1]
+    present = np.flatnonzero(given != NO_LABEL)
+    present = present[:: max(1, len(present) // 50_000)]
+    probabilities, given = probabilities[present], given[present]
+    noise = _uniform_noise(classes, 0.7)
+    for _ in range(20):
+        counts = np.zeros((classes, classes))
+        np.add.at(counts, given, posterior(probabilities, given, noise))
+        right = (np.trace(counts) + 1) / (counts.sum() + 2)
+        counts = counts.T + (_PRIOR_ROWS + prior * len(given) / classes) * _uniform_noise(
+            classes, right
+        )
+        noise = counts / counts.sum(1, keepdims=True)
+    return noise
+
+
+def _uniform_noise(classes: int, right: float) -> Array:
+    return np.where(np.eye(classes, dtype=bool), right, (1 - right) / (classes - 1))

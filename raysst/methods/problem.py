@@ -1,0 +1,73 @@
+"""What a method is given: row numbers and class codes, never text."""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from raysst.model.lesson import Array
+
+NO_LABEL = -1
+
+
+def generator(seed: int, *where: int | str) -> np.random.Generator:
+    """The random stream of one place in a run, such as (member, round, stage)."""
+    return np.random.default_rng([seed, *(zlib.crc32(str(part).encode()) for part in where)])
+
+
+@dataclass(frozen=True)
+class Labeled:
+    rows: Array  # (n,) row numbers
+    labels: Array  # (n,) class codes
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, chosen: Array) -> "Labeled":
+        return Labeled(self.rows[chosen], self.labels[chosen])
+
+    def _shuffled_classes(self, rng: np.random.Generator) -> list[Array]:
+        return [rng.permutation(np.flatnonzero(self.labels == c)) for c in np.unique(self.labels)]
+
+    def sample(self, share: float, rng: np.random.Generator) -> "Labeled":
+        """That share of each class, and at least one row of it."""
+        kept = [own[: max(1, round(share * len(own)))] for own in self._shuffled_classes(rng)]
+        return self[np.sort(np.concatenate(kept))]
+
+    def folds(self, count: int, rng: np.random.Generator) -> Array:
+        """A fold for each row, with each class spread evenly. A class's only row gets -1."""
+        folds = np.full(len(self), -1)
+        dealt = 0
+        for own in self._shuffled_classes(rng):
+            if len(own) > 1:
+                folds[own] = (dealt + np.arange(len(own))) % count
+                dealt += len(own)
+        return folds
+
+    def split(self, share: float, rng: np.random.Generator) -> tuple["Labeled", "Labeled"]:
+        """The rows kept, and about `share` (at most half) held out. Every class keeps a row."""
+        held = np.zeros(len(self), bool)
+        dealt = 0
+        for own in self._shuffled_classes(rng):
+            if len(own) > 1:
+                count = round((dealt + len(own)) * share) - int(held.sum())
+                held[own[: min(max(count, 0), len(own) - 1)]] = True
+                dealt += len(own)
+        return self[~held], self[held]
+
+    def shares(self, classes: int) -> Array:
+        """Class shares, smoothed by one row a class."""
+        counts = np.bincount(self.labels, minlength=classes) + 1.0
+        shares: Array = counts / counts.sum()
+        return shares
+
+
+@dataclass(frozen=True)
+class Problem:
+    classes: int
+    labeled: Labeled
+    pool: Labeled  # the given labels, or NO_LABEL
+    steering: Labeled | None = None  # rows that decide when to stop
+    # Called when the members have finished a round or an epoch, so a sweep can score them.
+    on_round: Callable[[], None] = lambda: None

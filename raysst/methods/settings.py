@@ -1,0 +1,131 @@
+"""Every setting, with its default, its bounds and its meaning. `raysst.config` checks them."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+
+def _setting(default: Any, description: str, **bounds: float) -> Any:
+    return field(default=default, metadata={"description": description, **bounds})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What both methods share."""
+
+    method: ClassVar[str]
+
+    model: str = _setting(
+        "sentence-transformers/all-MiniLM-L6-v2", "The encoder: a name or folder."
+    )
+    revision: str | None = _setting(None, "The model's commit on the hub.")
+    frozen: bool = _setting(False, "Encode each text once and train only heads.")
+    seed: int = _setting(0, "Decides every random draw.", ge=0, lt=2**32)
+    classifiers: int = _setting(2, "Members of the committee.", ge=1, le=64)
+    max_tokens: int = _setting(128, "Longer texts are cut to this many tokens.", ge=8, le=8192)
+    pooling: Literal["mean", "cls"] = _setting("mean", "Mean of the tokens, or the first token.")
+    probe: bool = _setting(True, "Start fine-tuning from a fitted head, not a random one.")
+    balance: bool = _setting(True, "Weight rows so that every class counts equally.")
+    learning_rate: float = _setting(1e-4, "Adam's peak rate in fine-tuning.", gt=0, le=1)
+    batch_size: int = _setting(32, "Rows in a fine-tuning step.", ge=1)
+    epochs: int = _setting(4, "Epochs on the labeled rows alone.", ge=1)
+    closing_epochs: int = _setting(2, "Epochs on the labeled rows after the pool.", ge=1)
+    closing_rate: float = _setting(0.5, "The share of the learning rate in those epochs.", gt=0)
+    labeled_c: float = _setting(10.0, "A head's inverse L2 strength on labeled rows.", gt=0)
+    pool_c: float = _setting(0.3, "The same on the pool, times sqrt(classes / 2).", gt=0)
+    closing_c: float = _setting(0.5, "The same in the closing stage, scaled likewise.", gt=0)
+    lambda_: float = _setting(0.3, "Eq. 1: the weight on what the pool taught.", ge=0, le=1)
+    temperature: float = _setting(2.0, "The temperature of distillation and of Eq. 1.", gt=0)
+    align: bool = _setting(True, "Shift pool predictions to the labeled class shares.")
+    folds: int = _setting(3, "Cross-validation folds of a frozen verdict.", ge=2, le=20)
+    holdout: float = _setting(0.2, "The labeled share that judges a fine-tuned run.", gt=0, le=0.5)
+    engine: Literal["ray", "local"] = _setting("ray", "Ray actors, or everything in one process.")
+    gpus: int | None = _setting(None, "GPUs to use. Unset: those the cluster has or can add.", ge=0)
+    threads: int | None = _setting(None, "Threads a member. Unset: its share of the node.", ge=1)
+    wait_minutes: float = _setting(20.0, "How long members wait for room on the cluster.", gt=0)
+
+
+@dataclass(frozen=True)
+class RstSettings(Settings):
+    method: ClassVar[str] = "rst"
+
+    rounds: int = _setting(5, "The most rounds of pseudo-labeling.", ge=1)
+    step: int | None = _setting(None, "Rows added a round (K). Unset: geometric growth.", ge=1)
+    pool_share: float = _setting(0.9, "The share of the pool to pseudo-label.", gt=0, le=1)
+    sample: float = _setting(0.7, "Each member's share of both training sets.", gt=0, le=1)
+    pool_epochs: int = _setting(1, "Epochs on each round's pseudo-labels.", ge=1)
+    mix: float = _setting(0.2, "The share of rows moved to another curriculum stage.", ge=0, le=1)
+    alpha: float = _setting(0.1, "Eq. 2: the smoothing term.", gt=0)
+    min_confidence: float = _setting(0.0, "No row below this is pseudo-labeled.", ge=0, le=1)
+    quotas: bool = _setting(True, "Select rows in the labeled class shares.")
+    sharpen: float = _setting(4.0, "Multiplies the stored logits.", gt=0)
+    rehearse: float = _setting(3.0, "The weight of labeled rows within distillation.", ge=0)
+    max_scored: int = _setting(50_000, "The most pool rows scored in a round.", ge=1)
+    max_pseudo_labels: int = _setting(20_000, "The most rows ever pseudo-labeled.", ge=1)
+
+
+@dataclass(frozen=True)
+class WctSettings(Settings):
+    method: ClassVar[str] = "wct"
+
+    pool_c: float = _setting(2.0, "The same on the pool, times sqrt(classes / 2).", gt=0)
+    closing_c: float = _setting(0.2, "The same in the closing stage, scaled likewise.", gt=0)
+    pool_epochs: int = _setting(4, "Epochs of co-training on the noisy rows.", ge=1)
+    records: int = _setting(1, "How often step 1 stops to record the noisy rows.", ge=1)
+    weights: Literal["opposed", "confidence", "random", "none"] = _setting(
+        "opposed", "c - v and c + v by turns; c alone (cc); either at random (WST-R); or 1."
+    )
+    exchange: bool = _setting(True, "Train on another member's weights. Off: WST.")
+    split_clean: bool = _setting(False, "Give each member its own share of the clean rows.")
+    mix_clean: bool = _setting(False, "Add the clean rows to co-training (cvh).")
+    correct: bool = _setting(True, "Model the noise, and relabel what a weight takes away.")
+    noise_prior: float = _setting(0.1, "The pull of that model towards uniform noise.", ge=0)
+    cross_fit: bool = _setting(True, "Judge each row by a member that has not learned it.")
+    patience: int | None = _setting(None, "Stop after this many epochs with no gain.", ge=1)
+    distill: bool = _setting(False, "Also distil the ensemble into one model.")
+
+    @property
+    def cross_fits(self) -> bool:
+        """Cross-fitting needs another member to do the judging."""
+        return self.cross_fit and self.exchange and self.classifiers > 1
+
+
+_AS_PUBLISHED = {
+    "pooling": "cls",
+    "probe": False,
+    "balance": False,
+    "align": False,
+    "learning_rate": 2e-5,
+}
+PAPER: dict[str, dict[str, Any]] = {
+    "rst": _AS_PUBLISHED
+    | {
+        "model": "google-bert/bert-base-uncased",
+        "epochs": 3,
+        "pool_epochs": 3,
+        "closing_epochs": 3,
+        "closing_rate": 1.0,
+        "rounds": 10**6,
+        "step": 100,
+        "pool_share": 1.0,
+        "alpha": 1e-4,
+        "min_confidence": 0.9,
+        "quotas": False,
+        "sharpen": 1.0,
+        "rehearse": 0.0,
+    },
+    "wct": _AS_PUBLISHED
+    | {
+        "model": "FacebookAI/roberta-base",
+        "batch_size": 64,
+        "epochs": 5,
+        "records": 5,
+        "pool_epochs": 5,
+        "closing_epochs": 5,
+        "closing_rate": 0.1,
+        "lambda_": 0.0,
+        "patience": 2,
+        "split_clean": True,
+        "correct": False,
+        "cross_fit": False,
+    },
+}

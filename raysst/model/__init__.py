@@ -1,0 +1,1 @@
+"""One classifier: batches, training, inference and export. Nothing here knows Ray."""

@@ -1,0 +1,61 @@
+"""A finished classifier: texts in, probabilities out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from raysst.model.encoder import Encoder
+from raysst.model.lesson import Array, State, softmax
+from raysst.model.network import Network, best_device, load_arrays
+from raysst.model.tokens import SPAN, Vocabulary, tokenize
+
+
+@dataclass(frozen=True)
+class Headed:
+    encoder: Encoder
+    head: State  # "weight" and "bias"
+
+    @classmethod
+    def of(cls, pretrained: Encoder, state: State) -> "Headed":
+        """A learner's snapshot, over the encoder that it started from."""
+
+        def under(prefix: str) -> State:
+            return {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
+
+        return cls(
+            replace(pretrained, weights=under("body.") or pretrained.weights), under("head.")
+        )
+
+    def network(self, device: Any) -> Network:
+        network = Network(self.encoder, len(self.head["bias"]), device, mixed_precision=False)
+        load_arrays(network.head, self.head)
+        return network
+
+
+@dataclass(frozen=True)
+class Classifier:
+    members: Sequence[Headed]  # more than one is an ensemble: the mean of their softmax outputs
+    vocabulary: Vocabulary
+    labels: Sequence[str]
+    pairs: bool
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_ready"}
+
+    @cached_property
+    def _ready(self) -> tuple[Any, list[Network]]:
+        return self.vocabulary.tokenizer(), [own.network(best_device()) for own in self.members]
+
+    def probabilities(self, texts: Sequence[str], pairs: Sequence[str] | None) -> Array:
+        """(n, classes)."""
+        tokenizer, networks = self._ready
+        result = np.empty((len(texts), len(self.labels)), np.float32)
+        for start in range(0, len(texts), SPAN):
+            span = slice(start, start + SPAN)
+            tokens = tokenize(tokenizer, texts[span], None if pairs is None else pairs[span])
+            logits = np.stack([network.logits(network.features(tokens)) for network in networks])
+            result[span] = softmax(logits).mean(0)
+        return result

@@ -1,0 +1,66 @@
+"""Fine-tune the whole network on a lesson."""
+
+from functools import partial
+
+import numpy as np
+import torch
+
+from raysst.model.lesson import Array, Lesson, Trace
+from raysst.model.losses import Objective
+from raysst.model.network import Network
+from raysst.model.tokens import Tokens, lengths_of, training_batches, within_budget
+
+_WARM_UP = 0.1
+
+
+def rate_at(progress: float) -> float:
+    """The share of the learning rate: linear warm-up, then linear decay to zero."""
+    return min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
+
+
+def plan_batches(lesson: Lesson, lengths: Array) -> list[Array]:
+    """Every batch of a lesson, as positions in it: stage by stage, then epoch by epoch."""
+    rng = np.random.default_rng(lesson.seed)
+    stages = np.zeros(len(lengths)) if lesson.stages is None else lesson.stages
+    batches = []
+    for stage in np.unique(stages):
+        positions = np.flatnonzero(stages == stage)
+        for _ in range(lesson.schedule.epochs):
+            epoch = training_batches(lengths[positions], lesson.schedule.batch_size, rng)
+            batches += [positions[batch] for batch in epoch]
+    return batches
+
+
+def finetune(
+    network: Network, optimizer: torch.optim.Optimizer, tokens: Tokens, objective: Objective
+) -> Trace:
+    lesson, schedule = objective.lesson, objective.lesson.schedule
+    lengths = lengths_of(tokens)
+    batches = plan_batches(lesson, lengths)
+    parameters = optimizer.param_groups[0]["params"]
+    scaler = torch.amp.GradScaler("cuda", enabled=network.half == torch.float16)
+    probabilities = torch.zeros_like(objective.targets)
+    losses = torch.zeros_like(objective.weights)
+
+    def accumulate(batch: Array) -> None:
+        optimizer.zero_grad()
+        for part in within_budget(lengths[batch], network.budget):
+            positions = torch.tensor(batch[part], device=network.device)
+            logits = network.head(network.embed([tokens[i] for i in batch[part]]))
+            loss = objective(logits, positions)
+            scaler.scale(loss.sum() / len(batch)).backward()
+            probabilities[positions] = torch.softmax(logits.detach(), -1)
+            losses[positions] = loss.detach()
+
+    network.body.train()
+    torch.manual_seed(lesson.seed)
+    for step, batch in enumerate(batches):
+        progress = schedule.start + (schedule.stop - schedule.start) * (step + 0.5) / len(batches)
+        optimizer.param_groups[0]["lr"] = schedule.learning_rate * rate_at(progress)
+        network.within_memory(partial(accumulate, batch), lengths[batch])
+        scaler.unscale_(optimizer)
+        torch.nn.utils.clip_grad_norm_(parameters, 1.0)
+        scaler.step(optimizer)
+        scaler.update()
+    optimizer.zero_grad()
+    return Trace(probabilities.cpu().numpy(), float(losses.mean()))

@@ -1,0 +1,60 @@
+"""What a classifier is asked to learn, and what it reports. Plain arrays: no torch here."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+State = dict[str, Array]
+"""A classifier's trainable tensors by name. Names under `optimizer.` hold Adam's moments."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How hard a lesson trains.
+
+    A lesson may be one slice, from `start` to `stop`, of a longer course of training.
+    Fine-tuning follows that slice of one linear warm-up and decay. A head is solved instead,
+    with an L2 pull towards its present weights whose inverse strength is `c * (stop - start)`.
+    """
+
+    learning_rate: float
+    epochs: int
+    batch_size: int
+    c: float
+    start: float = 0.0
+    stop: float = 1.0
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """Minimise mean(weights * ((1 - retain) * CE(targets) + retain * CE(earlier outputs)))."""
+
+    rows: Array  # (n,) row numbers
+    targets: Array  # (n, classes) probabilities
+    weights: Array  # (n,)
+    schedule: Schedule
+    seed: int
+    temperature: float = 1.0  # divides the logits in the first term
+    retain: float = 0.0  # lambda of RST's Eq. 1
+    retain_temperature: float = 1.0
+    stages: Array | None = None  # (n,) a curriculum: rows of a lower stage are learned first
+    head_only: bool = False
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What a classifier saw while it learned a lesson."""
+
+    probabilities: Array  # (n, classes) from each row's last training pass, in the lesson's order
+    loss: float
+
+
+def softmax(logits: Array) -> Array:
+    """Probabilities along the last axis."""
+    raised = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    probabilities: Array = raised / raised.sum(axis=-1, keepdims=True)
+    return probabilities

@@ -1,0 +1,109 @@
+"""The network: an encoder, pooling and a linear head."""
+
+import copy
+from collections.abc import Callable
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from raysst.model.encoder import Encoder
+from raysst.model.lesson import Array, State
+from raysst.model.tokens import Tokens, lengths_of, within_budget
+
+T = TypeVar("T")
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def pool(hidden: Tensor, mask: Tensor, pooling: str) -> Tensor:
+    """(n, tokens, width) to (n, width)."""
+    if pooling == "cls":
+        return hidden[:, 0].float()
+    present = mask.unsqueeze(-1).float()
+    mean = (hidden.float() * present).sum(1) / present.sum(1).clamp(min=1)
+    return nn.functional.normalize(mean, dim=-1)
+
+
+def load_arrays(module: nn.Module, arrays: State) -> None:
+    """Copy arrays into a module. They may be read-only views of the object store."""
+    module.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
+
+
+class Network:
+    """Runs tokens through the encoder in batches that fit the device."""
+
+    def __init__(
+        self, encoder: Encoder, classes: int, device: torch.device, *, mixed_precision: bool = True
+    ) -> None:
+        self.encoder = encoder
+        self.device = device
+        self.head = nn.Linear(encoder.config.hidden_size, classes, device=device)
+        on_gpu = device.type == "cuda"
+        # A CPU is fastest while a batch's activations stay in its cache.
+        self.budget = 32768 if on_gpu else 1024
+        self.half: torch.dtype | None = None
+        if on_gpu and mixed_precision:
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+            self.half = torch.bfloat16 if native else torch.float16
+
+    @cached_property
+    def body(self) -> nn.Module:
+        """The transformer, built on first use: a head on cached features never needs it."""
+        from transformers import AutoModel
+
+        with torch.random.fork_rng(devices=[]):
+            body: nn.Module = AutoModel.from_config(
+                copy.deepcopy(self.encoder.config), dtype=torch.float32
+            )
+        load_arrays(body, self.encoder.weights)
+        return body.to(self.device)
+
+    def embed(self, tokens: Tokens) -> Tensor:
+        """Features of one batch, (n, width)."""
+        lengths = lengths_of(tokens)
+        present = np.arange(max(1, lengths.max())) < lengths[:, None]
+        packed = np.full(present.shape, 2 * self.encoder.padding_id, np.int64)
+        packed[present] = np.concatenate(tokens)
+        batch = torch.from_numpy(packed).to(self.device)
+        mask = torch.from_numpy(present).to(self.device).long()
+        inputs = {"input_ids": batch // 2, "attention_mask": mask}
+        if self.encoder.segments:
+            inputs["token_type_ids"] = batch % 2
+        with torch.autocast(self.device.type, self.half, enabled=self.half is not None):
+            hidden = self.body(**inputs).last_hidden_state
+        return pool(hidden, mask, self.encoder.pooling)
+
+    def features(self, tokens: Tokens) -> Array:
+        """Features of any number of rows, without dropout or gradients."""
+        self.body.eval()
+        lengths = lengths_of(tokens)
+        features = np.empty((len(tokens), self.head.in_features), np.float32)
+
+        def fill() -> None:
+            for batch in within_budget(lengths, self.budget):
+                features[batch] = self.embed([tokens[i] for i in batch]).cpu().numpy()
+
+        with torch.inference_mode():
+            self.within_memory(fill, lengths)
+        return features
+
+    def logits(self, features: Array) -> Array:
+        with torch.inference_mode():
+            logits: Array = self.head(torch.tensor(features, device=self.device)).cpu().numpy()
+        return logits
+
+    def within_memory(self, work: Callable[[], T], lengths: Array) -> T:
+        """Run `work`, halving the token budget for as long as the GPU runs out of memory."""
+        while True:
+            try:
+                return work()
+            except torch.OutOfMemoryError:
+                self.budget = min(self.budget, len(lengths) * int(lengths.max())) // 2
+                if self.budget == 0:
+                    raise
+            torch.cuda.empty_cache()

@@ -1,0 +1,1 @@
+"""The run folder: checkpoints, the verdict, the audit and the report."""

@@ -1,0 +1,135 @@
+"""What a run concluded about each row of the pool. Text joins it only as it is written."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from raysst.data.blocks import Blocks
+from raysst.data.formats import in_chunks
+from raysst.data.task import Task
+from raysst.data.writers import spreadsheet_safe, write_table
+from raysst.methods.rst import RstOutcome
+from raysst.methods.wct import WctOutcome
+from raysst.model.lesson import Array, softmax
+from raysst.storage import Place
+
+_COLLAPSE = 0.25  # a class's share of the pool's labels may exceed its labeled share by this
+
+
+@dataclass(frozen=True)
+class Audit:
+    rows: pd.DataFrame  # indexed by row number, most suspect first
+    summary: dict[str, Any]  # for metrics.json
+    warnings: list[str]
+
+
+def rst_audit(outcome: RstOutcome, task: Task) -> Audit:
+    pseudo, names = outcome.pseudo, task.classes.names
+    rows = pd.DataFrame(
+        {
+            "label": pd.Categorical.from_codes(pseudo.labels, names),
+            "round": pseudo.rounds,
+            "score": pseudo.scores,
+            "confidence": softmax(pseudo.logits).max(1),
+        },
+        index=pseudo.rows,
+    )
+    counts = [
+        np.bincount(pseudo.labels[pseudo.rounds == round_], minlength=len(names)).tolist()
+        for round_ in range(1, int(pseudo.rounds.max(initial=0)) + 1)
+    ]
+    by_round = [dict(zip(names, own, strict=True)) for own in counts]
+    warnings = _collapse(pseudo.labels, task, "pseudo-labels")
+    if len(pseudo) == 0:
+        warnings.append("No row passed the selection, so the unlabeled text was not used.")
+    summary = {"pseudo_labels": {"rows": len(pseudo), "by_round": by_round}}
+    return Audit(rows.sort_values("confidence", kind="stable"), summary, warnings)
+
+
+def wct_audit(outcome: WctOutcome, task: Task) -> Audit:
+    pool, names, histories = task.usable, task.classes.names, outcome.histories
+    predicted = np.mean([history.belief for history in histories], axis=0).argmax(1)
+    rows = pd.DataFrame(
+        {
+            "confidence": np.mean([history.given.mean(1) for history in histories], axis=0),
+            "variability": np.mean([history.given.std(1) for history in histories], axis=0),
+            "correctness": np.mean([history.agreed.mean(1) for history in histories], axis=0),
+            "weight": outcome.weights,
+        },
+        index=pool.rows,
+    )
+    rows[pool.labels < 0] = np.nan
+    rows.insert(0, "predicted", pd.Categorical.from_codes(predicted, names))
+    # Rows that training left out stay in the audit, at its end.
+    rows = rows.reindex(pd.RangeIndex(task.first_pool_row, task.size))
+    rows.insert(0, "label", pd.Categorical.from_codes(task.pool.labels, names))
+
+    wrong = pd.Series(predicted != pool.labels)[pool.labels >= 0]
+    by_class = wrong.groupby(pool.labels[pool.labels >= 0]).agg(["size", "mean"])
+    noise = {
+        "wrong_share": float(wrong.mean()),
+        "by_class": {
+            names[code]: {"rows": int(size), "wrong_share": float(share)}
+            for code, size, share in by_class.itertuples()
+        },
+        "unlabeled_rows": int((pool.labels < 0).sum()),
+    }
+    warnings = _collapse(predicted, task, "suggested labels")
+    return Audit(rows.sort_values("confidence", kind="stable"), {"noise": noise}, warnings)
+
+
+def _collapse(labels: Array, task: Task, what: str) -> list[str]:
+    if len(labels) < 20:
+        return []
+    shares = np.bincount(labels, minlength=len(task.classes)) / len(labels)
+    expected = np.bincount(task.known["labeled"].labels) / len(task.known["labeled"])
+    return [
+        f'The {what} collapsed onto "{task.classes.names[code]}": {shares[code]:.0%} of them, '
+        f"against {expected[code]:.0%} of the labeled rows. Check that the pool resembles those."
+        for code in np.flatnonzero(
+            shares > np.minimum(expected + _COLLAPSE, (1 + 2 * expected) / 3)
+        )
+    ]
+
+
+def doubtful_rows(audit: Audit, task: Task, seed: int, most: int = 500) -> Array:
+    """Pool rows that the finished model may be unsure of: those that the method was."""
+    rng = np.random.default_rng(seed)
+    rated = audit.rows["confidence"].dropna()
+    unrated = rng.permutation(np.setdiff1d(task.usable.rows, rated.index))[:most]
+    doubt = (rated - 0.5).abs() if task.noisy else rated
+    return np.sort(np.concatenate([unrated, doubt.nsmallest(most - len(unrated)).index]))
+
+
+def label_next(rows: Array, probabilities: Array, task: Task, most: int = 100) -> pd.DataFrame:
+    """The rows whose two likeliest classes are closest."""
+    ranked = np.sort(probabilities, axis=1)
+    table = pd.DataFrame(
+        {
+            "predicted": pd.Categorical.from_codes(probabilities.argmax(1), task.classes.names),
+            "confidence": ranked[:, -1],
+            "margin": ranked[:, -1] - ranked[:, -2],
+        },
+        index=rows,
+    )
+    return table.nsmallest(most, "margin")
+
+
+def with_text(rows: pd.DataFrame, blocks: Blocks, pairs: bool) -> Iterator[pd.DataFrame]:
+    for chunk in in_chunks(rows):
+        texts = blocks.texts(chunk.index.to_numpy())
+        plain = chunk.astype(dict.fromkeys(chunk.select_dtypes("category"), "string"))
+        shown = texts if pairs else texts.drop(columns="text_pair")
+        yield pd.concat([shown, plain.reset_index(drop=True)], axis=1)
+
+
+def write_audit(audit: Audit, blocks: Blocks, pairs: bool, folder: Place) -> None:
+    write_table(with_text(audit.rows, blocks, pairs), folder / "audit.parquet")
+    write_csv(audit.rows, blocks, pairs, folder / "audit.csv")
+
+
+def write_csv(rows: pd.DataFrame, blocks: Blocks, pairs: bool, place: Place) -> None:
+    write_table((spreadsheet_safe(f.round(6)) for f in with_text(rows, blocks, pairs)), place)

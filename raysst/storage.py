@@ -1,0 +1,129 @@
+"""A path or a URI, behind pyarrow's file systems."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pyarrow import ArrowException, fs
+
+from raysst.errors import InputError, StorageError
+
+
+def is_uri(location: str | os.PathLike[str]) -> bool:
+    return "://" in os.fspath(location)
+
+
+def without_secrets(location: str | os.PathLike[str]) -> str:
+    """A location that is safe to show and to store, and means the same from any folder."""
+    if is_uri(location):
+        return re.sub(r"://[^/@]*:[^@]*@", "://", os.fspath(location))
+    return os.path.abspath(os.path.expanduser(location))
+
+
+@dataclass(frozen=True)
+class Place:
+    filesystem: Any
+    path: str
+    shown: str  # for messages
+
+    @classmethod
+    def of(cls, location: str | os.PathLike[str]) -> "Place":
+        if not is_uri(location):
+            return cls(fs.LocalFileSystem(), without_secrets(location), os.fspath(location))
+        shown = without_secrets(location).partition("?")[0].rstrip("/")
+        try:
+            filesystem, path = fs.FileSystem.from_uri(os.fspath(location))
+        except (ArrowException, OSError) as error:
+            reason = str(error).replace(os.fspath(location), shown)
+            raise InputError(f"Cannot open {shown}: {reason}") from error
+        return cls(filesystem, path.rstrip("/"), shown)
+
+    @classmethod
+    def for_output(cls, location: str | os.PathLike[str]) -> "Place":
+        """As `of`, but a Ray job's relative path goes under ~/raysst-runs.
+
+        Such a job runs in a temporary copy of its working directory, which Ray deletes.
+        """
+        relative = not is_uri(location) and not Path(location).expanduser().is_absolute()
+        if relative and "working_dir_files" in Path.cwd().parts:
+            return cls.of(Path.home() / "raysst-runs" / location)
+        return cls.of(location)
+
+    def __str__(self) -> str:
+        return self.shown
+
+    def __truediv__(self, name: str) -> "Place":
+        return replace(self, path=f"{self.path}/{name}", shown=f"{self.shown.rstrip('/')}/{name}")
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.filesystem, fs.LocalFileSystem)
+
+    def exists(self) -> bool:
+        return bool(self._type() != fs.FileType.NotFound)
+
+    def is_folder(self) -> bool:
+        return bool(self._type() == fs.FileType.Directory)
+
+    def files(self, recursive: bool = True) -> list[str]:
+        """The files in this folder, as sorted relative paths."""
+        selector = fs.FileSelector(self.path, recursive=recursive, allow_not_found=True)
+        found = [info.path for info in self.filesystem.get_file_info(selector) if info.is_file]
+        return sorted(path[len(self.path) :].lstrip("/") for path in found)
+
+    def open(self) -> Any:
+        """A seekable binary file."""
+        return self.filesystem.open_input_file(self.path)
+
+    def read(self) -> bytes:
+        with self.open() as file:
+            return bytes(file.read())
+
+    @contextmanager
+    def writing(self) -> Iterator[Any]:
+        """A binary stream whose file appears whole or not at all."""
+        partial = f"{self.path}.partial"
+        try:
+            if self.is_local:
+                Path(self.path).parent.mkdir(parents=True, exist_ok=True)
+            with self.filesystem.open_output_stream(partial, compression=None) as stream:
+                yield stream
+            if self.is_local:
+                with open(partial, "r+b") as file:
+                    os.fsync(file.fileno())
+            self.filesystem.move(partial, self.path)
+        except BaseException as error:
+            with suppress(OSError):
+                self.filesystem.delete_file(partial)
+            if isinstance(error, OSError):
+                raise StorageError(f"Cannot write {self}: {error}") from error
+            raise
+
+    def write(self, content: bytes) -> None:
+        with self.writing() as stream:
+            stream.write(content)
+
+    def remove(self) -> None:
+        if self.is_folder():
+            self.filesystem.delete_dir(self.path)
+        elif self.exists():
+            self.filesystem.delete_file(self.path)
+
+    def copy_files_to(self, target: "Place") -> None:
+        for name in self.files():
+            with (self / name).open() as source, (target / name).writing() as stream:
+                stream.upload(source)
+
+    def _type(self) -> Any:
+        try:
+            return self.filesystem.get_file_info(self.path).type
+        except OSError as error:
+            raise InputError(f"Cannot open {self}: {error}") from error

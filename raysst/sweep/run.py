@@ -1,0 +1,103 @@
+"""A sweep, from its plan to trials.csv, its plots and best.yaml."""
+
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from raysst.config import Plan, by_key, with_values
+from raysst.errors import ClusterError, InputError
+from raysst.methods.committee import Listener
+from raysst.methods.problem import Problem, generator
+from raysst.runs.folder import check_same
+from raysst.storage import Place
+from raysst.sweep.space import candidates, space_of
+from raysst.workflow.train import identity_of, load_inputs
+
+log = logging.getLogger("raysst")
+
+
+@dataclass(frozen=True)
+class Search:
+    vary: Mapping[str, Sequence[Any]]
+    kind: str = "random"
+    trials: int | None = None
+    asha: bool = True
+
+
+def sweep(
+    plan: Plan,
+    search: Search,
+    out: Place,
+    resume: bool = False,
+    address: str | None = None,
+    listener: Listener = lambda _: None,
+) -> pd.DataFrame:
+    """Returns the trials, best first."""
+    if plan.settings.engine != "ray":
+        raise InputError("A sweep runs on Ray Tune. Leave out engine=local.")
+    space = space_of(plan.settings, search.vary)
+    values = candidates(plan.settings, space, search.kind, search.trials)
+    marker = out / "sweep.json"
+    _check_free(out, marker, resume)
+    plan, task, pretrained, _ = load_inputs(plan)
+    settings, labeled = plan.settings, task.known["labeled"]
+    if "dev" in task.known:
+        judges = task.known["dev"]
+    else:
+        labeled, judges = labeled.split(settings.holdout, generator(settings.seed, "verdict"))
+    if not judges:
+        raise InputError("No labeled row can be held out to rank the trials on. Give --dev.")
+    if len(judges) < 200:
+        log.warning("Only %d rows rank the trials, so chance will too. Give --dev.", len(judges))
+    identity = identity_of(plan, task, pretrained) | {"trials": values, "asha": search.asha}
+    if marker.exists():
+        check_same(json.loads(marker.read()), identity, out)
+    marker.write(json.dumps({"format": 1, **identity}).encode())
+
+    from raysst.engine.session import session
+    from raysst.sweep.trial import Prepared
+    from raysst.sweep.tuner import run_trials
+    from raysst.workflow.engines import prepared_blocks
+
+    with session(address), prepared_blocks(task, pretrained, settings, listener) as blocks:
+        problem = Problem(len(task.classes), labeled, task.usable)
+        data = Prepared(pretrained.encoder, blocks, problem, judges)
+        trials = run_trials(settings, values, data, search.asha, out, listener)
+    _write(trials, values, plan, search, out)
+    return trials
+
+
+def _check_free(out: Place, marker: Place, resume: bool) -> None:
+    if (out / "best.yaml").exists():
+        raise InputError(f"{out} holds a finished sweep. Name another --out.")
+    if marker.exists():
+        if not resume:
+            raise InputError(
+                f"{out} holds an unfinished sweep. Add --resume, or name another --out."
+            )
+    elif out.exists() and (not out.is_folder() or out.files()):
+        raise InputError(f"{out} is not an empty folder. Name another --out.")
+
+
+def _write(
+    trials: pd.DataFrame, values: list[dict[str, Any]], plan: Plan, search: Search, out: Place
+) -> None:
+    from raysst.runs.plots import sensitivity
+
+    (out / "trials.csv").write(trials.to_csv(index=False).encode())
+    finished = trials[trials["status"] == "finished"]
+    if finished.empty:
+        raise ClusterError(f"No trial finished. {out / 'trials.csv'} has their errors.")
+    centre = by_key(plan.settings)
+    for key in values[0]:
+        shown = finished
+        if search.kind == "axes":
+            others = [all(v == centre[k] for k, v in own.items() if k != key) for own in values]
+            shown = finished[[others[index] for index in finished.index]]
+        (out / f"{key}.svg").write(sensitivity(key, shown[key], shown["macro_f1"]))
+    best = with_values(plan.settings, values[finished.index[0]])
+    (out / "best.yaml").write(replace(plan, settings=best).to_yaml().encode())

@@ -1,0 +1,55 @@
+"""Which settings a sweep tries."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import Any
+
+from raysst.config import by_key, with_values
+from raysst.errors import InputError
+from raysst.methods.problem import generator
+from raysst.methods.settings import Settings
+
+DEFAULT_SPACE = {"lambda": [0, 0.15, 0.3, 0.6], "temperature": [1, 2, 4], "classifiers": [2, 3]}
+DEFAULT_TRIALS = 8
+MOST_TRIALS = 10_000
+# The data is prepared once for all trials, and the cluster is the same for all.
+_SHARED = ("model", "revision", "frozen", "max_tokens", "pooling", "holdout", "engine", "gpus")
+
+
+def space_of(base: Settings, vary: Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]:
+    """Checked values for each setting."""
+    space = {}
+    for name, values in (vary or DEFAULT_SPACE).items():
+        key = name.strip().lower().replace("-", "_").rstrip("_")
+        if key in _SHARED:
+            raise InputError(f"All trials share {key}. Run one sweep for each value of it.")
+        space[key] = list(dict.fromkeys(by_key(with_values(base, {key: v}))[key] for v in values))
+    return space
+
+
+def candidates(
+    base: Settings, space: Mapping[str, Sequence[Any]], search: str, trials: int | None
+) -> list[dict[str, Any]]:
+    """The values of each trial. No combination is tried twice."""
+    if trials is not None and not 1 <= trials <= MOST_TRIALS:
+        raise InputError(f"--trials cannot be {trials}. Choose from 1 to {MOST_TRIALS:,}.")
+    size = math.prod(map(len, space.values()))
+    if search == "random":
+        rng, drawn = generator(base.seed, "sweep"), {}
+        while len(drawn) < min(size, trials or DEFAULT_TRIALS):
+            drawn[tuple(values[rng.integers(len(values))] for values in space.values())] = None
+        combinations = list(drawn)
+    elif search == "grid":
+        if size > MOST_TRIALS:
+            raise InputError(
+                f"That grid has {size:,} trials. Use --search random, or fewer values."
+            )
+        combinations = list(product(*space.values()))
+    elif search == "axes":
+        centre = {key: by_key(base)[key] for key in space}
+        moved = (centre | {key: value} for key, values in space.items() for value in values)
+        combinations = list(dict.fromkeys(tuple(own.values()) for own in moved))
+    else:
+        raise InputError(f'There is no search "{search}". Choose random, grid or axes.')
+    return [dict(zip(space, own, strict=True)) for own in combinations[:trials]]

@@ -1,0 +1,142 @@
+"""From trained models to the files of a run folder."""
+
+import logging
+from dataclasses import asdict
+from typing import Any
+
+from raysst.config import Plan
+from raysst.data.blocks import Blocks
+from raysst.data.task import Task
+from raysst.methods.calibration import fit_temperature
+from raysst.methods.committee import Committee, Stage
+from raysst.methods.lessons import ensemble, score_model
+from raysst.methods.problem import Labeled
+from raysst.model.classifier import Classifier, Headed
+from raysst.model.encoder import Pretrained
+from raysst.model.export import save_classifier
+from raysst.model.lesson import Array, State
+from raysst.runs import audit as audits
+from raysst.runs.folder import staged
+from raysst.runs.report import render, report
+from raysst.runs.scores import calibration_error, scores_of
+from raysst.runs.verdict import LABELS_ONLY, judge
+from raysst.storage import Place
+from raysst.workflow.contest import DISTILLED, Contest, score_models
+
+log = logging.getLogger("raysst")
+
+
+def write_results(
+    contest: Contest,
+    committee: Committee,
+    blocks: Blocks,
+    task: Task,
+    pretrained: Pretrained,
+    plan: Plan,
+    warnings: list[str],
+    out: Place,
+) -> dict[str, Any]:
+    """Write every file but metrics.json, and return what that is to hold."""
+    rows, logits = contest.judges, contest.logits
+    if "test" in task.known:
+        committee.announce(Stage("scoring the test rows", 0.95))
+        rows = task.known["test"]
+        logits = score_models(committee, contest.models, rows)
+        committee.checkpoint()
+    committee.announce(Stage("writing the run folder", 0.99))
+    temperatures = {k: fit_temperature(v, contest.judges.labels) for k, v in contest.logits.items()}
+    metrics = _measure(contest, task, plan, rows, logits, temperatures)
+    kept = metrics["kept"]
+
+    audit = (audits.wct_audit if task.noisy else audits.rst_audit)(contest.outcome, task)
+    for warning in audit.warnings:
+        log.warning(warning)
+    metrics |= audit.summary | {"warnings": warnings + audit.warnings}
+    audits.write_audit(audit, blocks, task.pairs, out)
+    doubtful = audits.doubtful_rows(audit, task, plan.settings.seed)
+    doubts = ensemble(score_model(committee, contest.models[kept], doubtful), temperatures[kept])
+    next_rows = audits.label_next(doubtful, doubts, task)
+    audits.write_csv(next_rows, blocks, task.pairs, out / "label-next.csv")
+
+    for folder, name in (("model", kept), ("distilled", DISTILLED)):
+        (out / folder).remove()  # what an interrupted attempt wrote
+        if name in contest.models:
+            model = [_calibrated(state, temperatures[name]) for state in contest.models[name]]
+            _write_model(model, name, metrics, task, pretrained, out / folder)
+
+    curves = {"before": ensemble(logits[kept]), "after": ensemble(logits[kept], temperatures[kept])}
+    tables = {
+        name: next(audits.with_text(table.head(20), blocks, task.pairs))
+        for name, table in (("suspect", audit.rows), ("next", next_rows))
+    }
+    page = report(metrics, audit, rows.labels, curves, tables, plan.to_yaml())
+    (out / "report.html").write(page.encode())
+    return metrics
+
+
+def _measure(
+    contest: Contest,
+    task: Task,
+    plan: Plan,
+    rows: Labeled,
+    logits: dict[str, Array],
+    temperatures: dict[str, float],
+) -> dict[str, Any]:
+    method, names = plan.settings.method, task.classes.names
+    ours, rival = (
+        ensemble(contest.logits[name], temperatures[name]).argmax(1)
+        for name in (method, LABELS_ONLY)
+    )
+    verdict = judge(
+        contest.judges.labels, ours, rival, method, contest.judges_are, plan.settings.seed
+    )
+    kept = LABELS_ONLY if verdict.outcome == "worse" else method
+    scored_on = next((role for role in ("test", "dev") if role in task.known), "held-out")
+    describe = f"Measured on {len(rows):,} {scored_on} rows, with the finished models."
+    if scored_on == "held-out":
+        describe = (
+            f"Measured on {len(rows):,} {contest.judges_are}, with models trained without them. "
+            "The saved model has also learned those rows."
+        )
+    metrics: dict[str, Any] = {
+        "method": method,
+        "kept": kept,
+        "scored_on": scored_on if len(rows) else "none",
+        "scores": {},
+        "scores_describe": describe if len(rows) else "No row could be held out to score on.",
+        "verdict": asdict(verdict),
+        "labels": names,
+        "rows": {role: len(own) for role, own in task.known.items()} | {"pool": len(task.usable)},
+        "stopped": contest.outcome.stopped,
+        "calibration": {"temperature": temperatures[kept]},
+    }
+    if len(rows):
+        for name, own in logits.items():
+            predicted = ensemble(own, temperatures[name]).argmax(1)
+            metrics["scores"][name] = scores_of(rows.labels, predicted, names)
+        for when, temperature in (("before", 1.0), ("after", temperatures[kept])):
+            error = calibration_error(rows.labels, ensemble(logits[kept], temperature))
+            metrics["calibration"][f"error_{when}"] = error
+    return metrics
+
+
+def _calibrated(state: State, temperature: float) -> State:
+    """The temperature goes into the head, so the model is calibrated without raysst too."""
+    return {k: v / temperature if k.startswith("head.") else v for k, v in state.items()}
+
+
+def _write_model(
+    model: list[State],
+    name: str,
+    metrics: dict[str, Any],
+    task: Task,
+    pretrained: Pretrained,
+    target: Place,
+) -> None:
+    members, vocabulary = [Headed.of(pretrained.encoder, s) for s in model], pretrained.vocabulary
+    facts = {"members": len(model), "pairs": task.pairs, "max_tokens": vocabulary.max_tokens}
+    with staged(target) as folder:
+        classifier = Classifier(members, vocabulary, task.classes.names, task.pairs)
+        save_classifier(classifier, pretrained.tokenizer, folder)
+        card = render("model-card.md", run=metrics, name=name, **facts)
+        (folder / "README.md").write_text(card, "utf-8")

@@ -1,0 +1,87 @@
+"""One run: check everything, train, survive what dies, and fill the run folder."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+from raysst.config import Plan, by_key
+from raysst.data.checks import warnings_for
+from raysst.data.task import Task, read_task, require_pool
+from raysst.errors import ClusterError, StorageError, WorkerLostError
+from raysst.methods.committee import Listener, Stage
+from raysst.model.encoder import Pretrained, load_pretrained
+from raysst.runs.folder import RunFolder
+from raysst.storage import Place
+
+log = logging.getLogger("raysst")
+
+_ATTEMPTS = 4  # from one checkpoint
+_ONLY_WHERE = ("engine", "gpus", "threads", "wait_minutes", "revision")  # a resume may change these
+
+
+def load_inputs(plan: Plan) -> tuple[Plan, Task, Pretrained, list[str]]:
+    """Every check that needs no Ray. The plan comes back with the model's revision."""
+    settings = plan.settings
+    task = read_task(plan.inputs, plan.reading)
+    require_pool(task)
+    model = load_pretrained(
+        settings.model, settings.revision, settings.pooling, settings.max_tokens
+    )
+    warnings = warnings_for(task, model.vocabulary)
+    for warning in warnings:
+        log.warning(warning)
+    return replace(plan, settings=replace(settings, revision=model.revision)), task, model, warnings
+
+
+def identity_of(plan: Plan, task: Task, pretrained: Pretrained) -> dict[str, Any]:
+    settings = {k: v for k, v in by_key(plan.settings).items() if k not in _ONLY_WHERE}
+    contents = {"data": task.fingerprint(), "model": pretrained.encoder.fingerprint}
+    return settings | contents | {"method": plan.settings.method}
+
+
+def train(
+    plan: Plan,
+    out: Place,
+    resume: bool = False,
+    address: str | None = None,
+    listener: Listener = lambda _: None,
+) -> dict[str, Any]:
+    """Returns what metrics.json holds."""
+    folder = RunFolder(out)
+    folder.check_free(resume)
+    plan, task, pretrained, warnings = load_inputs(plan)
+    folder.begin(identity_of(plan, task, pretrained), plan.to_yaml())
+
+    # These load torch and scikit-learn, which a mistake in the input should not wait for.
+    from raysst.runs.checkpoints import Checkpointed, whole_checkpoints
+    from raysst.workflow.contest import hold_contest
+    from raysst.workflow.engines import cluster_for, open_committee
+    from raysst.workflow.results import write_results
+
+    def attempt() -> None:
+        with open_committee(task, pretrained, plan.settings, listener) as (members, blocks):
+            committee = Checkpointed(members, folder.checkpoints, listener)
+            if committee.resumed_at:
+                listener(Stage(f"resuming from checkpoint {committee.resumed_at}", 0))
+            contest = hold_contest(task, committee, plan.settings)
+            folder.finish(
+                write_results(contest, committee, blocks, task, pretrained, plan, warnings, out)
+            )
+
+    listener(Stage("starting", 0))
+    failures: list[int] = []
+    with cluster_for(plan.settings, address):
+        while True:
+            try:
+                attempt()
+                return folder.metrics()
+            except StorageError as error:
+                raise StorageError(f"{error}\nMake room, then add --resume.") from error
+            except WorkerLostError as error:
+                failures.append(whole_checkpoints(folder.checkpoints))
+                if failures.count(failures[-1]) == _ATTEMPTS:
+                    raise ClusterError(
+                        f"Workers died {_ATTEMPTS} times at one point of the run. "
+                        f"Fix the cause, then add --resume. Ray says: {error}"
+                    ) from error
+                log.warning("A worker was lost. Going on from the last checkpoint.")
