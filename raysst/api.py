@@ -42,9 +42,8 @@ class Run:
         """(rows, labels), in the order of `labels`. An empty text gets NaN."""
         from raysst.workflow.predict import probabilities_for
 
-        if isinstance(texts, str) and not any(mark in texts for mark in "./\\"):
-            if not os.path.exists(texts):
-                raise InputError("A string is read as a path. Put one text in a list: [text].")
+        if isinstance(texts, str) and " " in texts and not os.path.exists(texts):
+            raise InputError("A string is read as a path. Put one text in a list: [text].")
         return probabilities_for(self._saved, texts, self._saved.reading(texts, columns))
 
     def predict(self, texts: Source, **columns: str) -> list[str]:

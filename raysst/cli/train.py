@@ -136,9 +136,8 @@ def sweep(
         )
     shown = found.drop(columns="error").assign(macro_f1=found["macro_f1"].map(terminal.points))
     terminal.table([list(shown), *shown.itertuples(index=False)])
-    terminal.say(
-        f"\nTrain the best with: raysst {plan.settings.method} --config {place / 'best.yaml'} --out DIR"
-    )
+    command = f"raysst {plan.settings.method} --config {place / 'best.yaml'} --out DIR"
+    terminal.say(f"\nTrain the best with: {command}")
 
 
 def _train(method: str, given: dict[str, Any], out: str, resume: bool, address: str | None) -> None:

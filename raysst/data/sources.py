@@ -69,8 +69,8 @@ class Part:
         if isinstance(content, pd.DataFrame):
             yield from formats.in_chunks(content)
         elif isinstance(content, Place):
-            with content.open() as raw:
-                file = gzip.open(raw) if content.name.lower().endswith(".gz") else raw
+            zipped = content.name.lower().endswith(".gz")
+            with content.open() as raw, gzip.open(raw) if zipped else raw as file:
                 yield from _read_file(file, self.suffix, reading, wanted)
         else:
             batches = content.with_format("arrow").iter(formats.CHUNK)

@@ -88,7 +88,7 @@ class RayCommittee:
             ray.kill(actor)
 
     def encode(self, blocks: Blocks) -> list[Any]:
-        """Encode every row once, for frozen members. Returns a reference to each span's features."""
+        """Encode every row once, for frozen members. Returns each span's features by reference."""
         jobs = [(self._key("features"), rows) for rows in blocks.spans()]
         keys, queue = [key for key, _ in jobs], deque(jobs)
         workers = [*self.members, *self._live_scorers()]

@@ -13,7 +13,7 @@ from raysst.runs import plots
 from raysst.runs.audit import Audit
 
 
-def render(name: str, **values: Any) -> str:
+def render(name: str, /, **values: Any) -> str:
     """Fill one of this package's templates. In a page, every value is escaped."""
     environment = jinja2.Environment(
         autoescape=name.endswith(".html"),
@@ -37,7 +37,7 @@ def report(
     tables: Mapping[str, pd.DataFrame],
     config: str,
 ) -> str:
-    """`curves` holds the kept model's probabilities for `labels`, "before" and "after" calibration."""
+    """`curves` holds the kept model's probabilities, "before" and "after" calibration."""
     figures = {}
     if len(labels):
         figures["confusion"] = plots.confusion(labels, curves["after"].argmax(1), metrics["labels"])
