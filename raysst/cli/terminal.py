@@ -62,6 +62,7 @@ def progress() -> Iterator["Listener"]:
 
     start = time.monotonic()
     began: tuple[float, float] | None = None  # when training began, and from what share
+    last = ""
     columns = (BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
     on_terminal = sys.stderr.isatty()
     with Progress(
@@ -70,17 +71,17 @@ def progress() -> Iterator["Listener"]:
         task = bar.add_task("reading the tables", total=1)
 
         def listen(stage: "Stage") -> None:
-            nonlocal began
-            now = time.monotonic()
-            if began is None or stage.done <= began[1]:
-                began = (now, stage.done) if began is None or not stage.round else began
-            line = _describe(stage)
-            if stage.done > began[1] + 0.05:
+            nonlocal began, last
+            now, line = time.monotonic(), _describe(stage)
+            repeated, last = line == last, line
+            if began is None and (stage.done or stage.round):
+                began = (now, stage.done)
+            if began and stage.done > began[1] + 0.05:
                 left = (now - began[0]) * (1 - stage.done) / (stage.done - began[1])
                 line += f" (about {timedelta(seconds=round(left))} left)"
             if on_terminal:
                 bar.update(task, completed=stage.done, description=line)
-            else:
+            elif not repeated:
                 say(f"[{timedelta(seconds=round(now - start))}] {line}", sys.stderr)
 
         yield listen

@@ -80,6 +80,7 @@ class Blocks:
     block_of: Array  # (rows,)
     slot_of: Array  # (rows,)
     span_starts: Array
+    first_pool_row: int
     encoded: Sequence[Any] = ()  # a handle to each span's features
 
     @classmethod
@@ -90,7 +91,8 @@ class Blocks:
             if len(block):
                 rows = block["row"].to_numpy()
                 block_of[rows], slot_of[rows] = index, np.arange(len(rows))
-        return cls(handles, fetch, block_of, slot_of, np.array([span[0] for span in task.spans()]))
+        starts = np.array([span[0] for span in task.spans()])
+        return cls(handles, fetch, block_of, slot_of, starts, task.first_pool_row)
 
     def spans(self) -> list[Array]:
         return np.split(np.arange(len(self.block_of)), self.span_starts[1:])

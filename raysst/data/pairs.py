@@ -52,7 +52,8 @@ def _plain(phrase: str) -> str:
 
 
 def sentences_of(document: str) -> list[str]:
-    splitter, sentences = pysbd.Segmenter(language="en", clean=False), []
+    splitter = pysbd.Segmenter(language="en", clean=False)
+    sentences: list[str] = []
     for paragraph in re.split(r"\n\s*\n", document):
         text, carried = " ".join(paragraph.split()), ""
         for start in range(0, len(text), _WINDOW):

@@ -140,7 +140,7 @@ class RayCommittee:
 
     def _start(self, encoder: Encoder, blocks: Blocks) -> None:
         share, settings = self.placement.share, self.settings
-        shared = (ray.put(encoder), ray.put(blocks), self.classes, settings.frozen)
+        shared = (ray.put(encoder), ray.put(blocks), self.classes, settings.mode)
 
         def start(name: str) -> Any:
             return self._actor(Member, name, share.options, name, self.coordinator, *shared)

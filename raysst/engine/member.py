@@ -8,7 +8,7 @@ import ray
 from raysst.data.blocks import Blocks
 from raysst.engine.coordinator import Exchange
 from raysst.model.encoder import Encoder
-from raysst.model.lesson import Array
+from raysst.model.lesson import Array, Mode
 
 
 class Member:
@@ -19,13 +19,13 @@ class Member:
         encoder: Encoder,
         blocks: Blocks,
         classes: int,
-        frozen: bool,
+        mode: Mode,
     ) -> None:
         from raysst.model.learner import Learner  # torch loads in the actor, once
 
         self._exchange = Exchange(coordinator, name)
         self._blocks = blocks
-        self._learner = Learner(encoder, blocks, classes, frozen)
+        self._learner = Learner(encoder, blocks, classes, mode)
 
     def __repr__(self) -> str:
         return self._exchange.name

@@ -34,7 +34,7 @@ def read_parts(parts: Sequence[Part], read: Callable[[int], Iterator[Any]]) -> r
         read_part,
         batch_size=None,
         batch_format="pyarrow",
-        compute=ray.data.TaskPoolStrategy(size=max(1, int(cpus))),
+        compute=ray.data.TaskPoolStrategy(size=max(1, min(len(parts), int(cpus)))),
         # Reserving no CPU lets a head with none read, and a lost block be rebuilt beside members.
         num_cpus=0,
         label_selector=None if remote else here,

@@ -14,8 +14,8 @@ from raysst.model.tokens import Corpus, Tokens
 
 
 class MemoryCorpus:
-    def __init__(self, tokens: Tokens) -> None:
-        self._tokens = tokens
+    def __init__(self, tokens: Tokens, first_pool_row: int) -> None:
+        self._tokens, self.first_pool_row = tokens, first_pool_row
         self.encoded = np.empty((0, 0), np.float32)
 
     def tokens(self, rows: Array) -> Tokens:
@@ -33,7 +33,7 @@ class LocalCommittee:
         if settings.threads:
             torch.set_num_threads(settings.threads)
         self.members = [
-            Learner(encoder, corpus, classes, settings.frozen) for _ in range(settings.classifiers)
+            Learner(encoder, corpus, classes, settings.mode) for _ in range(settings.classifiers)
         ]
 
     def reset(self, seeds: Mapping[int, int | None]) -> None:

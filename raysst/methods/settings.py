@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
+from raysst.model.lesson import Mode
+
 
 def _setting(default: Any, description: str, **bounds: float) -> Any:
     return field(default=default, metadata={"description": description, **bounds})
@@ -25,6 +27,8 @@ class Settings:
     pooling: Literal["mean", "cls"] = _setting("mean", "Mean of the tokens, or the first token.")
     probe: bool = _setting(True, "Start fine-tuning from a fitted head, not a random one.")
     balance: bool = _setting(True, "Weight rows so that every class counts equally.")
+    tune_embeddings: bool = _setting(False, "Fine-tune the table of token embeddings too.")
+    mixed_precision: bool = _setting(True, "Train and score the pool in 16 bits where native.")
     learning_rate: float = _setting(1e-4, "Adam's peak rate in fine-tuning.", gt=0, le=1)
     batch_size: int = _setting(32, "Rows in a fine-tuning step.", ge=1)
     epochs: int = _setting(4, "Epochs on the labeled rows alone.", ge=1)
@@ -42,6 +46,10 @@ class Settings:
     gpus: int | None = _setting(None, "GPUs to use. Unset: those the cluster has or can add.", ge=0)
     threads: int | None = _setting(None, "Threads a member. Unset: its share of the node.", ge=1)
     wait_minutes: float = _setting(20.0, "How long members wait for room on the cluster.", gt=0)
+
+    @property
+    def mode(self) -> Mode:
+        return Mode(self.frozen, self.tune_embeddings, self.mixed_precision)
 
 
 @dataclass(frozen=True)
@@ -92,6 +100,7 @@ class WctSettings(Settings):
 _AS_PUBLISHED = {
     "pooling": "cls",
     "probe": False,
+    "tune_embeddings": True,
     "balance": False,
     "align": False,
     "learning_rate": 2e-5,

@@ -30,7 +30,7 @@ class Headed:
         )
 
     def network(self, device: Any) -> Network:
-        network = Network(self.encoder, len(self.head["bias"]), device, mixed_precision=False)
+        network = Network(self.encoder, len(self.head["bias"]), device)
         load_arrays(network.head, self.head)
         return network
 

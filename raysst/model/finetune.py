@@ -32,13 +32,17 @@ def plan_batches(lesson: Lesson, lengths: Array) -> list[Array]:
 
 
 def finetune(
-    network: Network, optimizer: torch.optim.Optimizer, tokens: Tokens, objective: Objective
+    network: Network,
+    optimizer: torch.optim.Optimizer,
+    tokens: Tokens,
+    objective: Objective,
+    half: torch.dtype | None,
 ) -> Trace:
     lesson, schedule = objective.lesson, objective.lesson.schedule
     lengths = lengths_of(tokens)
     batches = plan_batches(lesson, lengths)
     parameters = optimizer.param_groups[0]["params"]
-    scaler = torch.amp.GradScaler("cuda", enabled=network.half == torch.float16)
+    scaler = torch.amp.GradScaler("cuda", enabled=half == torch.float16)
     probabilities = torch.zeros_like(objective.targets)
     losses = torch.zeros_like(objective.weights)
 
@@ -46,7 +50,7 @@ def finetune(
         optimizer.zero_grad()
         for part in within_budget(lengths[batch], network.budget):
             positions = torch.tensor(batch[part], device=network.device)
-            logits = network.head(network.embed([tokens[i] for i in batch[part]]))
+            logits = network.head(network.embed([tokens[i] for i in batch[part]], half))
             loss = objective(logits, positions)
             scaler.scale(loss.sum() / len(batch)).backward()
             probabilities[positions] = torch.softmax(logits.detach(), -1)

@@ -1,5 +1,7 @@
 """One classifier and its optimiser: what a member of a committee holds."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import nn
@@ -7,18 +9,20 @@ from torch import nn
 from raysst.model.cache import cached
 from raysst.model.encoder import Encoder
 from raysst.model.finetune import finetune
-from raysst.model.lesson import Array, Lesson, State, Trace
+from raysst.model.lesson import Array, Lesson, Mode, State, Trace
 from raysst.model.losses import Objective
-from raysst.model.network import Network, best_device, load_arrays
+from raysst.model.network import Network, best_device, half_precision, load_arrays
 from raysst.model.probe import solve_head
 from raysst.model.tokens import Corpus, spans
 
 
 class Learner:
-    def __init__(self, encoder: Encoder, corpus: Corpus, classes: int, frozen: bool) -> None:
+    def __init__(self, encoder: Encoder, corpus: Corpus, classes: int, mode: Mode) -> None:
         self.network = Network(encoder, classes, best_device())
         self.corpus = corpus
-        self.frozen = frozen
+        self.frozen = mode.frozen
+        self._tune_embeddings = mode.tune_embeddings
+        self._half = half_precision(self.network.device) if mode.mixed_precision else None
         self._pristine = True  # the encoder still has its pretrained weights
         self._optimizer: torch.optim.Optimizer | None = None
 
@@ -45,7 +49,9 @@ class Learner:
                 network.head, torch.tensor(features, device=network.device), objective
             )
         self._pristine = False
-        return finetune(network, self._adam(), self.corpus.tokens(lesson.rows), objective)
+        network.body.get_input_embeddings().requires_grad_(self._tune_embeddings)
+        tokens = self.corpus.tokens(lesson.rows)
+        return finetune(network, self._adam(), tokens, objective, self._half)
 
     def score(self, rows: Array) -> Array:
         """Logits, (n, classes)."""
@@ -54,13 +60,19 @@ class Learner:
         return np.concatenate([empty, *parts])
 
     def encode(self, rows: Array) -> Array:
-        """The features of one span of rows, from the encoder as it stands."""
+        """The features of one span of rows, from the encoder as it stands.
+
+        Only the pool takes 16 bits, so that a reported score is the saved model's own.
+        """
         network, tokens = self.network, self.corpus.tokens(rows)
+        half = self._half if rows.min() >= self.corpus.first_pool_row else None
         if not self._pristine:
-            return network.features(tokens)
+            return network.features(tokens, half)
         # Device and threads change the last bits, and a seed must give one result.
         key = f"{network.encoder.fingerprint} {network.device} {torch.get_num_threads()}"
-        return cached(network.features, tokens, f"{key} {torch.__version__}")
+        return cached(
+            partial(network.features, half=half), tokens, f"{key} {half} {torch.__version__}"
+        )
 
     def snapshot(self, with_optimizer: bool = False) -> State:
         tensors = dict(self._trainable().state_dict())

@@ -13,6 +13,15 @@ State = dict[str, Array]
 
 
 @dataclass(frozen=True)
+class Mode:
+    """What a classifier trains, and in what precision, throughout a run."""
+
+    frozen: bool
+    tune_embeddings: bool
+    mixed_precision: bool
+
+
+@dataclass(frozen=True)
 class Schedule:
     """How hard a lesson trains.
 

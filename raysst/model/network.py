@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -18,6 +18,14 @@ T = TypeVar("T")
 
 def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def half_precision(device: torch.device) -> torch.dtype | None:
+    """The 16-bit type that this device multiplies natively, if there is one."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if native else torch.float16
+    return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else None
 
 
 def pool(hidden: Tensor, mask: Tensor, pooling: str) -> Tensor:
@@ -37,22 +45,15 @@ def load_arrays(module: nn.Module, arrays: State) -> None:
 class Network:
     """Runs tokens through the encoder in batches that fit the device."""
 
-    def __init__(
-        self, encoder: Encoder, classes: int, device: torch.device, *, mixed_precision: bool = True
-    ) -> None:
+    def __init__(self, encoder: Encoder, classes: int, device: torch.device) -> None:
         self.encoder = encoder
         self.device = device
         self.head = nn.Linear(encoder.config.hidden_size, classes, device=device)
-        on_gpu = device.type == "cuda"
         # A CPU is fastest while a batch's activations stay in its cache.
-        self.budget = 32768 if on_gpu else 1024
-        self.half: torch.dtype | None = None
-        if on_gpu and mixed_precision:
-            native = torch.cuda.is_bf16_supported(including_emulation=False)
-            self.half = torch.bfloat16 if native else torch.float16
+        self.budget = 32768 if device.type == "cuda" else 1024
 
     @cached_property
-    def body(self) -> nn.Module:
+    def body(self) -> Any:
         """The transformer, built on first use: a head on cached features never needs it."""
         from transformers import AutoModel
 
@@ -63,7 +64,7 @@ class Network:
         load_arrays(body, self.encoder.weights)
         return body.to(self.device)
 
-    def embed(self, tokens: Tokens) -> Tensor:
+    def embed(self, tokens: Tokens, half: torch.dtype | None = None) -> Tensor:
         """Features of one batch, (n, width)."""
         lengths = lengths_of(tokens)
         present = np.arange(max(1, lengths.max())) < lengths[:, None]
@@ -74,11 +75,11 @@ class Network:
         inputs = {"input_ids": batch // 2, "attention_mask": mask}
         if self.encoder.segments:
             inputs["token_type_ids"] = batch % 2
-        with torch.autocast(self.device.type, self.half, enabled=self.half is not None):
+        with torch.autocast(self.device.type, half, enabled=half is not None):
             hidden = self.body(**inputs).last_hidden_state
         return pool(hidden, mask, self.encoder.pooling)
 
-    def features(self, tokens: Tokens) -> Array:
+    def features(self, tokens: Tokens, half: torch.dtype | None = None) -> Array:
         """Features of any number of rows, without dropout or gradients."""
         self.body.eval()
         lengths = lengths_of(tokens)
@@ -86,7 +87,7 @@ class Network:
 
         def fill() -> None:
             for batch in within_budget(lengths, self.budget):
-                features[batch] = self.embed([tokens[i] for i in batch]).cpu().numpy()
+                features[batch] = self.embed([tokens[i] for i in batch], half).cpu().numpy()
 
         with torch.inference_mode():
             self.within_memory(fill, lengths)

@@ -23,11 +23,11 @@ def solve_head(head: nn.Linear, features: Tensor, objective: Objective) -> Trace
     scale = (features - mean).square().sum(1).mean().sqrt().clamp(min=1e-3)
     standard = (features - mean) / scale
     with torch.no_grad():
-        before = head(features)
+        before: Tensor = head(features)
     weight = torch.zeros_like(head.weight, requires_grad=True)
     bias = torch.zeros_like(head.bias, requires_grad=True)
     # A bias as long as a typical feature keeps the problem well conditioned.
-    bias_scale = features.shape[1] ** -0.5 * 4
+    bias_scale: float = features.shape[1] ** -0.5 * 4
 
     def logits() -> Tensor:
         return before + nn.functional.linear(standard, weight, bias * bias_scale)
@@ -44,13 +44,13 @@ def solve_head(head: nn.Linear, features: Tensor, objective: Objective) -> Trace
     def closure() -> Tensor:
         optimizer.zero_grad()
         pull = weight.square().sum() + _BIAS_PULL * (bias * bias_scale).square().sum()
-        loss = (objective(logits()).sum() + pull / (2 * c)) / len(features)
+        loss: Tensor = (objective(logits()).sum() + pull / (2 * c)) / len(features)
         loss.backward()
         return loss
 
     optimizer.step(closure)
     with torch.no_grad():
-        head.weight += weight / scale
-        head.bias += bias * bias_scale - weight @ mean / scale
+        head.weight.add_(weight / scale)
+        head.bias.add_(bias * bias_scale - weight @ mean / scale)
         after = logits()
         return Trace(torch.softmax(after, -1).cpu().numpy(), float(objective(after).mean()))

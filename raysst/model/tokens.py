@@ -19,6 +19,9 @@ Tokens = list[Array]
 class Corpus(Protocol):
     """Where a classifier finds its rows, by row number."""
 
+    @property
+    def first_pool_row(self) -> int: ...
+
     def tokens(self, rows: Array) -> Tokens: ...
 
     def features(self, rows: Array) -> Array:

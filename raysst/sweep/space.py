@@ -10,7 +10,7 @@ from raysst.errors import InputError
 from raysst.methods.problem import generator
 from raysst.methods.settings import Settings
 
-DEFAULT_SPACE = {"lambda": [0, 0.15, 0.3, 0.6], "temperature": [1, 2, 4], "classifiers": [2, 3]}
+DEFAULT_SPACE: Mapping[str, Sequence[Any]] = {"lambda": [0, 0.15, 0.3, 0.6], "temperature": [1, 2, 4], "classifiers": [2, 3]}
 DEFAULT_TRIALS = 8
 MOST_TRIALS = 10_000
 # The data is prepared once for all trials, and the cluster is the same for all.
@@ -36,9 +36,10 @@ def candidates(
         raise InputError(f"--trials cannot be {trials}. Choose from 1 to {MOST_TRIALS:,}.")
     size = math.prod(map(len, space.values()))
     if search == "random":
-        rng, drawn = generator(base.seed, "sweep"), {}
+        rng = generator(base.seed, "sweep")
+        drawn: dict[tuple[Any, ...], None] = {}
         while len(drawn) < min(size, trials or DEFAULT_TRIALS):
-            drawn[tuple(values[rng.integers(len(values))] for values in space.values())] = None
+            drawn[tuple(own[int(rng.integers(len(own)))] for own in space.values())] = None
         combinations = list(drawn)
     elif search == "grid":
         if size > MOST_TRIALS:

@@ -32,17 +32,18 @@ class Contest:
 
 
 class _Part:
-    """A committee whose stages are reported as one part of a longer run."""
+    """A committee whose stages are reported as one part of a longer run, all as `name` if given."""
 
-    def __init__(self, committee: Committee, prefix: str, start: float, stop: float) -> None:
-        self._committee, self._prefix, self._start, self._stop = committee, prefix, start, stop
+    def __init__(self, committee: Committee, name: str, start: float, stop: float) -> None:
+        self._committee, self._name, self._start, self._stop = committee, name, start, stop
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._committee, name)
 
     def announce(self, stage: Stage) -> None:
         done = self._start + (self._stop - self._start) * stage.done
-        self._committee.announce(replace(stage, name=self._prefix + stage.name, done=done))
+        stage = Stage(self._name, done) if self._name else replace(stage, done=done)
+        self._committee.announce(stage)
 
 
 def stops_early(settings: Settings) -> bool:
@@ -99,7 +100,9 @@ def _cross_validate(
     whole: Problem, folds: Array, committee: Committee, settings: Settings, step: float
 ) -> Iterator[dict[str, Array]]:
     for fold in range(folds.max() + 1):
-        part = _Part(committee, f"fold {fold + 1}: ", fold * step, (fold + 1) * step)
+        part = _Part(
+            committee, f"cross-validating, fold {fold + 1}", fold * step, (fold + 1) * step
+        )
         kept = whole.labeled[folds != fold]
         _, [models] = _train(replace(whole, labeled=kept), [kept], part, settings)
         yield score_models(committee, models, whole.labeled[folds == fold])
