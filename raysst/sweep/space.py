@@ -10,7 +10,11 @@ from raysst.errors import InputError
 from raysst.methods.problem import generator
 from raysst.methods.settings import Settings
 
-DEFAULT_SPACE: Mapping[str, Sequence[Any]] = {"lambda": [0, 0.15, 0.3, 0.6], "temperature": [1, 2, 4], "classifiers": [2, 3]}
+DEFAULT_SPACE: Mapping[str, Sequence[Any]] = {
+    "lambda": [0, 0.15, 0.3, 0.6],
+    "temperature": [1, 2, 4],
+    "classifiers": [2, 3],
+}
 DEFAULT_TRIALS = 8
 MOST_TRIALS = 10_000
 # The data is prepared once for all trials, and the cluster is the same for all.

@@ -1,0 +1,65 @@
+"""Clocks, memory, and a results file that grows as figures come."""
+
+import json
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from raysst.methods.committee import Stage
+
+
+def record(name: str, **figures: Any) -> None:
+    """Print one result, and add it to results/NAME.jsonl."""
+    line = json.dumps({k: round(v, 2) if isinstance(v, float) else v for k, v in figures.items()})
+    Path("results").mkdir(exist_ok=True)
+    with Path("results", f"{name}.jsonl").open("a") as file:
+        print(line, file=file)
+    print(line, flush=True)
+
+
+class Timeline:
+    """A listener that notes when each stage began."""
+
+    def __init__(self) -> None:
+        self.start = time.perf_counter()
+        self.stages: list[tuple[Stage, float]] = []
+
+    def __call__(self, stage: Stage) -> None:
+        self.stages.append((stage, self.now()))
+
+    def now(self) -> float:
+        return time.perf_counter() - self.start
+
+    def began(self, name: str) -> float:
+        return next(at for stage, at in self.stages if stage.name.startswith(name))
+
+
+@contextmanager
+def peak_memory() -> Iterator[dict[str, float]]:
+    """Peaks in GiB, read each second: this process's resident size, and the whole tree's.
+
+    The tree is summed by proportional size, so shared pages count once. Linux only.
+    """
+    peaks, done, driver = {"driver_gib": 0.0, "all_gib": 0.0}, threading.Event(), psutil.Process()
+
+    def watch() -> None:
+        while not done.wait(1):
+            total = 0
+            for process in (driver, *driver.children(recursive=True)):
+                with suppress(psutil.Error):
+                    total += process.memory_full_info().pss
+            peaks["all_gib"] = max(peaks["all_gib"], total / 2**30)
+            peaks["driver_gib"] = max(peaks["driver_gib"], driver.memory_info().rss / 2**30)
+
+    thread = threading.Thread(target=watch)
+    thread.start()
+    try:
+        yield peaks
+    finally:
+        done.set()
+        thread.join()

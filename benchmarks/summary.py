@@ -1,0 +1,16 @@
+"""The mean over labeled sets of every figure in results/, a table for each method and setting."""
+
+from pathlib import Path
+
+import pandas as pd
+
+if __name__ == "__main__":
+    for path in sorted(Path("results").glob("*.jsonl")):
+        results = pd.read_json(path, lines=True)
+        if "task" in results:
+            results["settings"] = results["settings"].map(str)
+            latest = results.drop_duplicates(["task", "set", "method", "settings"], keep="last")
+            for kind, own in latest.groupby(["method", "settings"]):
+                means = own.drop(columns="set").groupby("task").mean(numeric_only=True)
+                print(path.stem, *kind)
+                print(means.dropna(axis=1, how="all").round(1).to_string(), end="\n\n")

@@ -1,0 +1,75 @@
+import os
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from tests import topics
+from tests.tiny import save_tiny_encoder
+
+os.environ.pop("RAY_ADDRESS", None)
+os.environ.update(
+    HF_HUB_OFFLINE="1",
+    RAYSST_CACHE="",
+    AWS_EC2_METADATA_DISABLED="true",
+    PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+)
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    return str(save_tiny_encoder(tmp_path_factory.mktemp("tiny"), topics.WORDS))
+
+
+@pytest.fixture(scope="session")
+def files(tmp_path_factory):
+    folder, pool = tmp_path_factory.mktemp("files"), topics.table(300, 1)
+    tables = {
+        "labeled": topics.table(60, 0).drop(columns="id"),
+        "unlabeled": pool.drop(columns="label"),
+        "noisy": topics.corrupted(pool),
+        "test": topics.table(90, 2),
+    }
+    for name, table in tables.items():
+        table.to_csv(folder / f"{name}.csv", index=False)
+    return SimpleNamespace(**{name: str(folder / f"{name}.csv") for name in tables})
+
+
+@pytest.fixture(scope="session")
+def given(tiny, files):
+    """The arguments of a short in-process run of a method."""
+
+    def arguments(method, **more):
+        pool = {"unlabeled": files.unlabeled, "rounds": 3}
+        if method == "wct":
+            pool = {"noisy": files.noisy, "pool_epochs": 3}
+        shared = {"labeled": files.labeled, "test": files.test, "model": tiny}
+        return shared | pool | {"engine": "local", "threads": 1} | more
+
+    return arguments
+
+
+@pytest.fixture(scope="session")
+def finished(given, tmp_path_factory):
+    """A finished fine-tuned run of each method. Tests only read them."""
+    import raysst
+
+    folder = tmp_path_factory.mktemp("finished")
+    return {m: getattr(raysst, m)(out=folder / m, **given(m)) for m in ("rst", "wct")}
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command line in this process. Keywords become --set flags."""
+    from raysst.cli import main
+
+    def run(*arguments, **settings):
+        flags = [f"--set={key}={value}" for key, value in settings.items()]
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main([*map(str, arguments), *flags])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=ended.value.code, out=out, err=err)
+
+    return run

@@ -1,0 +1,55 @@
+import socket
+from types import SimpleNamespace
+
+import pytest
+import ray
+from ray.cluster_utils import Cluster
+
+from raysst.engine.session import environment, loopback
+
+NODE = {"num_cpus": 1, "num_gpus": 0, "object_store_memory": 200 << 20}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@pytest.fixture(scope="package")
+def cluster():
+    """A head with no CPU to offer and two workers with one each, all on loopback."""
+    port = free_port()
+    with loopback() as home, environment({"HOME": home}):
+        head = {"num_cpus": 0, "include_dashboard": True, "dashboard_port": port}
+        nodes = Cluster(initialize_head=True, head_node_args=NODE | head)
+        try:
+            workers = [nodes.add_node(**NODE) for _ in range(2)]
+            ray.init(address=nodes.address, log_to_driver=False)
+
+            def replace_worker():
+                nodes.remove_node(workers.pop(0), allow_graceful=False)
+                workers.append(nodes.add_node(**NODE))
+
+            yield SimpleNamespace(
+                address=nodes.address,
+                dashboard=f"http://127.0.0.1:{port}",
+                home=home,
+                add=lambda **resources: nodes.add_node(**NODE | resources),
+                remove=nodes.remove_node,
+                replace_worker=replace_worker,
+            )
+        finally:
+            ray.shutdown()
+            nodes.shutdown()
+
+
+@pytest.fixture
+def actor(cluster):
+    """Find a live actor of any run by its name."""
+
+    def find(name):
+        listed = ray.util.list_named_actors(all_namespaces=True)
+        [found] = [entry for entry in listed if entry["name"] == name]
+        return ray.get_actor(**found)
+
+    return find

@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+import ray
+
+import raysst
+from raysst.config import resolve
+from raysst.engine.placement import Capacity, Placement, Share, place
+from raysst.workflow.engines import open_committee
+from raysst.workflow.train import load_inputs
+from tests import topics
+from tests.runner import assert_same_run, run
+
+
+@pytest.mark.parametrize("method", ["rst", "wct"])
+def test_ray_gives_the_in_process_result_through_the_coordinator(
+    method, actor, given, finished, files, tmp_path
+):
+    ledger = []
+
+    def listen(stage):
+        if stage.name == "writing the run folder":
+            ledger.extend(ray.get(actor("coordinator").ledger.remote()))
+
+    run(method, given(method, engine="ray"), tmp_path, listen)
+    assert_same_run(tmp_path, finished[method], files.test)
+    exchanges = {(who, verb, key.split("/")[0]) for who, verb, key in ledger}
+    for member in ("member-0", "member-1"):
+        assert {(member, "post", "scores"), (member, "read", "lesson")} <= exchanges
+
+
+def test_a_frozen_run_on_many_files_gives_the_result_of_one_table(cluster, given, files, tmp_path):
+    pool = topics.table(300, 1)
+    for part in range(3):
+        pool[100 * part : 100 * part + 100].to_parquet(tmp_path / f"{part}.parquet")
+    spread = given("rst", frozen=True, engine="ray", unlabeled=tmp_path / "*.parquet")
+    raysst.rst(out=tmp_path / "ray", **spread)
+    reference = raysst.rst(out=tmp_path / "local", **given("rst", frozen=True))
+    assert_same_run(tmp_path / "ray", reference, files.test)
+
+
+def test_each_member_gets_its_own_gpu_and_a_spare_one_scores(cluster, actor, given):
+    arguments = given("rst", engine="ray", unlabeled=topics.table(4000, 1))
+    plan, task, pretrained, _ = load_inputs(resolve("rst", arguments))
+    node, rows = cluster.add(num_gpus=3), task.usable.rows
+    try:
+        with open_committee(task, pretrained, plan.settings) as (committee, _):
+            names = ("member-0", "member-1", "scorer-0")
+            places = ray.get([actor(name).whereabouts.remote() for name in names])
+            assert sorted(int(gpu) for _, [gpu] in places) == [0, 1, 2]
+            committee.reset({0: 7})
+            shared = committee.score({0: rows})[0]
+            ledger = ray.get(actor("coordinator").ledger.remote())
+            assert any(who == "scorer-0" and verb == "post" for who, verb, _ in ledger)
+            alone = [committee.score({0: rows[at : at + 1024]})[0] for at in range(0, 4000, 1024)]
+            np.testing.assert_array_equal(shared, np.concatenate(alone))
+    finally:
+        cluster.remove(node)
+
+
+def test_a_request_that_can_never_be_met_fails_with_what_is_missing(cluster, given):
+    with pytest.raises(raysst.ClusterError, match="2 GPU, and the cluster can have at most 0"):
+        raysst.rst(**given("rst", engine="ray", gpus=2))
+
+
+@pytest.mark.parametrize(
+    ("capacity", "members", "expected"),
+    [
+        (Capacity([Share(2)]), 2, Placement(Share(1), 1)),
+        (Capacity([Share(2)]), 3, Placement(Share(0.5), 1)),
+        (Capacity([Share(32)]), 2, Placement(Share(8), 8, scorers=2)),
+        (Capacity([Share(4, 1)]), 3, Placement(Share(0, 0.33), 1)),
+        (Capacity([Share(4)], addable=[Share(4, 1)] * 4), 2, Placement(Share(0, 1), 1)),
+    ],
+)
+def test_members_share_out_what_the_cluster_has_or_can_add(capacity, members, expected):
+    assert place(capacity, members, None, None) == expected

@@ -1,0 +1,89 @@
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import boto3
+import pandas as pd
+import yaml
+from moto.server import ThreadedMotoServer
+from ray import __version__ as ray_version
+from ray.autoscaler._private.util import prepare_config, validate_config
+
+import raysst
+from raysst.data.pairs import PHRASES
+from tests import topics
+from tests.runner import as_flags
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_a_submitted_job_leaves_its_run_where_the_user_finds_it(cluster, given, finished, tmp_path):
+    shutil.copytree(ROOT / "jobs", tmp_path / "jobs")
+    submit = ["ray", "job", "submit", "--address", cluster.dashboard, "--working-dir", "."]
+    script = ["jobs/rst.py", *as_flags(given("rst", engine="ray")), "--out", "run"]
+    result = subprocess.run(
+        [*submit, "--", *script], cwd=tmp_path, capture_output=True, text=True, timeout=300
+    )
+    out = Path(cluster.home, "raysst-runs/run")
+    assert f"are in {out}" in result.stdout, result.stdout + result.stderr
+    assert json.loads((out / "metrics.json").read_text()) == finished["rst"].metrics
+
+
+def test_data_and_the_run_folder_may_be_on_s3(cluster, given, files, finished):
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    try:
+        host = f"127.0.0.1:{server.get_host_and_port()[1]}"
+        keys = {"aws_access_key_id": "key", "aws_secret_access_key": "hidden"}
+        s3 = boto3.client("s3", "us-east-1", endpoint_url=f"http://{host}", **keys)
+        s3.create_bucket(Bucket="texts")
+        s3.upload_file(files.noisy, "texts", "noisy/part.csv")
+        uri = f"s3://key:hidden@texts/{{}}?endpoint_override={host}&scheme=http&region=us-east-1"
+        raysst.wct(out=uri.format("run"), **given("wct", engine="ray", noisy=uri.format("noisy")))
+        assert raysst.load(uri.format("run")).metrics == finished["wct"].metrics
+        assert b"hidden" not in s3.get_object(Bucket="texts", Key="run/config.yaml")["Body"].read()
+    finally:
+        server.stop()
+
+
+def test_a_sweep_over_two_and_three_classifiers_fits_two_cores(cluster, given, cli, tmp_path):
+    arguments, out = given("rst", engine="ray", frozen=True), tmp_path / "sweep"
+    search = ["--vary", "classifiers=2,3", "--search", "grid", "--no-asha"]
+    assert cli("sweep", *search, "--out", out, **arguments).code == 0
+    trials = pd.read_csv(out / "trials.csv")
+    assert sorted(trials["classifiers"]) == [2, 3]
+    assert set(trials["status"]) == {"finished"}
+    assert (out / "classifiers.svg").exists()
+    raysst.rst(out=tmp_path / "best", config=out / "best.yaml", engine="local")
+    best = yaml.safe_load((tmp_path / "best/config.yaml").read_text())
+    assert best["classifiers"] == trials["classifiers"][trials["macro_f1"].idxmax()]
+
+
+def test_predict_on_a_cluster_keeps_the_order(cluster, finished, cli, tmp_path):
+    topics.table(20_000, 4).to_csv(tmp_path / "in.csv", index=False)
+    predict = ("predict", finished["rst"].path, tmp_path / "in.csv", "--out")
+    assert cli(*predict, tmp_path / "ray.csv", "--ray").code == 0
+    assert cli(*predict, tmp_path / "here.csv").code == 0
+    tables = (pd.read_csv(tmp_path / name) for name in ("ray.csv", "here.csv"))
+    pd.testing.assert_frame_equal(*tables, atol=1e-4)
+
+
+def test_label_pairs_writes_a_balanced_noisy_table(cluster, cli, tmp_path):
+    openings = [f"{own[0]}, " for own in PHRASES.values()] + ["However, ", "So "]
+    documents = [
+        " ".join(f"{opening}we saw part {n} of it." for n, opening in enumerate(openings * 3))
+    ] * 2
+    pd.DataFrame({"text": documents}).to_csv(tmp_path / "documents.csv", index=False)
+    out = tmp_path / "pairs.csv"
+    assert cli("label-pairs", tmp_path / "documents.csv", "--out", out).code == 0
+    counts = pd.read_csv(out)["label"].value_counts().to_dict()
+    assert counts == dict.fromkeys([*PHRASES, "neutral"], 6)
+    assert cli("check", "--labeled", out, "--noisy", out).code == 0
+
+
+def test_cluster_yaml_fits_rays_schema_and_keeps_the_dashboard_private():
+    config = prepare_config(yaml.safe_load((ROOT / "cluster.yaml").read_text()))
+    validate_config(config)
+    assert "--dashboard-host=127.0.0.1" in " ".join(config["head_start_ray_commands"])
+    assert f"=={ray_version}" in " ".join(config["head_setup_commands"])

@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+
+from raysst.methods.rst import curriculum
+
+
+def test_the_curriculum_runs_from_the_newest_round_with_a_share_mixed_in():
+    rounds, rng = np.repeat([1, 2, 3], 2000), np.random.default_rng(0)
+    assert (curriculum(rounds, 0, rng) == 3 - rounds).all()
+    assert np.mean(curriculum(rounds, 0.2, rng) != 3 - rounds) == pytest.approx(0.2, abs=0.02)
+
+
+def test_members_distil_their_own_sample_and_then_learn_their_own_labels(watched):
+    run = watched("rst", frozen=True, classifiers=3, sample=0.7, rehearse=0)
+    _, (distilled, _), (closed, _) = run.calls[:3]
+    first_round = run.outcome.pseudo[run.outcome.pseudo.rounds == 1]
+    for member in range(3):
+        assert set(distilled[member].rows) < set(first_round.rows)
+        assert len(distilled[member].rows) == np.ceil(0.7 * len(first_round))
+        assert (distilled[member].temperature, closed[member].retain) == (2, 0.3)
+        assert len(closed[member].rows) == 42
+    assert len({tuple(lesson.rows) for lesson in closed.values()}) == 3
+
+
+def test_the_final_classifier_learns_all_pseudo_labels_and_then_all_labels(watched):
+    run = watched("rst", frozen=True, rehearse=0)
+    (distilled, _), (closed, _) = run.calls[-2:]
+    assert sorted(distilled[0].rows) == sorted(set(run.outcome.pseudo.rows))
+    assert list(closed[0].rows) == list(run.problem.labeled.rows)
+
+
+def test_the_published_loop_ends_when_no_row_is_confident_enough(watched):
+    outcome = watched("rst", preset="paper", rounds=10**6).outcome
+    assert (len(outcome.pseudo), outcome.stopped) == (0, "no further row passed the selection")

@@ -1,0 +1,112 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from raysst.methods.local import MemoryCorpus
+from raysst.model.cache import cached
+from raysst.model.encoder import load_pretrained
+from raysst.model.finetune import plan_batches
+from raysst.model.learner import Learner
+from raysst.model.lesson import Lesson, Mode, Schedule
+from raysst.model.losses import Objective
+from raysst.model.tokens import lengths_of, tokenize, within_budget
+from tests import topics
+
+ROWS = np.arange(48)
+LESSON = Lesson(ROWS, np.eye(3)[ROWS % 3], np.ones(48), Schedule(0.003, 2, 16, 10), seed=0)
+
+
+@pytest.fixture
+def learner(tiny):
+    model = load_pretrained(tiny, None, "mean", 128)
+    model.encoder.config.hidden_dropout_prob = model.encoder.config.attention_probs_dropout_prob = 0
+    tokens = tokenize(model.vocabulary.tokenizer(), topics.table(48, 0)["text"], None)
+
+    def make(mixed_precision=False):
+        mode = Mode(frozen=False, tune_embeddings=False, mixed_precision=mixed_precision)
+        made = Learner(model.encoder, MemoryCorpus(tokens, 24), 3, mode)
+        made.reset(0)
+        return made
+
+    return make
+
+
+@pytest.mark.parametrize(("retain", "expected"), [(0, 0.241311), (1, 1.134409), (0.3, 0.509241)])
+def test_equation_1_gives_the_reference_values(retain, expected):
+    lesson = replace(LESSON, targets=np.eye(3)[:1], weights=np.ones(1))
+    lesson = replace(lesson, retain=retain, retain_temperature=2)
+    objective = Objective.of(lesson, np.array([[1, 1.5, -0.5]]), torch.device("cpu"))
+    assert objective(torch.tensor([[2, 0.5, -1]])).item() == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_batches_hold_every_row_once_and_keep_to_the_budget(seed):
+    lengths = np.random.default_rng(seed).integers(1, 129, 200)
+    batches = list(within_budget(lengths, 512))
+    assert sorted(np.concatenate(batches)) == list(range(200))
+    assert max(len(batch) * lengths[batch].max() for batch in batches) <= 512
+
+
+def test_a_curriculum_is_learned_stage_by_stage():
+    order = np.concatenate(plan_batches(replace(LESSON, stages=ROWS % 4), np.ones(48)))
+    assert (order % 4).tolist() == sorted([0, 1, 2, 3] * 24)
+
+
+def test_sorted_batches_score_as_one_row_at_a_time_does(learner):
+    one = learner()
+    alone = np.concatenate([one.score(ROWS[row : row + 1]) for row in ROWS])
+    assert one.score(ROWS) == pytest.approx(alone, abs=1e-6)
+
+
+def test_mixed_precision_barely_moves_the_pool_and_leaves_other_rows_exact(learner):
+    plain, mixed = learner(), learner(mixed_precision=True)
+    np.testing.assert_array_equal(mixed.score(ROWS[:24]), plain.score(ROWS[:24]))
+    assert mixed.score(ROWS[24:]) == pytest.approx(plain.score(ROWS[24:]), abs=1e-3)
+
+
+def test_fine_tuning_lowers_the_loss_and_a_reset_undoes_it(learner):
+    one = learner()
+    before = one.score(ROWS)
+    assert one.learn(LESSON).loss > one.learn(LESSON).loss
+    one.reset(0)
+    np.testing.assert_array_equal(one.score(ROWS), before)
+
+
+def test_a_snapshot_carries_the_optimiser(learner):
+    first, second = learner(), learner()
+    first.learn(LESSON)
+    second.restore(first.snapshot(with_optimizer=True))
+    for one in (first, second):
+        one.learn(LESSON)
+    np.testing.assert_array_equal(first.score(ROWS), second.score(ROWS))
+
+
+def test_running_out_of_memory_splits_the_batch_and_learns_the_same(learner):
+    roomy, tight = learner(), learner()
+    embed = tight.network.embed
+
+    def small_device(tokens, half):
+        if len(tokens) * lengths_of(tokens).max() > 60:
+            raise torch.OutOfMemoryError
+        return embed(tokens, half)
+
+    tight.network.embed = small_device
+    for one in (roomy, tight):
+        one.learn(LESSON)
+    assert tight.network.budget < 120
+    assert tight.score(ROWS) == pytest.approx(roomy.score(ROWS), abs=1e-4)
+
+
+def test_a_damaged_cache_entry_is_computed_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("RAYSST_CACHE", str(tmp_path))
+
+    def features(value, key="encoder"):
+        return cached(lambda _: np.full(999, value), [np.arange(3)], key)[500]
+
+    assert (features(1), features(2)) == (1, 1)
+    [entry] = tmp_path.glob("features/*")
+    content = entry.read_bytes()
+    entry.write_bytes(content[:4000] + b"damage" + content[4006:])
+    assert (features(3), features(4, "another encoder")) == (3, 4)

@@ -1,0 +1,32 @@
+"""Runs that a test can watch, interrupt and compare."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import raysst
+from raysst.config import resolve
+from raysst.storage import Place
+from raysst.workflow.train import train
+
+
+def run(method, arguments, out, listener=lambda stage: None, resume=False):
+    return train(resolve(method, arguments), Place.of(out), resume, None, listener)
+
+
+def as_flags(arguments):
+    return [f"--set={key}={value}" for key, value in arguments.items()]
+
+
+def command(method, arguments, out):
+    return [sys.executable, "-m", "raysst", method, *as_flags(arguments), "--out", str(out)]
+
+
+def assert_same_run(out, reference, texts):
+    np.testing.assert_array_equal(
+        raysst.load(out).predict_proba(texts), reference.predict_proba(texts)
+    )
+    audits = (pd.read_parquet(Path(folder, "audit.parquet")) for folder in (out, reference.path))
+    pd.testing.assert_frame_equal(*audits, check_exact=True)

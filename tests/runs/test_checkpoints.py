@@ -1,0 +1,61 @@
+import errno
+
+import pytest
+
+from raysst import InputError, RaysstError
+from raysst.runs import checkpoints
+from tests.runner import assert_same_run, run
+
+
+def interrupted(method, arguments, out):
+    def listen(stage):
+        if stage.round == 3:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run(method, arguments, out, listen)
+
+
+def resumed_rounds(method, arguments, out):
+    stages = []
+    run(method, arguments, out, stages.append, resume=True)
+    return [stage.round for stage in stages if stage.name in ("training", "co-training")]
+
+
+@pytest.mark.parametrize("method", ["rst", "wct"])
+@pytest.mark.parametrize("kind", ["answers", "members"])
+def test_a_checkpoint_cut_short_costs_only_its_round(
+    method, kind, given, finished, files, tmp_path
+):
+    interrupted(method, given(method), tmp_path)
+    last = max(tmp_path.glob(f"checkpoints/*.{kind}.npz"))
+    last.write_bytes(last.read_bytes()[:-10])
+    assert resumed_rounds(method, given(method), tmp_path) == [2, 3]
+    assert_same_run(tmp_path, finished[method], files.test)
+
+
+@pytest.mark.parametrize("method", ["rst", "wct"])
+def test_a_full_disk_loses_nothing_complete(method, given, finished, files, tmp_path, monkeypatch):
+    def no_space(entry, array, allow_pickle):
+        entry.write(b"half an array")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    def listen(stage):
+        if stage.round == 3:
+            monkeypatch.setattr(checkpoints.np.lib.format, "write_array", no_space)
+
+    with pytest.raises(RaysstError, match=r"No space left.*\n.*--resume"):
+        run(method, given(method), tmp_path, listen)
+    monkeypatch.undo()
+    assert resumed_rounds(method, given(method), tmp_path) == [3]
+    assert_same_run(tmp_path, finished[method], files.test)
+
+
+def test_an_unfinished_run_goes_on_only_when_asked_and_unchanged(given, files, tmp_path):
+    interrupted("rst", given("rst"), tmp_path)
+    with pytest.raises(InputError, match="Add --resume"):
+        run("rst", given("rst"), tmp_path)
+    with pytest.raises(InputError, match=r"seed \(0, now 1\)"):
+        run("rst", given("rst", seed=1), tmp_path, resume=True)
+    with pytest.raises(InputError, match="Changed: data"):
+        run("rst", given("rst", labeled=files.test), tmp_path, resume=True)

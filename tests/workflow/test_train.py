@@ -1,0 +1,79 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import raysst
+from tests import topics
+from tests.runner import assert_same_run
+
+AUDIT = {
+    "rst": "id text label round score confidence",
+    "wct": "id text label predicted confidence variability correctness weight",
+}
+
+
+@pytest.mark.parametrize("method", ["rst", "wct"])
+def test_the_run_folder_holds_the_model_that_was_scored(method, finished, files):
+    run, folder = finished[method], Path(finished[method].path)
+    metrics = json.loads((folder / "metrics.json").read_text())
+    assert (metrics["format"], metrics["method"], metrics["scored_on"]) == (1, method, "test")
+    assert set(metrics["scores"]) == {method, "labels-only"}
+    assert metrics["scores"][method]["macro_f1"] > 0.8
+    assert run.evaluate(files.test)["per_class"] == metrics["scores"][metrics["kept"]]["per_class"]
+    assert list(pd.read_csv(folder / "audit.csv")) == AUDIT[method].split()
+    assert not (folder / "checkpoints").exists()
+
+
+@pytest.mark.parametrize("method", ["rst", "wct"])
+def test_config_yaml_repeats_a_run(method, finished, files, tmp_path):
+    getattr(raysst, method)(out=tmp_path, config=Path(finished[method].path, "config.yaml"))
+    assert_same_run(tmp_path, finished[method], files.test)
+
+
+def test_test_labels_steer_nothing(given, finished, files, tmp_path):
+    wrong = pd.read_csv(files.test).assign(label="food")
+    run = raysst.rst(out=tmp_path, **given("rst", test=wrong))
+    assert_same_run(tmp_path, finished["rst"], files.test)
+    assert run.verdict == finished["rst"].verdict
+
+
+def test_the_audit_puts_wrong_labels_first_and_estimates_their_share(finished):
+    audit = pd.read_csv(Path(finished["wct"].path, "audit.csv"))
+    wrong = audit["id"].str[1:].astype(int) % 5 == 4
+    assert roc_auc_score(wrong, -audit.index) > 0.95
+    assert finished["wct"].metrics["noise"]["wrong_share"] == pytest.approx(0.2, abs=0.06)
+
+
+def test_extra_data_that_hurts_is_not_shipped(given, files):
+    noisy = pd.read_csv(files.noisy)
+    misled = {"noisy": noisy.assign(label=np.roll(noisy["label"], 1)), "closing_c": 1e-6}
+    run = raysst.wct(**given("wct", frozen=True, correct=False, weights="none", **misled))
+    assert run.metrics["kept"] == "labels-only"
+    assert run.evaluate(files.test)["macro_f1"] == run.metrics["scores"]["labels-only"]["macro_f1"]
+
+
+def test_dev_rows_judge_and_a_distilled_model_has_its_own_score(given, files, tmp_path):
+    run = raysst.wct(out=tmp_path, **given("wct", dev=topics.table(45, 5), distill=True))
+    assert "on 45 dev rows" in run.verdict
+    own = raysst.load(tmp_path / "distilled").evaluate(files.test)
+    assert own["macro_f1"] == run.metrics["scores"]["wct-distilled"]["macro_f1"]
+
+
+@pytest.mark.parametrize("method", ["rst", "wct"])
+@pytest.mark.parametrize("frozen", [True, False])
+def test_one_row_a_class_and_one_pool_row_still_train(method, frozen, given):
+    pool = {"unlabeled" if method == "rst" else "noisy": topics.table(1, 9)}
+    arguments = given(method, labeled=topics.table(3, 0), test=None, frozen=frozen, **pool)
+    run = getattr(raysst, method)(**arguments)
+    assert run.metrics["scored_on"] == "none"
+    assert np.isfinite(run.predict_proba(["soup"])).all()
+
+
+def test_pseudo_labels_that_collapse_get_a_warning(given):
+    pool = topics.table(300, 1).query("label == 'food'")
+    run = raysst.rst(**given("rst", unlabeled=pool, frozen=True, align=False, quotas=False))
+    assert any('collapsed onto "food"' in warning for warning in run.metrics["warnings"])
