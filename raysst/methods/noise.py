@@ -5,7 +5,7 @@ import numpy as np
 from raysst.methods.problem import NO_LABEL
 from raysst.model.lesson import Array
 
-_PRIOR_ROWS = 20.0  # so that a rare class's noise is never estimated from its own rows alone
+_PRIOR_ROWS = 4.0  # for each cell, so that many classes or a rare one do not overfit the matrix
 
 
 def posterior(probabilities: Array, given: Array, noise: Array) -> Array:
@@ -26,14 +26,13 @@ def noise_matrix(probabilities: Array, given: Array, prior: float) -> Array:
     present = np.flatnonzero(given != NO_LABEL)
     present = present[:: max(1, len(present) // 50_000)]
     probabilities, given = probabilities[present], given[present]
+    pull = _PRIOR_ROWS * classes + prior * len(given) / classes
     noise = _uniform_noise(classes, 0.7)
     for _ in range(20):
         counts = np.zeros((classes, classes))
         np.add.at(counts, given, posterior(probabilities, given, noise))
         right = (np.trace(counts) + 1) / (counts.sum() + 2)
-        counts = counts.T + (_PRIOR_ROWS + prior * len(given) / classes) * _uniform_noise(
-            classes, right
-        )
+        counts = counts.T + pull * _uniform_noise(classes, right)
         noise = counts / counts.sum(1, keepdims=True)
     return noise
 
