@@ -64,7 +64,7 @@ def test_a_users_text_stays_text(given, cli, tmp_path):
         rows = topics.table(60, seed).replace({"label": labels})
         rows.assign(text=f"{hostile} " + rows["text"]).to_csv(tmp_path / f"{name}.csv", index=False)
     tables = {name: tmp_path / f"{name}.csv" for name in ("labeled", "noisy")}
-    arguments, out = given("wct", frozen=True, test=None, **tables), tmp_path / "run"
+    arguments, out = given("wct", frozen=True, test=tables["labeled"], **tables), tmp_path / "run"
     assert cli("wct", "--out", out, **arguments).code == 0
 
     page = (out / "report.html").read_text()

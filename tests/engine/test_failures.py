@@ -37,5 +37,6 @@ def test_a_killed_driver_resumes(method, cluster, given, finished, files, tmp_pa
     assert reached
     stages = []
     run(method, arguments, tmp_path, stages.append, resume=True)
-    assert min(stage.round for stage in stages if stage.round) >= 2
+    assert all(stage.round >= 2 for stage in stages if stage.name in ("training", "co-training"))
+    assert any(stage.name.startswith("resuming") for stage in stages)
     assert_same_run(tmp_path, finished[method], files.test)

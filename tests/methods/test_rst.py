@@ -12,7 +12,7 @@ def test_the_curriculum_runs_from_the_newest_round_with_a_share_mixed_in():
 
 def test_members_distil_their_own_sample_and_then_learn_their_own_labels(watched):
     run = watched("rst", frozen=True, classifiers=3, sample=0.7, rehearse=0)
-    _, (distilled, _), (closed, _) = run.calls[:3]
+    _, distilled, closed, *_ = (lessons for lessons, _ in run.calls if lessons)
     first_round = run.outcome.pseudo[run.outcome.pseudo.rounds == 1]
     for member in range(3):
         assert set(distilled[member].rows) < set(first_round.rows)

@@ -23,7 +23,8 @@ READERS = {
 @pytest.mark.parametrize("suffix", READERS)
 def test_every_row_and_column_is_kept_in_order(suffix, finished, cli, tmp_path, monkeypatch):
     monkeypatch.setattr(formats, "CHUNK", 2)
-    rows = {"zip": ["007", "NA", "=1"], " Text": ["soup rice salt", "", "goal team race"]}
+    food, sport = topics.TOPICS["food"], topics.TOPICS["sport"]
+    rows = {"zip": ["007", "NA", "=1"], "Text ": [food, "", sport]}
     pd.DataFrame(rows).to_csv(tmp_path / "in.csv", index=False)
     out = tmp_path / f"out.{suffix}"
     assert cli("predict", finished["rst"].path, tmp_path / "in.csv", "--out", out).code == 0
