@@ -79,7 +79,7 @@ def _bare_quotes(head: list[str]) -> bool:
 
 
 def _under_header(chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-    """Name the columns by the first row, and drop rows in which every cell is blank."""
+    """Name the columns by the first row, and drop blank rows and a language model's code fence."""
     header = None
     for chunk in chunks:
         if header is None:
@@ -87,7 +87,7 @@ def _under_header(chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         if len(header) > 1:
             blank = chunk
             for column in chunk:
-                blank = blank[blank[column].astype(str).str.strip() == ""]
+                blank = blank[blank[column].astype(str).str.strip().isin(("", "```"))]
             chunk = chunk.drop(blank.index)
         yield chunk.set_axis(header, axis=1)
 
@@ -127,7 +127,9 @@ def _json_object(number: int, line: str) -> dict[str, Any]:
     try:
         record = json.loads(line)
     except json.JSONDecodeError as error:
-        raise InputError(f"line {number} is not JSON ({error.msg})") from error
+        raise InputError(
+            f"line {number} is not JSON ({error.msg}). Write one object a line"
+        ) from error
     if not isinstance(record, dict):
         raise InputError(f"line {number} is not a JSON object. Write one object a line")
     return record

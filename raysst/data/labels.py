@@ -18,8 +18,8 @@ _UNKNOWN = -2
 
 
 def label_key(label: str) -> str:
-    """Case and padding make no class, and neither does the `.0` of `1.0`. `007` is not `7`."""
-    key = " ".join(unicodedata.normalize("NFC", label).casefold().split())
+    """Case, width, padding and the `.0` of `1.0` make no class. `007` is not `7`."""
+    key = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
     return re.sub(r"^(-?(?:0|[1-9]\d*))\.0+$", r"\1", key)
 
 

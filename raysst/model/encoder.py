@@ -16,7 +16,7 @@ class Encoder:
     pooling: str  # "mean" (then scaled to unit length) or "cls"
     segments: bool  # whether the model takes token_type_ids
     padding_id: int
-    fingerprint: str  # of everything that decides a text's features
+    fingerprint: str  # of the weights and the pooling, so that it outlasts library upgrades
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def load_pretrained(name: str, revision: str | None, pooling: str, max_tokens: i
         raise InputError(f'"{name}" reads at most {limit} tokens. Use --set max_tokens={limit}.')
 
     weights = {key: tensor.numpy() for key, tensor in model.state_dict().items()}
-    digest = hashlib.sha256(f"{pooling} {config.to_json_string()}".encode())
+    digest = hashlib.sha256(pooling.encode())
     for array in weights.values():
         digest.update(array.tobytes())
     tokenizer.model_max_length = max_tokens

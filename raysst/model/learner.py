@@ -69,10 +69,9 @@ class Learner:
         if not self._pristine:
             return network.features(tokens, half)
         # Device and threads change the last bits, and a seed must give one result.
-        key = f"{network.encoder.fingerprint} {network.device} {torch.get_num_threads()}"
-        return cached(
-            partial(network.features, half=half), tokens, f"{key} {half} {torch.__version__}"
-        )
+        key = f"{network.encoder.fingerprint} {network.device} {torch.get_num_threads()} {half}"
+        key += f" {torch.__version__} {network.encoder.config.to_json_string()}"
+        return cached(partial(network.features, half=half), tokens, key)
 
     def snapshot(self, with_optimizer: bool = False) -> State:
         tensors = dict(self._trainable().state_dict())

@@ -37,6 +37,7 @@ SAVED = {
     "header.csv": CSV.replace("text,label", " Text ,LABEL").encode(),
     "title.csv": f"Reviews, spring, all shops\n\n{CSV}".encode(),
     "empty-rows.csv": CSV.replace("third", "\n,\nthird").encode(),
+    "fenced.csv": f"```csv\n{CSV}```\n".encode(),
     "zipped.csv.gz": gzip.compress(CSV.encode()),
     "lines.jsonl": FRAME.to_json(orient="records", lines=True).encode(),
     "table.parquet": FRAME.to_parquet(),
@@ -88,7 +89,7 @@ def test_a_pool_may_be_one_text_a_line(tmp_path):
 
 def test_spellings_of_a_label_are_one_class_with_a_warning():
     labeled = table(text=list("abcde"), label=[1, "007", "Yes", "Yes", " yes"])
-    task = read(labeled, table(text=list("fgh"), label=["1.0", 1.0, "YES"]), noisy=True)
+    task = read(labeled, table(text=list("fgh"), label=["1.0", 1.0, "\uff39ES"]), noisy=True)
     assert task.classes.names == ["007", "1", "Yes"]
     assert task.pool.labels.tolist() == [1, 1, 2]
     assert any('" yes" as "Yes"' in warning for warning in warnings_for(task, None))

@@ -1,6 +1,8 @@
 import json
+import re
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import boto3
@@ -13,7 +15,7 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 import raysst
 from raysst.data.pairs import PHRASES
 from tests import topics
-from tests.runner import as_flags
+from tests.runner import as_flags, command
 
 ROOT = Path(__file__).parents[2]
 
@@ -47,10 +49,19 @@ def test_data_and_the_run_folder_may_be_on_s3(cluster, given, files, finished):
         server.stop()
 
 
-def test_a_sweep_over_two_and_three_classifiers_fits_two_cores(cluster, given, cli, tmp_path):
+def test_a_sweep_over_two_and_three_classifiers_fits_two_cores_and_resumes(
+    cluster, given, cli, tmp_path
+):
     arguments, out = given("rst", engine="ray", frozen=True), tmp_path / "sweep"
     search = ["--vary", "classifiers=2,3", "--search", "grid", "--no-asha"]
-    assert cli("sweep", *search, "--out", out, **arguments).code == 0
+    started = [*command("sweep", arguments, out), *search, "--address", cluster.address]
+    with subprocess.Popen(started, stderr=subprocess.PIPE, text=True) as driver:
+        reached = any("trial 1 of 2" in line for line in driver.stderr)
+        time.sleep(4)  # Tune saves its state every two seconds
+        driver.kill()
+    assert reached
+    resumed = cli("sweep", *search, "--resume", "--out", out, **arguments)
+    assert re.findall(r"trial (\d) of 2", resumed.err) == ["2"]
     trials = pd.read_csv(out / "trials.csv")
     assert sorted(trials["classifiers"]) == [2, 3]
     assert set(trials["status"]) == {"finished"}

@@ -1,0 +1,33 @@
+"""What earlier releases wrote still opens."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import raysst
+from tests.runner import run
+
+
+@pytest.fixture(
+    autouse=True, params=sorted(Path(__file__).parent.glob("stored/*")), ids=lambda p: p.name
+)
+def stored(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "stored"))
+
+
+def test_a_stored_model_and_a_stored_config_give_the_stored_predictions():
+    expected = pd.read_csv("probabilities.csv")
+    for model in (raysst.load("run"), raysst.rst(config="run/config.yaml")):
+        assert model.labels == list(expected)
+        np.testing.assert_allclose(model.predict_proba("labeled.csv"), expected, atol=0.02)
+
+
+@pytest.mark.parametrize("method", ["rst", "wct"])
+def test_stored_checkpoints_resume(method):
+    folder, stages = f"unfinished-{method}", []
+    metrics = run(method, {"config": f"{folder}/config.yaml"}, folder, stages.append, resume=True)
+    assert any(stage.name.startswith("resuming") for stage in stages)
+    assert metrics["scores"][method]["accuracy"] > 0.8
