@@ -55,6 +55,7 @@ class RayCommittee:
         self.namespace = f"raysst-{uuid.uuid4().hex[:8]}"
         self.members: list[Any] = []
         self.scorers: list[Any] = []
+        self._names: dict[Any, str] = {}
         self.coordinator = self._actor(Coordinator, "coordinator", {"num_cpus": 0}, self.namespace)
         self._exchange = Exchange(self.coordinator, "driver")
         self._scorers_ready: list[Any] = []
@@ -156,16 +157,23 @@ class RayCommittee:
 
     def _actor(self, kind: type, name: str, options: dict[str, float], *arguments: Any) -> Any:
         named = ray.remote(kind).options(name=name, namespace=self.namespace, **options)
-        return named.remote(*arguments)
+        actor = named.remote(*arguments)
+        self._names[actor] = name
+        return actor
 
     def _key(self, kind: str) -> str:
         return f"{kind}/{next(self._serial)}"
 
     def _caller(self, method: str) -> Callable[..., Any]:
-        """Calls whose task name shows the stage and round in the dashboard."""
+        """Calls whose task name shows the actor, the round and the stage in the dashboard."""
         stage = self._stage
-        name = f"round {stage.round}: {stage.name}" if stage.round else stage.name
-        return lambda actor, *args: getattr(actor, method).options(name=name).remote(*args)
+        doing = f"round {stage.round}, {stage.name}" if stage.round else stage.name
+
+        def call(actor: Any, *arguments: Any) -> Any:
+            named = getattr(actor, method).options(name=f"{self._names[actor]}: {doing}")
+            return named.remote(*arguments)
+
+        return call
 
     def _parts(self, rows: Array) -> list[Array]:
         """A head scores so fast that sharing the work out would only add calls."""

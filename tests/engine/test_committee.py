@@ -1,6 +1,11 @@
+import re
+import time
+from urllib.request import urlopen
+
 import numpy as np
 import pytest
 import ray
+from ray.util.state import list_tasks
 
 import raysst
 from raysst.config import resolve
@@ -26,6 +31,27 @@ def test_ray_gives_the_in_process_result_through_the_coordinator(
     exchanges = {(who, verb, key.split("/")[0]) for who, verb, key in ledger}
     for member in ("member-0", "member-1"):
         assert {(member, "post", "scores"), (member, "read", "lesson")} <= exchanges
+
+
+def exported_gauges():
+    ports = [node["MetricsExportPort"] for node in ray.nodes() if node["Alive"]]
+    pages = [urlopen(f"http://127.0.0.1:{port}/metrics").read().decode() for port in ports]
+    return set(re.findall(r"^ray_raysst_(\w+)", "".join(pages), re.MULTILINE))
+
+
+def test_the_dashboard_gets_each_members_stage_and_the_gauges(cluster, given, tmp_path):
+    expected, seen = {"round", "loss", "rows_per_second", "pseudo_labels", "agreement"}, set()
+
+    def listen(stage):
+        for _ in range(60 if stage.name == "writing the run folder" else 0):
+            seen.update(exported_gauges())
+            if seen >= expected:
+                return
+            time.sleep(1)
+
+    run("rst", given("rst", engine="ray", frozen=True), tmp_path, listen)
+    assert seen == expected
+    assert list_tasks(cluster.dashboard, filters=[("name", "=", "member-1: round 2, training")])
 
 
 def test_a_frozen_run_on_many_files_gives_the_result_of_one_table(cluster, given, files, tmp_path):
