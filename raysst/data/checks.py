@@ -34,7 +34,7 @@ def class_counts(task: Task) -> list[list[object]]:
 
 def warnings_for(task: Task, vocabulary: Vocabulary | None) -> list[str]:
     counted = [*_table_counts(task), *_pool_counts(task)]
-    found = [f"{count:,} {what}" for count, what in counted if count]
+    found = [f"{what}: {count:,}." for count, what in counted if count]
     if task.classes.merged:
         merged = [f'"{other}" as "{name}"' for other, name in task.classes.merged.items()]
         found.append(f"Labels that differ only in spelling are one class: {listing(merged)}.")
@@ -55,12 +55,12 @@ def _table_counts(task: Task) -> list[tuple[int, str]]:
     for role, table in task.tables.items():
         name = table.name.replace("The ", "the ", 1)
         if not (role == "labeled" and task.pool.reader.only_unlabeled):
-            counts.append((table.without_label, f"rows of {name} have no label and are left out."))
-        counts.append((table.without_text, f"rows of {name} have an empty text and are left out."))
+            counts.append((table.without_label, f"Rows of {name} left out for having no label"))
+        counts.append((table.without_text, f"Rows of {name} left out for an empty text"))
         counts += _repeats(hashes[role], task.known[role].labels, name)
         if role != "labeled":
             shared = int(np.isin(hashes[role], hashes["labeled"]).sum())
-            counts.append((shared, f"rows of {name} are also labeled rows, which flatters scores."))
+            counts.append((shared, f"Rows of {name} that flatter its scores, being labeled rows"))
     return counts
 
 
@@ -68,14 +68,14 @@ def _pool_counts(task: Task) -> list[tuple[int, str]]:
     pool = task.pool
     ids = pool.id_hashes[pool.id_hashes != 0]
     counts = [
-        (int(pool.empty.sum()), "rows of the pool have an empty text and are left out."),
-        (int(task.leaked.sum()), "rows of the pool are in the dev or test table and are left out."),
-        (len(ids) - len(pd.unique(ids)), "rows of the pool repeat an earlier id."),
+        (int(pool.empty.sum()), "Pool rows left out for an empty text"),
+        (int(task.leaked.sum()), "Pool rows left out for being in the dev or test table"),
+        (len(ids) - len(pd.unique(ids)), "Pool rows that repeat an earlier id"),
         *_repeats(pool.text_hashes[~pool.empty], pool.labels[~pool.empty], "the pool"),
     ]
     if task.noisy:
         unlabeled = int((task.usable.labels < 0).sum())
-        counts.append((unlabeled, "noisy rows have an empty label and are treated as unlabeled."))
+        counts.append((unlabeled, "Noisy rows with an empty label, treated as unlabeled"))
     return counts
 
 
@@ -84,8 +84,11 @@ def _repeats(hashes: np.ndarray, labels: np.ndarray, name: str) -> list[tuple[in
     repeated = rows[rows["text"].duplicated(keep=False)]
     kinds = repeated[repeated["label"] >= 0].groupby("text")["label"].nunique()
     return [
-        (int(repeated["text"].duplicated().sum()), f"rows of {name} duplicate an earlier text."),
-        (int((kinds > 1).sum()), f"texts of {name} have conflicting labels."),
+        (
+            int(repeated["text"].duplicated().sum()),
+            f"Rows of {name} that duplicate an earlier text",
+        ),
+        (int((kinds > 1).sum()), f"Texts of {name} with conflicting labels"),
     ]
 
 
