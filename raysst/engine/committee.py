@@ -150,6 +150,8 @@ class RayCommittee:
         ready = [member.whereabouts.remote() for member in self.members]
         wait_for(ready, share, settings.wait_minutes)
         self._nodes = [node for node, _ in ray.get(ready)]
+        # Ray may place an actor on a node whose death it has not yet seen. Find out before a round.
+        ray.get(self.coordinator.ledger.remote())
         # Scorers come second, so they never take a member's place, and nothing waits for them.
         useful = len(blocks.block_of) // (2 * SPAN)
         self.scorers += [start(f"scorer-{k}") for k in range(min(self.placement.scorers, useful))]

@@ -1,6 +1,7 @@
+import os
 import re
 import time
-from urllib.request import urlopen
+from urllib.request import Request, urlopen
 
 import numpy as np
 import pytest
@@ -35,7 +36,9 @@ def test_ray_gives_the_in_process_result_through_the_coordinator(
 
 def exported_gauges():
     ports = [node["MetricsExportPort"] for node in ray.nodes() if node["Alive"]]
-    pages = [urlopen(f"http://127.0.0.1:{port}/metrics").read().decode() for port in ports]
+    token = {"Authorization": f"Bearer {os.environ['RAY_AUTH_TOKEN']}"}
+    requests = [Request(f"http://127.0.0.1:{port}/metrics", headers=token) for port in ports]
+    pages = [urlopen(request).read().decode() for request in requests]
     return set(re.findall(r"^ray_raysst_(\w+)", "".join(pages), re.MULTILINE))
 
 
