@@ -15,11 +15,11 @@ T = TypeVar("T")
 
 
 class Predictor:
-    def __init__(self, classifier: Any, threads: int) -> None:
+    def __init__(self, stored: list[Any], threads: int) -> None:
         import torch
 
         torch.set_num_threads(threads)
-        self._classifier = classifier
+        [self._classifier] = ray.get(stored)
 
     def ready(self) -> None:
         """Returns once the actor has its place and its model."""
@@ -35,7 +35,8 @@ def predict_on_cluster(
     """For each (tag, (texts, pairs)), the tag and the probabilities. Few jobs are in flight."""
     placement = place(Capacity.of_cluster(), 1, None, None)
     kind: Any = ray.remote(max_restarts=3, max_task_retries=3, **placement.share.options)(Predictor)
-    stored = ray.put(classifier)
+    # Given the bare reference, Ray logs an error in case it is gone by a restart. This one stays.
+    stored = [ray.put(classifier)]
     actors = [kind.remote(stored, placement.threads)]
     flying: deque[tuple[T, Any]] = deque()
     try:
