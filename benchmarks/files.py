@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 from benchmarks.large import news_folder, pool_of, tiny_encoder
 from benchmarks.measure import record
@@ -34,8 +35,12 @@ def main(news: Path, scratch: Path) -> None:
             frame.to_csv(path, mode="a", header=index == 0, index=False)
     given = ("--labeled", news / "labeled-0.csv", "--model", tiny_encoder(news, scratch))
 
-    pandas, _ = python("-c", "import pandas, sys; pandas.read_csv(sys.argv[1])", large)
-    check, _ = python("-m", "raysst", "check", *given, "--unlabeled", large)
+    commands = (
+        ("-c", "import pandas, sys; pandas.read_csv(sys.argv[1])", large),
+        ("-m", "raysst", "check", *given, "--unlabeled", large),
+    )
+    turns = [[python(*command)[0] for command in commands] for _ in range(5)]
+    pandas, check = map(median, zip(*turns, strict=True))
     record("files", pandas_seconds=pandas, check_seconds=check, ratio=check / pandas)
 
     quickly = ("--unlabeled", news / "pool.csv", "--frozen", "--set", "engine=local")

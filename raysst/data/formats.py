@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import IO, Any
 
@@ -85,11 +85,20 @@ def _under_header(chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         if header is None:
             header, chunk = [str(name) for name in chunk.iloc[0]], chunk.iloc[1:]
         if len(header) > 1:
-            blank = chunk
-            for column in chunk:
-                blank = blank[blank[column].astype(str).str.strip().isin(("", "```"))]
-            chunk = chunk.drop(blank.index)
+            chunk = without_blank_rows(chunk, lambda c: c.astype(str).str.strip().isin(("", "```")))
         yield chunk.set_axis(header, axis=1)
+
+
+def without_blank_rows(
+    frame: pd.DataFrame, is_blank: Callable[[pd.Series], pd.Series]
+) -> pd.DataFrame:
+    """Most chunks have no such row. They cost a look at one column, and are not copied."""
+    blank = frame
+    for column in frame:
+        blank = blank[is_blank(blank[column])]
+        if blank.empty:
+            return frame
+    return frame.drop(blank.index)
 
 
 def excel(file: IO[bytes], wanted: Sequence[str]) -> Iterator[pd.DataFrame]:

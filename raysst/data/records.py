@@ -3,9 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from raysst.data.columns import Reading, find_columns, listing
+from raysst.data.formats import without_blank_rows
 from raysst.data.sources import Part
 from raysst.errors import InputError
 
@@ -29,7 +33,9 @@ def _cell(value: object) -> str:
 
 
 def is_blank(column: pd.Series) -> pd.Series:
-    return (column.str.isspace() | (column == "")).astype(bool)
+    cells = pa.array(column, pa.large_string())
+    blank = pc.or_(pc.utf8_is_space(cells), pc.equal(cells, ""))
+    return pd.Series(np.asarray(blank), column.index)
 
 
 def to_records(
@@ -37,7 +43,8 @@ def to_records(
 ) -> pd.DataFrame:
     """The four columns of one chunk. One that the table lacks is empty."""
     found = find_columns(list(frame.columns), reading, required, where)
-    records = pd.DataFrame("", frame.index, list(reading.names), dtype="string[pyarrow]")
+    empty = pd.arrays.ArrowStringArray(pa.repeat(pa.scalar("", pa.large_string()), len(frame)))
+    records = pd.DataFrame(dict.fromkeys(reading.names, empty), frame.index)
     try:
         for role, position in found.items():
             if role != "label" or "label" in required:
@@ -75,10 +82,7 @@ class Reader:
         for frame in numbered(part.frames(self.reading, self.required)):
             records = to_records(frame, self.reading, self.required, part.name)
             records["id"] = records["id"].str.strip()
-            blank = records
-            for column in ("text", "text_pair", "label", "id"):
-                blank = blank[is_blank(blank[column])]
-            records = records.drop(blank.index)
+            records = without_blank_rows(records, is_blank)
             yield records[is_blank(records["label"])] if self.only_unlabeled else records
 
 
