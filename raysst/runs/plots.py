@@ -100,8 +100,11 @@ def data_map(rows: pd.DataFrame) -> bytes:
     return svg.getvalue()
 
 
-def sensitivity(setting: str, values: pd.Series, scores: pd.Series) -> bytes:
-    """Each trial as a point, and the mean at each value as a line."""
+def sensitivity(setting: str, values: pd.Series, scores: pd.Series, whole: pd.Series) -> bytes:
+    """Each trial as a point, and the mean at each value as a line.
+
+    The scale spans the `whole` sweep's scores, so that a setting with no effect looks flat.
+    """
     svg = io.BytesIO()
     if not pd.api.types.is_numeric_dtype(values) or pd.api.types.is_bool_dtype(values):
         values = values.map(_short)
@@ -109,5 +112,6 @@ def sensitivity(setting: str, values: pd.Series, scores: pd.Series) -> bytes:
     with _axes(svg, 3.6, 2.6) as axes:
         axes.plot(means.index, means, "-")
         axes.plot(values, 100 * scores, "o", color="C0")
-        axes.set(xlabel=setting, ylabel="macro-F1")
+        limits = (100 * whole.min() - 0.5, 100 * whole.max() + 0.5)
+        axes.set(xlabel=setting, ylabel="macro-F1", ylim=limits)
     return svg.getvalue()

@@ -98,6 +98,7 @@ def _write(
         if search.kind == "axes":
             others = [all(v == centre[k] for k, v in own.items() if k != key) for own in values]
             shown = finished[[others[index] for index in finished.index]]
-        (out / f"{key}.svg").write(sensitivity(key, shown[key], shown["macro_f1"]))
+        plot = sensitivity(key, shown[key], shown["macro_f1"], finished["macro_f1"])
+        (out / f"{key}.svg").write(plot)
     best = with_values(plan.settings, values[finished.index[0]])
     (out / "best.yaml").write(replace(plan, settings=best).to_yaml().encode())
