@@ -42,7 +42,7 @@ def delimited(file: IO[str], wanted: Sequence[str], usual: str) -> Iterator[pd.D
         file,
         sep=separator,
         header=None,
-        dtype=str,
+        dtype=pd.ArrowDtype(pa.large_string()),  # with `str`, pandas makes an object of each cell
         na_filter=False,
         skipinitialspace=all(f"{separator} " in line for line in head[skipped : skipped + 1]),
         quoting=csv.QUOTE_NONE if separator == "\t" and _bare_quotes(head) else csv.QUOTE_MINIMAL,

@@ -50,7 +50,7 @@ def _hashes(column: pd.Series) -> Array:
 
 def text_hashes(records: pd.DataFrame) -> Array:
     """Equal for rows whose texts differ only in padding."""
-    return _hashes(records["text"].str.strip() + "\x1f" + records["text_pair"].str.strip())
+    return _hashes(records["text"].str.strip() + ("\x1f" + records["text_pair"].str.strip()))
 
 
 def survey(parts: list[Part], reader: Reader, classes: Classes, pairs: bool) -> Pool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -44,13 +45,14 @@ def to_records(
     """The four columns of one chunk. One that the table lacks is empty."""
     found = find_columns(list(frame.columns), reading, required, where)
     empty = pd.arrays.ArrowStringArray(pa.repeat(pa.scalar("", pa.large_string()), len(frame)))
-    records = pd.DataFrame(dict.fromkeys(reading.names, empty), frame.index)
+    columns: dict[str, Any] = dict.fromkeys(reading.names, empty)
     try:
         for role, position in found.items():
             if role != "label" or "label" in required:
-                records[role] = as_text(frame.iloc[:, position])
+                columns[role] = as_text(frame.iloc[:, position]).array
     except (InputError, UnicodeError) as error:
         raise InputError(f"In {where}, {error}.") from error
+    records = pd.DataFrame(columns, frame.index)
     for role in ("text", "text_pair"):
         too_long = records.index[records[role].str.len() > MAX_CHARACTERS]
         if len(too_long):
