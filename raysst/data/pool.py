@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from xxhash import xxh3_64_intdigest
 
 from raysst.data.labels import Classes
 from raysst.data.records import Reader, check_pairs, is_blank
@@ -44,8 +46,9 @@ class Pool:
 
 
 def _hashes(column: pd.Series) -> Array:
-    hashes: Array = pd.util.hash_array(column.to_numpy(object), categorize=False)
-    return hashes
+    """Checkpoints know their data by these, so the function must stay as it is."""
+    cells = pa.array(column, pa.large_string()).cast(pa.large_binary())
+    return np.fromiter(map(xxh3_64_intdigest, np.asarray(cells)), np.uint64, len(cells))
 
 
 def text_hashes(records: pd.DataFrame) -> Array:
