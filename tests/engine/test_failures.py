@@ -36,8 +36,6 @@ def test_a_killed_driver_resumes(method, cluster, given, finished, files, tmp_pa
         driver.kill()
     assert reached
     stages = []
-    if method == "wct":  # a resume may change the engine; the test above restores WCT on Ray
-        arguments = given(method, engine="local")
     run(method, arguments, tmp_path, stages.append, resume=True)
     assert all(stage.round >= 2 for stage in stages if stage.name in ("training", "co-training"))
     assert any(stage.name.startswith("resuming") for stage in stages)
