@@ -26,17 +26,36 @@ class Case:
     method: str
     labeled_set: int
     settings: Mapping[str, Any]
+    pool_rows: int | None = None  # a seeded cut
+    scored_rows: int | None = None
+    held_out: bool = False  # score a fifth of the pool, which training then leaves out
 
     @property
     def name(self) -> dict[str, Any]:
         where = {"task": self.folder.name, "set": self.labeled_set}
-        return where | {"method": self.method, "settings": self.settings}
+        cuts = {key: vars(self)[key] for key in ("pool_rows", "scored_rows", "held_out")}
+        settings = {**self.settings, **{key: value for key, value in cuts.items() if value}}
+        return where | {"method": self.method, "settings": settings}
+
+    def table(self, name: str) -> pd.DataFrame:
+        return pd.read_csv(self.folder / f"{name}.csv", dtype=str, na_filter=False)
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The tables by role."""
+        role, pool = ("noisy", "noisy") if self.method == "wct" else ("unlabeled", "pool")
+        rows, scored = self.table(pool), self.table("test")
+        if self.held_out:
+            gold = self.table("pool").merge(self.table("pool-gold"), on="id")
+            scored = gold.sample(frac=0.2, random_state=0)
+            rows = rows[~rows["id"].isin(scored["id"])]
+        return {
+            "labeled": self.table(f"labeled-{self.labeled_set}"),
+            role: _cut(rows, self.pool_rows),
+            "test": _cut(scored, self.scored_rows),
+        }
 
     def plan(self, **more: Any) -> Plan:
-        role, pool = ("noisy", "noisy.csv") if self.method == "wct" else ("unlabeled", "pool.csv")
-        files = {"labeled": f"labeled-{self.labeled_set}.csv", role: pool, "test": "test.csv"}
-        tables = {role: self.folder / name for role, name in files.items()}
-        return resolve(self.method, {**tables, **self.settings, **more})
+        return resolve(self.method, {**self.tables(), **self.settings, **more})
 
     def points(self, scores: Mapping[str, Any]) -> float:
         if self.folder.name == "ade":
@@ -45,11 +64,12 @@ class Case:
 
     def auroc(self, ids: pd.Series, confidence: Any) -> float:
         """How well low confidence finds the wrong labels."""
-        noisy, gold = (
-            pd.read_csv(self.folder / name, dtype=str, na_filter=False).set_index("id")["label"]
-            for name in ("noisy.csv", "pool-gold.csv")
-        )
+        noisy, gold = (self.table(name).set_index("id")["label"] for name in ("noisy", "pool-gold"))
         return 100 * float(roc_auc_score(noisy[ids] != gold[ids], -confidence))
+
+
+def _cut(table: pd.DataFrame, rows: int | None) -> pd.DataFrame:
+    return table if rows is None or rows >= len(table) else table.sample(rows, random_state=0)
 
 
 def cases(description: str | None) -> Iterator[Case]:
@@ -61,8 +81,12 @@ def cases(description: str | None) -> Iterator[Case]:
     parser.add_argument("--labeled-sets", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--frozen", action="store_true")
     parser.add_argument("--set", action="append", metavar="KEY=VALUE")
+    parser.add_argument("--pool-rows", type=int, help="cut the pool to this many rows")
+    parser.add_argument("--scored-rows", type=int, help="cut the scored table likewise")
+    parser.add_argument("--held-out", action="store_true", help="score pool rows, not the test")
     flags = parser.parse_args()
+    cuts = (flags.pool_rows, flags.scored_rows, flags.held_out)
     settings = {"frozen": flags.frozen, **assignments("--set", flags.set)}
     for task in flags.tasks or TASKS[flags.method]:
         for labeled_set in flags.labeled_sets:
-            yield Case(flags.data / task, flags.method, labeled_set, settings)
+            yield Case(flags.data / task, flags.method, labeled_set, settings, *cuts)

@@ -1,0 +1,29 @@
+"""An encoder's worth and cost: a head on its frozen features, and the time to compute them."""
+
+import os
+import time
+
+from benchmarks.measure import record
+from benchmarks.tasks import Case, cases
+from raysst.methods.baselines.labels_only import labels_only
+from raysst.methods.lessons import score_model
+from raysst.runs.scores import scores_of
+from raysst.workflow.engines import open_committee
+from raysst.workflow.train import load_inputs
+
+
+def measure(case: Case) -> None:
+    plan, task, pretrained, _ = load_inputs(case.plan(frozen=True, engine="local"))
+    test, start = task.known["test"], time.perf_counter()
+    with open_committee(task, pretrained, plan.settings) as (committee, _):
+        seconds = time.perf_counter() - start
+        model = labels_only(committee, task.known["labeled"], len(task.classes), plan.settings)
+        predicted = score_model(committee, model, test.rows)[0].argmax(1)
+    points = case.points(scores_of(test.labels, predicted, task.classes.names))
+    record("encoders", **case.name, points=points, seconds=seconds)
+
+
+if __name__ == "__main__":
+    os.environ["RAYSST_CACHE"] = ""
+    for case in cases(__doc__):
+        measure(case)
