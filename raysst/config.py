@@ -5,7 +5,7 @@ import difflib
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any, TypeVar, get_type_hints
 
 import yaml
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
@@ -14,11 +14,24 @@ from raysst.data.columns import Reading
 from raysst.data.sources import is_location
 from raysst.data.task import Inputs
 from raysst.errors import InputError
-from raysst.methods.settings import PAPER, RstSettings, Settings, WctSettings
+from raysst.methods.settings import PRESETS, PretrainSettings, RstSettings, Settings, WctSettings
 from raysst.storage import Place, without_secrets
+
+S = TypeVar("S", Settings, PretrainSettings)
 
 FORMAT = 1
 METHODS: dict[str, type[Settings]] = {"rst": RstSettings, "wct": WctSettings}
+# A sweep or a comparison prepares the data once for all its trials, on one cluster.
+SHARED_BY_TRIALS = (
+    "model",
+    "revision",
+    "frozen",
+    "max_tokens",
+    "pooling",
+    "holdout",
+    "engine",
+    "gpus",
+)
 _POOL_KEY = {"rst": "unlabeled", "wct": "noisy"}
 _READING_KEYS = [field.name for field in fields(Reading)]
 
@@ -53,7 +66,7 @@ def resolve(method: str | None, given: Mapping[str, Any]) -> Plan:
 
     With no `method`, the tables decide: a noisy one means WCT.
     """
-    flags = {_key(name): value for name, value in given.items()}
+    flags = {key_of(name): value for name, value in given.items()}
     stored = _read_config(flags.pop("config")) if "config" in flags else {}
     stored_method = stored.pop("method", None)
     method = method or ("wct" if "noisy" in flags | stored else "rst")
@@ -64,8 +77,7 @@ def resolve(method: str | None, given: Mapping[str, Any]) -> Plan:
     values = stored | flags
 
     preset = values.pop("preset", "default")
-    if preset not in ("default", "paper"):
-        raise InputError(f'There is no preset "{preset}". Choose default or paper.')
+    settings = preset_settings(method, preset)
     sources = [values.pop(key, None) for key in ("labeled", _POOL_KEY[method], "dev", "test")]
     if sources[0] is None or (method == "wct" and sources[1] is None):
         missing = "labeled" if sources[0] is None else "noisy"
@@ -73,10 +85,15 @@ def resolve(method: str | None, given: Mapping[str, Any]) -> Plan:
     if "unlabeled" in values:
         raise InputError("Give --unlabeled (RST) or --noisy (WCT), not both.")
     reading = reading_from({key: values.pop(key) for key in _READING_KEYS if key in values})
-    settings = METHODS[method](**(PAPER[method] if preset == "paper" else {}))
     labeled, pool, dev, test = sources
     inputs = Inputs(labeled, pool, dev, test, noisy=method == "wct")
     return Plan(with_values(settings, values), reading, inputs, preset)
+
+
+def preset_settings(method: str, preset: object) -> Settings:
+    if str(preset) not in PRESETS:
+        raise InputError(f'There is no preset "{preset}". Choose from: {", ".join(PRESETS)}.')
+    return METHODS[method](**PRESETS[str(preset)][method])
 
 
 def reading_from(values: Mapping[str, Any]) -> Reading:
@@ -90,12 +107,12 @@ def reading_from(values: Mapping[str, Any]) -> Reading:
     return reading
 
 
-def with_values(settings: Settings, values: Mapping[str, Any]) -> Settings:
+def with_values(settings: S, values: Mapping[str, Any]) -> S:
     """`settings` with `values` checked and put in. A value may still be the text of a flag."""
     known = {field.name.rstrip("_"): field for field in fields(settings)}
     types, checked = get_type_hints(type(settings)), {}
     for name, value in values.items():
-        key = _key(name)
+        key = key_of(name)
         if key not in known:
             near = difflib.get_close_matches(key, known, 1)
             hint = f'Did you mean "{near[0]}"?' if near else f"It has: {', '.join(known)}."
@@ -117,7 +134,7 @@ def with_values(settings: Settings, values: Mapping[str, Any]) -> Settings:
     return replace(settings, **checked)
 
 
-def _key(name: object) -> str:
+def key_of(name: object) -> str:
     return str(name).strip().lower().replace("-", "_").rstrip("_")
 
 
@@ -129,7 +146,7 @@ def _read_config(location: Any) -> dict[str, Any]:
         raise InputError(f"Cannot read the config file {place}: {error}") from error
     if not isinstance(loaded, dict | None):
         raise InputError(f"{place} should hold one setting a line, such as `seed: 1`.")
-    values = {_key(name): value for name, value in (loaded or {}).items()}
+    values = {key_of(name): value for name, value in (loaded or {}).items()}
     if values.pop("format", FORMAT) != FORMAT:
         raise InputError(f"{place} was written by a newer raysst. Upgrade to read it.")
     return values

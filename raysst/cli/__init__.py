@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from raysst.cli import data, train, use
+from raysst.cli import data, train, trials, use
 from raysst.cli.terminal import Warnings, say
 from raysst.errors import RaysstError
 
@@ -24,7 +24,9 @@ for command in (
     use.predict,
     use.evaluate,
     use.export,
-    train.sweep,
+    trials.sweep,
+    trials.compare,
+    train.pretrain,
     data.label_pairs,
     train.demo,
 ):

@@ -17,6 +17,7 @@ Unlabeled = Annotated[str | None, _table("Texts. Default: the --labeled rows wit
 Noisy = Annotated[str | None, _table("Texts labeled by rules, a crowd or a language model.")]
 Dev = Annotated[str | None, _table("Labeled rows that decide which model is kept.")]
 Test = Annotated[str | None, _table("Labeled rows that are only reported on.")]
+KeptOut = Annotated[str | None, _table("Kept out of the pool; never scored.")]
 Config = Annotated[str | None, _table("Settings in YAML, such as a run's config.yaml.")]
 Out = Annotated[str, Option(help="The folder to write: a path or a URI.", metavar="DIR")]
 OutFile = Annotated[str, _table("A new .csv, .tsv, .jsonl, .parquet or .xlsx file.")]
@@ -26,7 +27,7 @@ Model = Annotated[str | None, Option(help="A Hugging Face encoder.", metavar="NA
 Frozen = Annotated[
     bool | None, Option("--frozen/--fine-tune", help="Train only heads: much faster.")
 ]
-Preset = Annotated[str | None, Option(help="The recipe.", metavar="default|paper")]
+Preset = Annotated[str | None, Option(help="The recipe.", metavar="default|best|paper")]
 Seed = Annotated[int | None, Option(help="Decides every random draw.")]
 Classifiers = Annotated[int | None, Option(help="Members of the committee.")]
 Lambda = Annotated[float | None, Option("--lambda", help="The weight on what the pool taught.")]

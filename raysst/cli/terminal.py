@@ -1,6 +1,7 @@
 """Results to standard output, progress to standard error. A user's text is never markup."""
 
 import logging
+import math
 import re
 import sys
 import time
@@ -43,6 +44,29 @@ def results(metrics: Mapping[str, Any], out: object) -> None:
         share = metrics["noise"]["wrong_share"]
         say(f"\nAn estimated {share:.0%} of the noisy labels are wrong; audit.csv has those first.")
     say(f"\nThe model, audit.csv and report.html are in {out}")
+
+
+def comparison(rows: Sequence[Mapping[Any, Any]], scored_on: str, out: object) -> None:
+    def figure(mean: float, spread: float = math.nan, sign: str = "") -> str:
+        shown = "" if math.isnan(mean) else f"{100 * mean:{sign}.1f}"
+        return shown if math.isnan(spread) else f"{shown} ± {points(spread)}"
+
+    cells = [
+        [
+            row["method"],
+            figure(row["macro_f1"], row["spread"]) or "failed",
+            figure(row["difference"], row["difference_spread"], "+"),
+            figure(row["accuracy"]),
+            f"{row['seconds']:.1f}" if row["finished"] else "",
+            f"{row['finished']}, {row['failed']} failed" if row["failed"] else row["finished"],
+        ]
+        for row in rows
+    ]
+    table([["method", "macro-F1", "over labels-only", "accuracy", "seconds", "seeds"], *cells])
+    say(f"\nMeasured on {scored_on}: the mean and standard deviation over seeds.")
+    if any(row["failed"] for row in rows):
+        say("trials.csv has the errors. Add --resume to run the failed trials again.")
+    say(f"compare.csv and compare.svg are in {out}")
 
 
 def points(score: float) -> str:

@@ -1,4 +1,4 @@
-"""The commands that train."""
+"""The commands that train one model."""
 
 from typing import Annotated, Any
 
@@ -91,27 +91,15 @@ def demo(
     _train(method, given | {role: str(tables[role]) for role in roles}, name, resume, address)
 
 
-def sweep(
+def pretrain(
+    unlabeled: Annotated[str, Option(help="The texts to learn from.", metavar="FILE")],
     out: flags.Out,
-    labeled: flags.Labeled = None,
-    unlabeled: flags.Unlabeled = None,
-    noisy: flags.Noisy = None,
-    dev: flags.Dev = None,
-    test: Annotated[str | None, Option(help="Kept out of the pool; never scored.")] = None,
-    vary: Annotated[
-        list[str] | None,
-        Option(help="Default: lambda, temperature and classifiers.", metavar="KEY=A,B,C"),
-    ] = None,
-    search: Annotated[
-        str, Option(help="axes moves one setting at a time.", metavar="random|grid|axes")
-    ] = "random",
-    trials: Annotated[int | None, Option(help="The most trials. Default for random: 8.")] = None,
-    asha: Annotated[bool, Option(help="Stop the trials that fall behind.")] = True,
+    dev: flags.KeptOut = None,
+    test: flags.KeptOut = None,
     model: flags.Model = None,
-    frozen: flags.Frozen = None,
-    preset: flags.Preset = None,
+    epochs: Annotated[int | None, Option(help="Default: 3.")] = None,
+    workers: Annotated[int | None, Option(help="Default: one for each GPU or node.")] = None,
     seed: flags.Seed = None,
-    config: flags.Config = None,
     set_: flags.Set = None,
     resume: flags.Resume = False,
     text_column: flags.TextColumn = None,
@@ -122,22 +110,20 @@ def sweep(
     address: flags.Address = None,
     gpus: flags.Gpus = None,
 ) -> None:
-    """Search settings with Ray Tune: RST's, or with --noisy WCT's."""
-    given = flags.given(locals(), "vary", "search", "trials", "asha")
-    from raysst.config import resolve
+    """Adapt an encoder to your texts by guessing masked words. The result is a --model."""
+    given = flags.given(locals())
+    from raysst.pretrain import run
     from raysst.storage import Place
-    from raysst.sweep import run
 
-    varied = {key: values.split(",") for key, values in flags.assignments("--vary", vary).items()}
-    plan, place = resolve(None, given), Place.for_output(out)
+    place = Place.for_output(out)
     with terminal.progress() as listener:
-        found = run.sweep(
-            plan, run.Search(varied, search, trials, asha), place, resume, address, listener
-        )
-    shown = found.drop(columns="error").assign(macro_f1=found["macro_f1"].map(terminal.points))
-    terminal.table([list(shown), *shown.itertuples(index=False)])
-    command = f"raysst {plan.settings.method} --config {place / 'best.yaml'} --out DIR"
-    terminal.say(f"\nTrain the best with: {command}")
+        result = run.pretrain(given, place, resume, address, listener)
+    terminal.say(
+        f"The loss on {result['held_out']:,} held-out texts went from "
+        f"{result['loss_before']:.2f} to {result['loss_after']:.2f}"
+        + (", partly because the model had no head for this." if result["new_head"] else ".")
+    )
+    terminal.say(f"That need not make a better classifier. Try it with: --model {place}")
 
 
 def _train(method: str, given: dict[str, Any], out: str, resume: bool, address: str | None) -> None:

@@ -99,7 +99,7 @@ def check_pairs(records: pd.DataFrame, pairs: bool, reading: Reading, where: str
     if not pairs and second.any():
         raise InputError(
             f'{where} has a "{reading.pair_column}" in {name_rows(records[second])}, but the '
-            "labeled rows are single texts. Use pairs in every table or in none."
+            "task's first rows are single texts. Use pairs in every table or in none."
         )
 
 

@@ -4,8 +4,10 @@ Rows are numbered through the labeled, dev and test tables, and then the pool.
 """
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -83,7 +85,8 @@ class Task:
     def fingerprint(self) -> str:
         digest = hashlib.sha256(repr((self.classes.names, list(self.known))).encode())
         for role, table in self.tables.items():
-            digest.update(text_hashes(table.records).tobytes() + self.known[role].labels.tobytes())
+            labels = self.known.get(role, Labeled.empty()).labels
+            digest.update(text_hashes(table.records).tobytes() + labels.tobytes())
         for column in (self.pool.text_hashes, self.pool.labels):
             digest.update(column.tobytes())
         return digest.hexdigest()
@@ -140,6 +143,17 @@ def read_task(inputs: Inputs, reading: Reading) -> Task:
         known[role] = Labeled(first + np.arange(len(codes)), codes)
         first += len(codes)
     return Task(classes, pairs, inputs.noisy, tables, known, _pool(inputs, reading, classes, pairs))
+
+
+def read_texts(pool: Source, held: Mapping[str, Source], reading: Reading) -> Task:
+    """A task of a pool alone. The tables in `held` only keep their texts out of it."""
+    reader = Reader(reading, ("text",))
+    chunks = (own for part in parts_of(pool, "unlabeled", reading) for own in reader.records(part))
+    pairs = any(not is_blank(first["text_pair"]).all() for first in islice(chunks, 1))
+    pairs |= reading.pair_column != Reading.pair_column
+    tables = {k: read_table(own, k, reading, pairs) for k, own in held.items() if own is not None}
+    none = Classes([])
+    return Task(none, pairs, False, tables, {}, _pool(Inputs(None, pool), reading, none, pairs))
 
 
 def require_pool(task: Task) -> None:

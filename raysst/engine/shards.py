@@ -49,8 +49,8 @@ def shard(task: Task, vocabulary: Vocabulary) -> Blocks:
         yield from ray.get(stored[index]).blocks(vocabulary)
 
     pool = read_parts([own.part for own in shards], read).materialize()
-    handles = [ray.put(known_block(task, vocabulary)), *pool.to_arrow_refs()]
-    return Blocks.index(task, handles, _fetch)
+    known = [ray.put(known_block(task, vocabulary))] if task.known else []
+    return Blocks.index(task, [*known, *pool.to_arrow_refs()], _fetch)
 
 
 def _fetch(handle: Any) -> Any:

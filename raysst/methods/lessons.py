@@ -8,7 +8,7 @@ from sklearn.metrics import f1_score
 
 from raysst.methods.committee import Committee
 from raysst.methods.problem import Labeled, generator
-from raysst.methods.settings import Settings
+from raysst.methods.settings import RstSettings, Settings
 from raysst.model.lesson import Array, Lesson, Schedule, State, softmax
 
 
@@ -44,6 +44,25 @@ def labeled_lesson(labeled: Labeled, classes: int, settings: Settings, seed: int
         settings.learning_rate, settings.epochs, settings.batch_size, settings.labeled_c
     )
     return Lesson(labeled.rows, targets, class_weights(targets, settings), schedule, seed)
+
+
+def augmented_lesson(
+    labeled: Labeled,
+    guessed: Labeled,
+    weight: float,
+    classes: int,
+    settings: RstSettings,
+    seed: int,
+) -> Lesson:
+    """Labeled rows and hard pseudo-labels together, for no fewer steps than the labels alone."""
+    lesson = labeled_lesson(labeled + guessed, classes, settings, seed)
+    share = len(labeled) / len(lesson.rows)
+    epochs = max(settings.pool_epochs, int(np.ceil(settings.epochs * share)))
+    return replace(
+        lesson,
+        weights=lesson.weights * np.repeat([1, weight], [len(labeled), len(guessed)]),
+        schedule=replace(lesson.schedule, epochs=epochs),
+    )
 
 
 def closing_lesson(labeled: Labeled, classes: int, settings: Settings, seed: int) -> Lesson:

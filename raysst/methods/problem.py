@@ -21,8 +21,15 @@ class Labeled:
     rows: Array  # (n,) row numbers
     labels: Array  # (n,) class codes
 
+    @classmethod
+    def empty(cls) -> "Labeled":
+        return cls(np.empty(0, np.int64), np.empty(0, np.int64))
+
     def __len__(self) -> int:
         return len(self.rows)
+
+    def __add__(self, other: "Labeled") -> "Labeled":
+        return Labeled(np.append(self.rows, other.rows), np.append(self.labels, other.labels))
 
     def __getitem__(self, chosen: Array) -> "Labeled":
         return Labeled(self.rows[chosen], self.labels[chosen])

@@ -34,7 +34,7 @@ def close(
 ) -> list[State]:
     """The final classifier learns all of L with Eq. 1."""
     committee.restore({0: outcome.model[0]})
-    _learn_labels(committee, {0: labeled}, len(outcome.pseudo) > 0, classes, settings, "final")
+    _learn_labels(committee, {0: labeled}, {0: outcome.pseudo}, classes, settings, "final")
     return committee.snapshot([0])
 
 
@@ -49,11 +49,9 @@ def grow(problem: Problem, committee: Committee, settings: RstSettings) -> tuple
         problem.on_round()
 
         committee.announce(Stage("scoring the pool", done, round_))
-        rows = _candidates(problem.pool.rows, pseudo, settings, round_)
+        rows = selection.candidates(problem.pool.rows, pseudo, settings, round_)
         logits = lessons.score_all(committee, settings.classifiers, rows)
-        if settings.align:
-            remaining = _remaining_shares(shares, pseudo, len(problem.pool))
-            logits = np.stack([lessons.align(own, remaining) for own in logits])
+        logits = selection.aligned(logits, problem, pseudo, settings)
 
         size = selection.size_after(
             round_, len(pseudo), len(problem.labeled), len(problem.pool), settings
@@ -89,7 +87,7 @@ def _train_members(
         order = rng.permutation(len(pseudo))
         sampled[member] = pseudo[np.sort(order[: int(np.ceil(settings.sample * len(pseudo)))])]
     _distil(committee, labeled, sampled, problem.classes, settings, str(round_))
-    _learn_labels(committee, labeled, len(pseudo) > 0, problem.classes, settings, str(round_))
+    _learn_labels(committee, labeled, sampled, problem.classes, settings, str(round_))
 
 
 def _distil(
@@ -101,7 +99,7 @@ def _distil(
     at: str,
 ) -> None:
     lessons.start_afresh(committee, labeled, classes, settings, at)
-    taught = [member for member in pseudo if len(pseudo[member])]
+    taught = [member for member in pseudo if len(pseudo[member]) and not settings.augment]
     committee.learn({k: _distillation(pseudo[k], labeled[k], settings, (k, at)) for k in taught})
 
 
@@ -110,6 +108,8 @@ def _distillation(
 ) -> Lesson:
     rng = generator(settings.seed, *where, "curriculum")
     rows, stages = pseudo.rows, curriculum(pseudo.rounds, settings.mix, rng)
+    if not settings.curriculum:
+        stages = np.zeros_like(stages)
     targets = softmax(pseudo.logits * settings.sharpen / settings.temperature)
     weights = np.ones(len(rows))
     if settings.rehearse:
@@ -132,28 +132,17 @@ def _distillation(
 def _learn_labels(
     committee: Committee,
     labeled: Mapping[int, Labeled],
-    distilled: bool,
+    pseudo: Mapping[int, PseudoLabels],
     classes: int,
     settings: RstSettings,
     at: str,
 ) -> None:
-    # With S empty there is nothing for Eq. 1's second term to retain.
-    lesson = lessons.closing_lesson if distilled else lessons.labeled_lesson
-    seeds = {member: lessons.draw_seed(settings, member, at, "labels") for member in labeled}
-    committee.learn({k: lesson(own, classes, settings, seeds[k]) for k, own in labeled.items()})
+    def lesson(member: int, own: Labeled) -> Lesson:
+        seed, guessed = lessons.draw_seed(settings, member, at, "labels"), pseudo[member].hard
+        if not guessed:  # nothing for Eq. 1's second term to retain
+            return lessons.labeled_lesson(own, classes, settings, seed)
+        if settings.augment:
+            return lessons.augmented_lesson(own, guessed, settings.augment, classes, settings, seed)
+        return lessons.closing_lesson(own, classes, settings, seed)
 
-
-def _candidates(pool: Array, pseudo: PseudoLabels, settings: RstSettings, round_: int) -> Array:
-    """What is left of U, or a new sample of it each round if that is more than `max_scored`."""
-    rows = np.setdiff1d(pool, pseudo.rows, assume_unique=True)
-    if len(rows) > settings.max_scored:
-        rng = generator(settings.seed, round_, "candidates")
-        rows = np.sort(rng.choice(rows, settings.max_scored, replace=False))
-    return rows
-
-
-def _remaining_shares(shares: Array, pseudo: PseudoLabels, pool: int) -> Array:
-    """The class shares to expect in what is left of U."""
-    left = np.maximum(shares * pool - np.bincount(pseudo.labels, minlength=len(shares)), 0.5)
-    remaining: Array = left / left.sum()
-    return remaining
+    committee.learn({member: lesson(member, own) for member, own in labeled.items()})

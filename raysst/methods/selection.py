@@ -4,6 +4,8 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from raysst.methods.lessons import align
+from raysst.methods.problem import Labeled, Problem, generator
 from raysst.methods.settings import RstSettings
 from raysst.model.lesson import Array, softmax
 
@@ -26,6 +28,10 @@ class PseudoLabels:
     def labels(self) -> Array:
         labels: Array = self.logits.argmax(1)
         return labels
+
+    @property
+    def hard(self) -> Labeled:
+        return Labeled(self.rows, self.labels)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -54,6 +60,15 @@ def selection_score(probabilities: Array, alpha: float) -> Array:
     return score
 
 
+def ranking(probabilities: Array, settings: RstSettings) -> Array:
+    """The score that the settings ask for. Higher is better."""
+    if settings.score == "hybrid":
+        return selection_score(probabilities, settings.alpha)
+    mean = probabilities.astype(np.float64).mean(0)
+    score: Array = mean.max(-1) if settings.score == "confidence" else -entropy(mean)
+    return score
+
+
 def unanimous(logits: Array) -> Array:
     votes = logits.argmax(-1)
     same: Array = (votes == votes[0]).all(0)
@@ -75,6 +90,24 @@ def size_after(round_: int, have: int, labeled: int, pool: int, settings: RstSet
     return int(np.ceil(last * (first / last) ** rest))
 
 
+def candidates(pool: Array, pseudo: PseudoLabels, settings: RstSettings, round_: int) -> Array:
+    """What is left of U, or a new sample of it each round if that is more than `max_scored`."""
+    rows = np.setdiff1d(pool, pseudo.rows, assume_unique=True)
+    if len(rows) > settings.max_scored:
+        rng = generator(settings.seed, round_, "candidates")
+        rows = np.sort(rng.choice(rows, settings.max_scored, replace=False))
+    return rows
+
+
+def aligned(logits: Array, problem: Problem, pseudo: PseudoLabels, settings: RstSettings) -> Array:
+    """With `align`, each member's logits shifted to the class shares expected in the rest of U."""
+    if not settings.align:
+        return logits
+    expected = problem.labeled.shares(problem.classes) * len(problem.pool)
+    left = np.maximum(expected - np.bincount(pseudo.labels, minlength=problem.classes), 0.5)
+    return np.stack([align(own, left / left.sum()) for own in logits])
+
+
 def select(
     rows: Array,
     logits: Array,
@@ -86,17 +119,17 @@ def select(
 ) -> PseudoLabels:
     """The best of `rows`, to bring S up to `size`. `logits` is (members, n, classes)."""
     probabilities = softmax(logits)
-    scores = selection_score(probabilities, settings.alpha)
-    candidates = PseudoLabels(rows, logits.mean(0), np.full(len(rows), round_), scores)
+    scores = ranking(probabilities, settings)
+    ranked = PseudoLabels(rows, logits.mean(0), np.full(len(rows), round_), scores)
     confident = probabilities.mean(0).max(-1) >= settings.min_confidence
-    candidates = candidates[unanimous(logits) & confident]
-    candidates = candidates[np.lexsort((candidates.rows, -candidates.scores))]
-    allowed = np.ones(len(candidates), bool)
+    ranked = ranked[unanimous(logits) & confident]
+    ranked = ranked[np.lexsort((ranked.rows, -ranked.scores))]
+    allowed = np.ones(len(ranked), bool)
     if settings.quotas:
         room = np.ceil(shares * size).astype(int) - np.bincount(
             pseudo.labels, minlength=len(shares)
         )
-        labels = candidates.labels
+        labels = ranked.labels
         for label, left in enumerate(room):
             allowed[np.flatnonzero(labels == label)[max(0, left) :]] = False
-    return candidates[np.flatnonzero(allowed)[: max(0, size - len(pseudo))]]
+    return ranked[np.flatnonzero(allowed)[: max(0, size - len(pseudo))]]

@@ -62,6 +62,13 @@ class RstSettings(Settings):
     sample: float = _setting(0.7, "Each member's share of both training sets.", gt=0, le=1)
     pool_epochs: int = _setting(1, "Epochs on each round's pseudo-labels.", ge=1)
     mix: float = _setting(0.2, "The share of rows moved to another curriculum stage.", ge=0, le=1)
+    curriculum: bool = _setting(True, "Distil the newest round first. Off: all in one shuffle.")
+    augment: float | None = _setting(
+        None, "Distil nothing: add hard pseudo-labels to the labels, at this weight.", gt=0
+    )
+    score: Literal["hybrid", "entropy", "confidence"] = _setting(
+        "hybrid", "What ranks the pool: Eq. 2, or the mean prediction's entropy or confidence."
+    )
     alpha: float = _setting(0.1, "Eq. 2: the smoothing term.", gt=0)
     min_confidence: float = _setting(0.0, "No row below this is pseudo-labeled.", ge=0, le=1)
     quotas: bool = _setting(True, "Select rows in the labeled class shares.")
@@ -97,6 +104,25 @@ class WctSettings(Settings):
         return self.cross_fit and self.exchange and self.classifiers > 1
 
 
+@dataclass(frozen=True)
+class PretrainSettings:
+    method: ClassVar[str] = "pretrain"
+
+    model: str = _setting(Settings.model, "The encoder to start from.")
+    revision: str | None = _setting(None, "The model's commit on the hub.")
+    seed: int = _setting(0, "Decides every random draw.", ge=0, lt=2**32)
+    max_tokens: int = _setting(128, "Longer texts are cut to this many tokens.", ge=8, le=8192)
+    epochs: int = _setting(3, "Epochs on the pool.", ge=1)
+    learning_rate: float = _setting(5e-5, "AdamW's peak rate.", gt=0, le=1)
+    batch_size: int = _setting(32, "Rows in a step, over all workers together.", ge=1)
+    mask_share: float = _setting(0.15, "The share of tokens to guess.", gt=0, lt=1)
+    checkpoint_steps: int = _setting(100, "Steps between checkpoints.", ge=1)
+    mixed_precision: bool = _setting(True, "Train in bfloat16 where it is native.")
+    workers: int | None = _setting(None, "Workers. Unset: one a GPU or node.", ge=1, le=1024)
+    gpus: int | None = _setting(None, "GPUs to use. Unset: those the cluster has.", ge=0)
+    threads: int | None = _setting(None, "Threads a worker. Unset: its share of the node.", ge=1)
+
+
 _AS_PUBLISHED = {
     "pooling": "cls",
     "probe": False,
@@ -105,7 +131,7 @@ _AS_PUBLISHED = {
     "align": False,
     "learning_rate": 2e-5,
 }
-PAPER: dict[str, dict[str, Any]] = {
+_PAPER: dict[str, dict[str, Any]] = {
     "rst": _AS_PUBLISHED
     | {
         "model": "google-bert/bert-base-uncased",
@@ -137,4 +163,8 @@ PAPER: dict[str, dict[str, Any]] = {
         "correct": False,
         "cross_fit": False,
     },
+}
+PRESETS: dict[str, dict[str, dict[str, Any]]] = {
+    "default": {"rst": {}, "wct": {}},
+    "paper": _PAPER,
 }

@@ -27,6 +27,7 @@ class Pretrained:
     tokenizer: Any  # transformers' tokenizer, for the export
     vocabulary: Vocabulary
     revision: str | None
+    most_tokens: int  # that the model can read
 
 
 def load_pretrained(name: str, revision: str | None, pooling: str, max_tokens: int) -> Pretrained:
@@ -68,4 +69,5 @@ def load_pretrained(name: str, revision: str | None, pooling: str, max_tokens: i
         tokenizer,
         Vocabulary(tokenizer.backend_tokenizer.to_str(), max_tokens),
         getattr(config, "_commit_hash", None) or revision,
+        limit,
     )

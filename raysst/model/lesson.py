@@ -52,6 +52,7 @@ class Lesson:
     retain_temperature: float = 1.0
     stages: Array | None = None  # (n,) a curriculum: rows of a lower stage are learned first
     head_only: bool = False
+    ruled_out: Array | None = None  # (n, classes) adds the mean of -log(1 - p) over these classes
 
 
 @dataclass(frozen=True)

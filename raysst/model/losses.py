@@ -13,6 +13,12 @@ def cross_entropy(targets: Tensor, logits: Tensor, temperature: float = 1.0) -> 
     return -(targets * torch.log_softmax(logits / temperature, dim=-1)).sum(-1)
 
 
+def negative_cross_entropy(ruled_out: Tensor, logits: Tensor) -> Tensor:
+    """The mean of -log(1 - p) over each row's ruled-out classes, or 0 if it has none."""
+    absent = (1 - torch.softmax(logits, dim=-1)).clamp(min=1e-6)
+    return -(ruled_out * absent.log()).sum(-1) / ruled_out.sum(-1).clamp(min=1)
+
+
 @dataclass(frozen=True)
 class Objective:
     """A lesson's loss, on the device."""
@@ -21,6 +27,7 @@ class Objective:
     targets: Tensor
     weights: Tensor
     earlier: Tensor | None  # q_T of RST's Eq. 1
+    ruled_out: Tensor | None
 
     @classmethod
     def of(cls, lesson: Lesson, earlier_logits: Array | None, device: torch.device) -> "Objective":
@@ -30,7 +37,8 @@ class Objective:
         earlier = None
         if earlier_logits is not None:
             earlier = torch.softmax(tensor(earlier_logits) / lesson.retain_temperature, dim=-1)
-        return cls(lesson, tensor(lesson.targets), tensor(lesson.weights), earlier)
+        ruled_out = None if lesson.ruled_out is None else tensor(lesson.ruled_out)
+        return cls(lesson, tensor(lesson.targets), tensor(lesson.weights), earlier, ruled_out)
 
     def __call__(self, logits: Tensor, positions: Tensor | slice = slice(None)) -> Tensor:
         """The weighted loss of each row at `positions`. Eq. 1 has no T^2 factor."""
@@ -39,4 +47,6 @@ class Objective:
         if self.earlier is not None:
             retained = cross_entropy(self.earlier[positions], logits, lesson.retain_temperature)
             loss = (1 - lesson.retain) * loss + lesson.retain * retained
+        if self.ruled_out is not None:
+            loss = loss + negative_cross_entropy(self.ruled_out[positions], logits)
         return self.weights[positions] * loss

@@ -67,6 +67,27 @@ class RunFolder:
         return any(name.endswith(".answers.npz") for name in self.checkpoints.files())
 
 
+def check_unclaimed(out: Place, marker: Place, kind: str, resume: bool, finished: bool) -> None:
+    """Refuse all but an empty folder or, with `resume`, unfinished work that `marker` marks."""
+    if marker.exists():
+        if finished:
+            raise InputError(f"{out} holds a finished {kind}. Name another --out.")
+        if not resume:
+            raise InputError(
+                f"{out} holds an unfinished {kind}. Add --resume, or name another --out."
+            )
+    elif out.exists() and (not out.is_folder() or out.files()):
+        raise InputError(f"{out} is not an empty folder. Name another --out.")
+
+
+def claim(out: Place, marker: Place, identity: Mapping[str, Any]) -> None:
+    """Note what decides the work in `out`, which must be what it began with."""
+    identity = {"format": FORMAT, **identity}
+    if marker.exists():
+        check_same(json.loads(marker.read()), identity, out)
+    marker.write(json.dumps(identity).encode())
+
+
 def check_same(before: Mapping[str, Any], now: Mapping[str, Any], place: Place) -> None:
     changed = [
         key if key in ("data", "model") else f"{key} ({before[key]}, now {now[key]})"

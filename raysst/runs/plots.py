@@ -1,4 +1,4 @@
-"""The figures of a report and of a sweep, as SVG in which a label stays text."""
+"""The figures of a report, a sweep and a comparison, as SVG in which a label stays text."""
 
 import io
 import re
@@ -114,4 +114,27 @@ def sensitivity(setting: str, values: pd.Series, scores: pd.Series, whole: pd.Se
         axes.plot(values, 100 * scores, "o", color="C0")
         limits = (100 * whole.min() - 0.5, 100 * whole.max() + 0.5)
         axes.set(xlabel=setting, ylabel="macro-F1", ylim=limits)
+    return svg.getvalue()
+
+
+def comparison(table: pd.DataFrame, trials: pd.DataFrame, rival: str) -> bytes:
+    """Each method's mean as a bar across its seeds' points, beside a line at the rival's mean."""
+    svg, names = io.BytesIO(), list(table["method"])
+    with _axes(svg, 6, 1 + 0.3 * len(names)) as axes:
+        axes.axvline(100 * table["macro_f1"][names.index(rival)], linestyle=":", color="grey")
+        axes.plot(100 * trials["macro_f1"], trials["method"].map(names.index), "o", alpha=0.4)
+        axes.plot(100 * table["macro_f1"], range(len(names)), "k|", markersize=12)
+        marks = [" (failed)" if failed else "" for failed in table["failed"]]
+        axes.set_yticks(range(len(names)), [n + m for n, m in zip(names, marks, strict=True)])
+        axes.set(xlabel="macro-F1", ylim=(len(names) - 0.5, -0.5))
+    return svg.getvalue()
+
+
+def drift(curves: pd.DataFrame) -> bytes:
+    svg = io.BytesIO()
+    with _axes(svg, 5.4, 3.4) as axes:
+        for name, own in curves.groupby("method", sort=False):
+            axes.plot(own["pseudo_labels"], 100 * own["macro_f1"], "o-", label=name)
+        axes.set(xlabel="pseudo-labels added", ylabel="macro-F1")
+        axes.legend(frameon=False)
     return svg.getvalue()

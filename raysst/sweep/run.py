@@ -1,6 +1,5 @@
 """A sweep, from its plan to trials.csv, its plots and best.yaml."""
 
-import json
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +11,7 @@ from raysst.config import Plan, by_key, with_values
 from raysst.errors import ClusterError, InputError
 from raysst.methods.committee import Listener
 from raysst.methods.problem import Problem, generator
-from raysst.runs.folder import check_same
+from raysst.runs.folder import check_unclaimed, claim
 from raysst.storage import Place
 from raysst.sweep.space import candidates, space_of
 from raysst.workflow.train import identity_of, load_inputs
@@ -42,7 +41,7 @@ def sweep(
     space = space_of(plan.settings, search.vary)
     values = candidates(plan.settings, space, search.kind, search.trials)
     marker = out / "sweep.json"
-    _check_free(out, marker, resume)
+    check_unclaimed(out, marker, "sweep", resume, (out / "best.yaml").exists())
     plan, task, pretrained, _ = load_inputs(plan)
     settings, labeled = plan.settings, task.known["labeled"]
     if "dev" in task.known:
@@ -54,9 +53,7 @@ def sweep(
     if len(judges) < 200:
         log.warning("Only %d rows rank the trials, so chance will too. Give --dev.", len(judges))
     identity = identity_of(plan, task, pretrained) | {"trials": values, "asha": search.asha}
-    if marker.exists():
-        check_same(json.loads(marker.read()), identity, out)
-    marker.write(json.dumps({"format": 1, **identity}).encode())
+    claim(out, marker, identity)
 
     from raysst.engine.session import session
     from raysst.sweep.trial import Prepared
@@ -69,18 +66,6 @@ def sweep(
         trials = run_trials(settings, values, data, search.asha, out, listener)
     _write(trials, values, plan, search, out)
     return trials
-
-
-def _check_free(out: Place, marker: Place, resume: bool) -> None:
-    if (out / "best.yaml").exists():
-        raise InputError(f"{out} holds a finished sweep. Name another --out.")
-    if marker.exists():
-        if not resume:
-            raise InputError(
-                f"{out} holds an unfinished sweep. Add --resume, or name another --out."
-            )
-    elif out.exists() and (not out.is_folder() or out.files()):
-        raise InputError(f"{out} is not an empty folder. Name another --out.")
 
 
 def _write(

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
 
-from raysst.config import by_key, with_values
+from raysst.config import SHARED_BY_TRIALS, by_key, key_of, with_values
 from raysst.errors import InputError
 from raysst.methods.problem import generator
 from raysst.methods.settings import Settings
@@ -17,16 +17,14 @@ DEFAULT_SPACE: Mapping[str, Sequence[Any]] = {
 }
 DEFAULT_TRIALS = 8
 MOST_TRIALS = 10_000
-# The data is prepared once for all trials, and the cluster is the same for all.
-_SHARED = ("model", "revision", "frozen", "max_tokens", "pooling", "holdout", "engine", "gpus")
 
 
 def space_of(base: Settings, vary: Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]:
     """Checked values for each setting."""
     space = {}
     for name, values in (vary or DEFAULT_SPACE).items():
-        key = name.strip().lower().replace("-", "_").rstrip("_")
-        if key in _SHARED:
+        key = key_of(name)
+        if key in SHARED_BY_TRIALS:
             raise InputError(f"All trials share {key}. Run one sweep for each value of it.")
         space[key] = list(dict.fromkeys(by_key(with_values(base, {key: v}))[key] for v in values))
     return space

@@ -1,6 +1,5 @@
 """The trials on Ray Tune."""
 
-import logging
 from typing import Any
 
 import pandas as pd
@@ -9,31 +8,11 @@ from ray.tune.schedulers import ASHAScheduler
 
 from raysst.config import with_values
 from raysst.engine.placement import Capacity
-from raysst.engine.session import environment
+from raysst.engine.tuning import last_line, tuning
 from raysst.methods.committee import Listener, Stage
 from raysst.methods.settings import Settings
 from raysst.storage import Place
 from raysst.sweep.trial import Prepared, bundles_for, run_trial
-
-_QUIET = {
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Ctrl-C must not pass for a finished sweep
-    "TUNE_GLOBAL_CHECKPOINT_S": "2",
-}
-
-
-class _Progress(tune.Callback):
-    listener: Listener  # on the class, because Tune pickles a callback with the experiment
-
-    def __init__(self, total: int) -> None:
-        self._total = total
-
-    def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **_: Any) -> None:
-        ended = sum(own.is_finished() or own is trial for own in trials)
-        values = ", ".join(f"{key}={value}" for key, value in trial.config["values"].items())
-        _Progress.listener(Stage(f"trial {ended} of {self._total}: {values}", ended / self._total))
-
-    on_trial_error = on_trial_complete
 
 
 def run_trials(
@@ -51,11 +30,15 @@ def run_trials(
         tune.with_parameters(run_trial, base=base, capacity=capacity, data=data),
         lambda config: bundles_for(with_values(base, config["values"]), capacity),
     )
-    _Progress.listener = listener
-    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
+
+    def ended(trial: Any, trials: list[Any]) -> None:
+        count = sum(own.is_finished() or own is trial for own in trials)
+        tried = ", ".join(f"{key}={value}" for key, value in trial.config["values"].items())
+        listener(Stage(f"trial {count} of {len(values)}: {tried}", count / len(values)))
+
     space = {"values": tune.grid_search(values)}
     state, storage = (out / "tune").path, {"storage_filesystem": out.filesystem}
-    with environment(_QUIET):
+    with tuning(out, ended) as run_config:
         if tune.Tuner.can_restore(state, **storage):
             tuner = tune.Tuner.restore(state, trainable, restart_errored=True, **storage)
         else:
@@ -69,14 +52,7 @@ def run_trials(
                     scheduler=scheduler if asha else None,
                     trial_dirname_creator=lambda trial: trial.trial_id,
                 ),
-                run_config=tune.RunConfig(
-                    name="tune",
-                    storage_path=out.path,
-                    verbose=0,
-                    callbacks=[_Progress(len(values))],
-                    failure_config=tune.FailureConfig(max_failures=1),
-                    **storage,
-                ),
+                run_config=run_config,
             )
         results = list(tuner.fit())
     rows = {values.index(own.config["values"]): _row(own) for own in results if own.config}
@@ -93,5 +69,5 @@ def _row(result: Any) -> dict[str, Any]:
         "macro_f1": last.get("macro_f1", float("nan")),
         "status": "finished" if finished else "failed" if result.error else "stopped early",
         "seconds": round(last.get("time_total_s", 0), 1),
-        "error": str(result.error).strip().splitlines()[-1] if result.error else "",
+        "error": last_line(result.error),
     }

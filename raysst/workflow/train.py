@@ -16,7 +16,7 @@ from raysst.storage import Place
 log = logging.getLogger("raysst")
 
 _ATTEMPTS = 4  # from one checkpoint
-_ONLY_WHERE = ("engine", "gpus", "threads", "wait_minutes", "revision")  # a resume may change these
+ONLY_WHERE = ("engine", "gpus", "threads", "wait_minutes", "revision")  # a resume may change these
 
 
 def load_inputs(plan: Plan) -> tuple[Plan, Task, Pretrained, list[str]]:
@@ -34,7 +34,7 @@ def load_inputs(plan: Plan) -> tuple[Plan, Task, Pretrained, list[str]]:
 
 
 def identity_of(plan: Plan, task: Task, pretrained: Pretrained) -> dict[str, Any]:
-    settings = {k: v for k, v in by_key(plan.settings).items() if k not in _ONLY_WHERE}
+    settings = {k: v for k, v in by_key(plan.settings).items() if k not in ONLY_WHERE}
     contents = {"data": task.fingerprint(), "model": pretrained.encoder.fingerprint}
     return settings | contents | {"method": plan.settings.method}
 

@@ -32,3 +32,18 @@ def test_the_final_classifier_learns_all_pseudo_labels_and_then_all_labels(watch
 def test_the_published_loop_ends_when_no_row_is_confident_enough(watched):
     outcome = watched("rst", preset="paper", rounds=10**6).outcome
     assert (len(outcome.pseudo), outcome.stopped) == (0, "no further row passed the selection")
+
+
+def test_without_the_curriculum_all_rounds_are_one_stage(watched):
+    for curriculum_, stages in ((True, 3), (False, 1)):
+        distilled, _ = watched("rst", frozen=True, curriculum=curriculum_).calls[-2]
+        assert len(set(distilled[0].stages)) == stages
+
+
+def test_augmentation_learns_hard_pseudo_labels_beside_the_labels_and_distils_nothing(watched):
+    run = watched("rst", frozen=True, augment=0.5, balance=False)
+    final, pseudo = run.calls[-1][0][0], run.outcome.pseudo
+    assert list(final.weights) == [1] * 60 + [0.5] * len(pseudo)
+    np.testing.assert_array_equal(final.targets[60:], np.eye(3)[pseudo.labels])
+    every = [lesson for lessons, _ in run.calls for lesson in lessons.values()]
+    assert {(lesson.temperature, lesson.retain) for lesson in every} == {(1, 0)}

@@ -3,8 +3,8 @@ import pytest
 
 from raysst.methods.lessons import align
 from raysst.methods.problem import Labeled
-from raysst.methods.selection import PseudoLabels, select, selection_score, size_after
-from raysst.methods.settings import PAPER, RstSettings
+from raysst.methods.selection import PseudoLabels, ranking, select, selection_score, size_after
+from raysst.methods.settings import PRESETS, RstSettings
 from raysst.model.lesson import softmax
 
 
@@ -53,7 +53,7 @@ def test_quotas_keep_an_easy_class_from_flooding_and_ties_go_by_row():
 
 
 def test_the_published_step_is_at_most_100_rows_and_a_tenth_of_the_training_rows():
-    paper = RstSettings(**PAPER["rst"])
+    paper = RstSettings(**PRESETS["paper"]["rst"])
     assert size_after(1, 0, 300, 10_000, paper) == 30
     assert size_after(50, 4000, 300, 10_000, paper) == 4100
 
@@ -76,3 +76,10 @@ def test_a_split_loses_no_row_and_leaves_every_class_a_row(seed):
     kept, held = labeled.split(0.5, rng)
     assert sorted([*kept.rows, *held.rows]) == list(range(40))
     assert set(kept.labels) == set(labeled.labels)
+
+
+def test_each_ranking_prefers_its_own_row():
+    agreed, two_way, peaked = [0.6, 0.35, 0.05], [0.95, 0.05, 0], [0.9, 0.05, 0.05]
+    members = np.array([[agreed, two_way, peaked], [agreed, [0.05, 0.95, 0], [0.5, 0.25, 0.25]]])
+    for score, best in (("hybrid", 0), ("entropy", 1), ("confidence", 2)):
+        assert ranking(members, RstSettings(score=score, alpha=1e-4)).argmax() == best

@@ -4,7 +4,7 @@ import pytest
 from raysst.methods.history import History, minmax
 from raysst.methods.noise import noise_matrix
 from raysst.methods.problem import Labeled
-from raysst.methods.settings import PAPER, WctSettings
+from raysst.methods.settings import PRESETS, WctSettings
 from raysst.methods.wct import clean_shares, member_weights
 
 GIVEN = np.array(
@@ -17,7 +17,10 @@ GIVEN = np.array(
 
 def weights(member, **changes):
     histories = [History(own, own > 0.5, np.empty(0)) for own in GIVEN]
-    pool, settings = Labeled(np.arange(4), np.zeros(4, int)), WctSettings(**PAPER["wct"] | changes)
+    pool, settings = (
+        Labeled(np.arange(4), np.zeros(4, int)),
+        WctSettings(**PRESETS["paper"]["wct"] | changes),
+    )
     return member_weights(pool, histories, member, 0, settings)
 
 

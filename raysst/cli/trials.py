@@ -1,0 +1,104 @@
+"""The commands that run many trials."""
+
+from typing import Annotated
+
+from typer import Option
+
+from raysst.cli import flags, terminal
+
+
+def sweep(
+    out: flags.Out,
+    labeled: flags.Labeled = None,
+    unlabeled: flags.Unlabeled = None,
+    noisy: flags.Noisy = None,
+    dev: flags.Dev = None,
+    test: flags.KeptOut = None,
+    vary: Annotated[
+        list[str] | None,
+        Option(help="Default: lambda, temperature and classifiers.", metavar="KEY=A,B,C"),
+    ] = None,
+    search: Annotated[
+        str, Option(help="axes moves one setting at a time.", metavar="random|grid|axes")
+    ] = "random",
+    trials: Annotated[int | None, Option(help="The most trials. Default for random: 8.")] = None,
+    asha: Annotated[bool, Option(help="Stop the trials that fall behind.")] = True,
+    model: flags.Model = None,
+    frozen: flags.Frozen = None,
+    preset: flags.Preset = None,
+    seed: flags.Seed = None,
+    config: flags.Config = None,
+    set_: flags.Set = None,
+    resume: flags.Resume = False,
+    text_column: flags.TextColumn = None,
+    pair_column: flags.PairColumn = None,
+    label_column: flags.LabelColumn = None,
+    id_column: flags.IdColumn = None,
+    encoding: flags.Encoding = None,
+    address: flags.Address = None,
+    gpus: flags.Gpus = None,
+) -> None:
+    """Search settings with Ray Tune: RST's, or with --noisy WCT's."""
+    given = flags.given(locals(), "vary", "search", "trials", "asha")
+    from raysst.config import resolve
+    from raysst.storage import Place
+    from raysst.sweep import run
+
+    varied = {key: values.split(",") for key, values in flags.assignments("--vary", vary).items()}
+    plan, place = resolve(None, given), Place.for_output(out)
+    with terminal.progress() as listener:
+        found = run.sweep(
+            plan, run.Search(varied, search, trials, asha), place, resume, address, listener
+        )
+    shown = found.drop(columns="error").assign(macro_f1=found["macro_f1"].map(terminal.points))
+    terminal.table([list(shown), *shown.itertuples(index=False)])
+    command = f"raysst {plan.settings.method} --config {place / 'best.yaml'} --out DIR"
+    terminal.say(f"\nTrain the best with: {command}")
+
+
+def compare(
+    out: flags.Out,
+    labeled: flags.Labeled = None,
+    unlabeled: flags.Unlabeled = None,
+    noisy: flags.Noisy = None,
+    dev: Annotated[str | None, Option(help="Scored on, with no --test.", metavar="FILE")] = None,
+    test: flags.Test = None,
+    methods: Annotated[
+        list[str] | None,
+        Option(
+            help="Default: all for this kind of pool. Unlabeled: self-training, tri-training, "
+            "co-training, mutual-learning, ups, rst. Noisy: ds, simple-ft, dbst, co-teaching, "
+            "co-teaching+, wct. labels-only always runs. rst:lambda=0 changes a setting.",
+            metavar="A,B,C",
+        ),
+    ] = None,
+    seeds: Annotated[int, Option(help="How many seeds, counting up from --seed.")] = 3,
+    drift: Annotated[
+        bool, Option("--drift", help="Also plot the score against the pseudo-labels added.")
+    ] = False,
+    model: flags.Model = None,
+    frozen: flags.Frozen = None,
+    preset: flags.Preset = None,
+    seed: flags.Seed = None,
+    config: flags.Config = None,
+    set_: flags.Set = None,
+    resume: flags.Resume = False,
+    text_column: flags.TextColumn = None,
+    pair_column: flags.PairColumn = None,
+    label_column: flags.LabelColumn = None,
+    id_column: flags.IdColumn = None,
+    encoding: flags.Encoding = None,
+    address: flags.Address = None,
+    gpus: flags.Gpus = None,
+) -> None:
+    """Compare RST or WCT with its baselines, on your tables."""
+    given = flags.given(locals(), "methods", "seeds", "drift")
+    from raysst.compare import run
+    from raysst.config import resolve
+    from raysst.storage import Place
+
+    names = [name for text in methods or () for name in text.split(",") if name.strip()]
+    plan, place = resolve(None, given), Place.for_output(out)
+    with terminal.progress() as listener:
+        found = run.compare(plan, names, seeds, place, drift, resume, address, listener)
+    terminal.comparison(found.table.to_dict("records"), found.scored_on, place)

@@ -1,0 +1,108 @@
+"""A comparison, from its plan to its table. Each trial's result is a file, which a resume keeps."""
+
+import json
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from raysst.compare.entries import entries_for
+from raysst.config import Plan
+from raysst.data.task import Task
+from raysst.errors import ClusterError, InputError
+from raysst.methods.committee import Listener, Stage
+from raysst.methods.problem import Problem, generator
+from raysst.runs.folder import check_unclaimed, claim
+from raysst.storage import Place
+from raysst.workflow.train import identity_of, load_inputs
+
+log = logging.getLogger("raysst")
+
+MOST_SEEDS = 100
+
+
+@dataclass(frozen=True)
+class Comparison:
+    table: pd.DataFrame
+    results: list[dict[str, Any]]  # one a trial
+    scored_on: str
+
+
+def compare(
+    plan: Plan,
+    methods: Sequence[str],
+    seeds: int,
+    out: Place,
+    drift: bool = False,
+    resume: bool = False,
+    address: str | None = None,
+    listener: Listener = lambda _: None,
+) -> Comparison:
+    if plan.settings.engine != "ray":
+        raise InputError("A comparison runs on Ray Tune. Leave out engine=local.")
+    if not 1 <= seeds <= MOST_SEEDS:
+        raise InputError(f"--seeds is how many seeds to run: from 1 to {MOST_SEEDS}, not {seeds}.")
+    entries, marker = entries_for(plan, methods), out / "compare.json"
+    cells = [(at, plan.settings.seed + n) for n in range(seeds) for at in range(len(entries))]
+    results = {cell: _stored(out, cell) for cell in cells} if resume else {}
+    pending = [cell for cell in cells if "macro_f1" not in results.get(cell, {})]
+    check_unclaimed(
+        out, marker, "comparison", resume, (out / "compare.csv").exists() and not resume
+    )
+    plan, task, pretrained, _ = load_inputs(plan)
+    role, scored_on = _scored_on(task, plan)
+    asked = {"methods": [entry.name for entry in entries], "seeds": seeds, "drift": drift}
+    claim(out, marker, identity_of(plan, task, pretrained) | asked)
+    (out / "config.yaml").write(plan.to_yaml().encode())
+
+    from raysst.compare.table import write_tables
+    from raysst.compare.trial import Prepared
+    from raysst.compare.tuner import run_trials
+    from raysst.engine.session import session
+    from raysst.workflow.engines import prepared_blocks
+
+    def keep(cell: tuple[int, int], result: dict[str, Any]) -> None:
+        results[cell] = {"method": entries[cell[0]].name, "seed": cell[1], **result}
+        _file(out, cell).write(json.dumps(results[cell]).encode())
+        done = sum(bool(own) for own in results.values())
+        name = f"{entries[cell[0]].name}, seed {cell[1]}"
+        listener(Stage(f"trial {done} of {len(cells)}: {name}", done / len(cells)))
+        if "error" in result:
+            log.warning("%s failed: %s", name, result["error"])
+
+    if pending:
+        results |= {cell: {} for cell in pending}
+        with session(address), prepared_blocks(task, pretrained, plan.settings, listener) as blocks:
+            problem = Problem(len(task.classes), task.known["labeled"], task.usable)
+            judges, names = task.known.get(role), list(task.classes.names)
+            data = Prepared(pretrained.encoder, blocks, problem, judges, names)
+            run_trials(entries, pending, data, drift, out, keep)
+    ordered = [results[cell] for cell in sorted(cells)]
+    if all("error" in own for own in ordered):
+        raise ClusterError(f"No trial finished: {ordered[0]['error']}\nFix that, and add --resume.")
+    return Comparison(write_tables(ordered, out), ordered, scored_on)
+
+
+def _scored_on(task: Task, plan: Plan) -> tuple[str, str]:
+    for role in ("test", "dev"):
+        if role in task.known:
+            return role, f"{len(task.known[role]):,} {role} rows"
+    _, held = task.known["labeled"].split(plan.settings.holdout, generator(0, "verdict"))
+    if not held:
+        raise InputError("No labeled row can be held out to score the methods on. Give --dev.")
+    if len(held) < 200:
+        log.warning("Only %d rows score the methods, so chance will too. Give --dev.", len(held))
+    return "", f"{len(held):,} labeled rows that each seed holds out"
+
+
+def _file(out: Place, cell: tuple[int, int]) -> Place:
+    return out / "trials" / f"{cell[0]}-{cell[1]}.json"
+
+
+def _stored(out: Place, cell: tuple[int, int]) -> dict[str, Any]:
+    with suppress(OSError, ValueError):
+        return dict(json.loads(_file(out, cell).read()))
+    return {}

@@ -1,0 +1,1 @@
+"""Masked-language-model training on the pool, with Ray Train."""

@@ -1,0 +1,143 @@
+"""One data-parallel worker. Every worker draws the same batches, and takes its part of each."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import ray.train.torch
+import torch
+from ray import train
+from safetensors.torch import load_file, save_file
+
+from raysst.data.blocks import Blocks
+from raysst.methods.problem import generator
+from raysst.methods.settings import PretrainSettings
+from raysst.model.finetune import rate_at
+from raysst.model.lesson import Array
+from raysst.model.masked import MaskedModel, hidden_count
+from raysst.model.network import half_precision
+from raysst.model.tokens import Tokens, lengths_of, training_batches
+
+STATE = "state.safetensors"
+_HEAD_ONLY = 0.2  # the share of steps in which a new head learns alone, sparing the encoder
+_HEAD_RATE = 10.0  # times the learning rate, for a new head
+_WINDOW = 32  # batches whose rows are fetched, and sorted by length, together
+
+
+@dataclass(frozen=True)
+class Job:
+    model: MaskedModel
+    blocks: Blocks
+    rows: Array
+    held_out: Array
+    settings: PretrainSettings
+    threads: int = 1
+    progress: Any = None  # a Ray queue, for (step, steps)
+
+    @property
+    def steps(self) -> int:
+        return self.settings.epochs * -(-len(self.rows) // self.settings.batch_size)
+
+    def batches(self) -> Iterator[Tokens]:
+        size = self.settings.batch_size
+        for epoch in range(self.settings.epochs):
+            rng = generator(self.settings.seed, "pretrain", epoch)
+            order = rng.permutation(self.rows)
+            for start in range(0, len(order), _WINDOW * size):
+                tokens = self.blocks.tokens(order[start : start + _WINDOW * size])
+                for batch in training_batches(lengths_of(tokens), size, rng):
+                    yield [tokens[position] for position in batch]
+
+
+def work(config: dict[str, Any]) -> None:
+    job: Job = ray.get(config["job"])
+    model, settings, context = job.model, job.settings, train.get_context()
+    rank, workers = context.get_world_rank(), context.get_world_size()
+    torch.set_num_threads(job.threads)
+    runner = ray.train.torch.prepare_model(
+        model.network, parallel_strategy_kwargs={"find_unused_parameters": True}
+    )
+    device, optimizer = model.network.device, torch.optim.AdamW(model.groups(), fused=True)
+    brain = settings.mixed_precision and half_precision(device) == torch.bfloat16
+    done, before = _restore(model, optimizer) or (0, _held_out_loss(job))
+
+    for step, tokens in enumerate(islice(job.batches(), done, None), done):
+        rng = generator(settings.seed, "pretrain step", step)
+        mask_seed, *dropout_seeds = rng.integers(2**31, size=1 + workers).tolist()
+        batch = model.mask(tokens, settings.mask_share, mask_seed)
+        # A worker left with no row must still join the exchange: it repeats one, at no weight.
+        own, weight = (slice(rank, None, workers), workers) if rank < len(tokens) else (slice(1), 0)
+        torch.manual_seed(dropout_seeds[rank])
+        runner.train()
+        with torch.autocast(device.type, torch.bfloat16, enabled=brain):
+            loss = model.summed_loss(runner, {name: rows[own] for name, rows in batch.items()})
+        (loss * weight / hidden_count(batch)).backward()
+        torch.nn.utils.clip_grad_norm_(model.network.parameters(), 1.0)
+        shares = rates((step + 0.5) / job.steps, model.new_head)
+        for group, share in zip(optimizer.param_groups, shares, strict=True):
+            group["lr"] = settings.learning_rate * share
+        optimizer.step()
+        optimizer.zero_grad()
+        if (step + 1) % settings.checkpoint_steps == 0 or step + 1 == job.steps:
+            if rank == 0:
+                _save(job, optimizer, step + 1, before)
+                job.progress.put((step + 1, job.steps))
+            else:
+                train.report({})
+
+
+def rates(progress: float, new_head: bool) -> tuple[float, float]:
+    """The encoder's and the head's share of the learning rate."""
+    if not new_head:
+        return rate_at(progress), rate_at(progress)
+    later = (progress - _HEAD_ONLY) / (1 - _HEAD_ONLY)
+    return max(0.0, rate_at(later)), _HEAD_RATE * rate_at(progress)
+
+
+def load_weights(model: MaskedModel, state: dict[str, torch.Tensor]) -> None:
+    with torch.no_grad():
+        for name, parameter in model.network.named_parameters():
+            parameter.copy_(state[f"weights.{name}"])
+
+
+def _held_out_loss(job: Job) -> float:
+    model, size, total, count = job.model, job.settings.batch_size, 0.0, 0
+    model.network.eval()
+    for start in range(0, len(job.held_out), size):
+        tokens = job.blocks.tokens(job.held_out[start : start + size])
+        batch = model.mask(tokens, job.settings.mask_share, start)
+        with torch.no_grad():
+            total += float(model.summed_loss(model.network, batch))
+        count += hidden_count(batch)
+    return total / count
+
+
+def _save(job: Job, optimizer: torch.optim.Optimizer, step: int, before: float) -> None:
+    state = {f"weights.{name}": own.detach() for name, own in job.model.network.named_parameters()}
+    for index, moments in optimizer.state_dict()["state"].items():
+        state |= {f"optimizer.{index}.{name}": value for name, value in moments.items()}
+    figures = {"steps": step, "loss_before": before, "loss_after": _held_out_loss(job)}
+    state |= {name: torch.tensor(value, dtype=torch.float64) for name, value in figures.items()}
+    with tempfile.TemporaryDirectory() as folder:
+        save_file(state, Path(folder, STATE))
+        train.report(figures, train.Checkpoint.from_directory(folder))
+
+
+def _restore(model: MaskedModel, optimizer: torch.optim.Optimizer) -> tuple[int, float] | None:
+    """The steps done and the first held-out loss, if there is a checkpoint."""
+    checkpoint = train.get_checkpoint()
+    if checkpoint is None:
+        return None
+    with checkpoint.as_directory() as folder:
+        state = load_file(Path(folder, STATE))
+    load_weights(model, state)
+    moments: dict[int, dict[str, torch.Tensor]] = {}
+    for name, value in state.items():
+        if name.startswith("optimizer."):
+            _, index, moment = name.split(".")
+            moments.setdefault(int(index), {})[moment] = value
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
+    return int(state["steps"]), float(state["loss_before"])

@@ -1,0 +1,34 @@
+import re
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+
+from raysst.compare.entries import METHODS
+
+
+def test_a_failed_trial_costs_no_other_and_a_resume_runs_only_it(
+    cluster, given, finished, cli, tmp_path, monkeypatch
+):
+    def broken(problem, committee, settings):
+        raise MemoryError("no room for this one")
+
+    out, arguments = tmp_path / "out", given("rst", engine="ray")
+    flags = ("compare", "--methods", "RST,ups:rounds=1", "--seeds", 1, "--drift", "--out", out)
+    with monkeypatch.context() as patch:
+        patch.setitem(METHODS, "ups", replace(METHODS["ups"], train=broken))
+        first = cli(*flags, **arguments)
+    assert first.code == 0
+    assert re.search(r"^ups:rounds=1 +failed", first.out, re.M)
+    trials = pd.read_csv(out / "trials.csv", index_col="method")
+    assert "no room for this one" in trials["error"]["ups:rounds=1"]
+    for name, scores in finished["rst"].metrics["scores"].items():
+        assert trials["macro_f1"][name] == pytest.approx(scores["macro_f1"])
+    assert ">rst<" in (out / "drift.svg").read_text()
+    assert "ups:rounds=1 (failed)" in (out / "compare.svg").read_text()
+
+    assert "finished comparison" in cli(*flags, **arguments).err
+    assert "seed (0, now 1)" in cli(*flags, "--resume", "--seed", 1, **arguments).err
+    resumed = cli(*flags, "--resume", **arguments)
+    assert re.findall(r"trial \d of 3: (.*),", resumed.err) == ["ups:rounds=1"]
+    assert list(pd.read_csv(out / "compare.csv")["finished"]) == [1, 1, 1]
