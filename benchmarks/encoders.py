@@ -13,7 +13,7 @@ from raysst.workflow.train import load_inputs
 
 
 def measure(case: Case) -> None:
-    plan, task, pretrained, _ = load_inputs(case.plan(frozen=True, engine="local"))
+    plan, task, pretrained, _ = load_inputs(case.plan(frozen=True, engine="local", labeled_c=10))
     test, start = task.known["test"], time.perf_counter()
     with open_committee(task, pretrained, plan.settings) as (committee, _):
         seconds = time.perf_counter() - start

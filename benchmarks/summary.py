@@ -9,8 +9,9 @@ if __name__ == "__main__":
         results = pd.read_json(path, lines=True)
         if "task" in results:
             results["settings"] = results["settings"].map(str)
-            latest = results.drop_duplicates(["task", "set", "method", "settings"], keep="last")
+            rows = [name for name in ("task", "entry") if name in results]
+            latest = results.drop_duplicates([*rows, "set", "method", "settings"], keep="last")
             for kind, own in latest.groupby(["method", "settings"]):
-                means = own.drop(columns="set").groupby("task").mean(numeric_only=True)
+                means = own.drop(columns="set").groupby(rows).mean(numeric_only=True)
                 print(path.stem, *kind)
                 print(means.dropna(axis=1, how="all").round(1).to_string(), end="\n\n")

@@ -57,6 +57,9 @@ class Case:
     def plan(self, **more: Any) -> Plan:
         return resolve(self.method, {**self.tables(), **self.settings, **more})
 
+    def true_labels(self, ids: pd.Series) -> pd.Series:
+        return self.table("pool-gold").set_index("id")["label"][ids]
+
     def points(self, scores: Mapping[str, Any]) -> float:
         if self.folder.name == "ade":
             return 100 * float(scores["per_class"]["adverse"]["f1"])
@@ -72,8 +75,7 @@ def _cut(table: pd.DataFrame, rows: int | None) -> pd.DataFrame:
     return table if rows is None or rows >= len(table) else table.sample(rows, random_state=0)
 
 
-def cases(description: str | None) -> Iterator[Case]:
-    """The cases that the command line asks for."""
+def parser_of(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="the folder that holds the tasks")
     parser.add_argument("method", choices=list(TASKS))
@@ -84,7 +86,15 @@ def cases(description: str | None) -> Iterator[Case]:
     parser.add_argument("--pool-rows", type=int, help="cut the pool to this many rows")
     parser.add_argument("--scored-rows", type=int, help="cut the scored table likewise")
     parser.add_argument("--held-out", action="store_true", help="score pool rows, not the test")
-    flags = parser.parse_args()
+    return parser
+
+
+def cases(description: str | None) -> Iterator[Case]:
+    """The cases that the command line asks for."""
+    return cases_in(parser_of(description).parse_args())
+
+
+def cases_in(flags: argparse.Namespace) -> Iterator[Case]:
     cuts = (flags.pool_rows, flags.scored_rows, flags.held_out)
     settings = {"frozen": flags.frozen, **assignments("--set", flags.set)}
     for task in flags.tasks or TASKS[flags.method]:

@@ -2,6 +2,7 @@
 
 import codecs
 import difflib
+import json
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
@@ -14,7 +15,15 @@ from raysst.data.columns import Reading
 from raysst.data.sources import is_location
 from raysst.data.task import Inputs
 from raysst.errors import InputError
-from raysst.methods.settings import PRESETS, PretrainSettings, RstSettings, Settings, WctSettings
+from raysst.methods.settings import (
+    DEFAULTS,
+    FORMER_DEFAULTS,
+    PRESETS,
+    PretrainSettings,
+    RstSettings,
+    Settings,
+    WctSettings,
+)
 from raysst.storage import Place, without_secrets
 
 S = TypeVar("S", Settings, PretrainSettings)
@@ -44,6 +53,8 @@ class Plan:
     reading: Reading
     inputs: Inputs
     preset: str
+    named: frozenset[str] = frozenset()  # the settings that are not left to their defaults
+    defaults: int = DEFAULTS
 
     def to_yaml(self) -> str:
         """The plan as `--config` takes it. Tables that were passed in memory are left out."""
@@ -87,7 +98,17 @@ def resolve(method: str | None, given: Mapping[str, Any]) -> Plan:
     reading = reading_from({key: values.pop(key) for key in _READING_KEYS if key in values})
     labeled, pool, dev, test = sources
     inputs = Inputs(labeled, pool, dev, test, noisy=method == "wct")
-    return Plan(with_values(settings, values), reading, inputs, preset)
+    named = frozenset([*values, *PRESETS[preset][method]])
+    return Plan(with_values(settings, values), reading, inputs, preset, named)
+
+
+def as_begun(plan: Plan, identity: Place) -> Plan:
+    """The plan under the defaults of the release that wrote `identity`, if that file exists."""
+    if not identity.exists():
+        return plan
+    defaults = json.loads(identity.read()).get("defaults", 1)
+    former = {k: v for k, v in FORMER_DEFAULTS.get(defaults, {}).items() if k not in plan.named}
+    return replace(plan, settings=replace(plan.settings, **former), defaults=defaults)
 
 
 def preset_settings(method: str, preset: object) -> Settings:

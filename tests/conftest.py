@@ -12,9 +12,19 @@ os.environ.pop("RAY_ADDRESS", None)
 os.environ.update(
     HF_HUB_OFFLINE="1",
     RAYSST_CACHE="",
+    OMP_NUM_THREADS="1",
     AWS_EC2_METADATA_DISABLED="true",
     PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
 )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One process runs the tests that share the cluster, and another runs the rest beside it."""
+    for item in items:
+        item.add_marker(
+            pytest.mark.xdist_group("ray" if item.path.parent.name == "engine" else "rest")
+        )
 
 
 @pytest.fixture(scope="session")

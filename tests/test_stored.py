@@ -1,13 +1,17 @@
 """What earlier releases wrote still opens."""
 
+import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 import raysst
+from raysst.config import as_begun, resolve
+from raysst.storage import Place
 from tests.runner import run
 
 
@@ -31,3 +35,20 @@ def test_stored_checkpoints_resume(method):
     metrics = run(method, {"config": f"{folder}/config.yaml"}, folder, stages.append, resume=True)
     assert any(stage.name.startswith("resuming") for stage in stages)
     assert metrics["scores"][method]["accuracy"] > 0.8
+
+
+def test_a_resume_keeps_the_defaults_that_its_run_began_with():
+    given = yaml.safe_load(Path("unfinished-rst/config.yaml").read_text())
+    for key in ("format", "method", "labeled_c"):
+        del given[key]
+    identity = Place.of("unfinished-rst/checkpoints/run.json")
+
+    def interrupt(stage):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run("rst", given, "unfinished-rst", interrupt, resume=True)
+    assert json.loads(identity.read())["labeled_c"] == 10
+    unnamed = as_begun(resolve("rst", {"labeled": "labeled.csv"}), identity)
+    assert unnamed.settings.model == "sentence-transformers/all-MiniLM-L6-v2"
+    assert run("rst", given, "unfinished-rst", resume=True)["scores"]["rst"]["accuracy"] > 0.8

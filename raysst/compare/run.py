@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from raysst.compare.entries import entries_for
-from raysst.config import Plan
+from raysst.config import Plan, as_begun
 from raysst.data.task import Task
 from raysst.errors import ClusterError, InputError
 from raysst.methods.committee import Listener, Stage
@@ -45,7 +45,9 @@ def compare(
         raise InputError("A comparison runs on Ray Tune. Leave out engine=local.")
     if not 1 <= seeds <= MOST_SEEDS:
         raise InputError(f"--seeds is how many seeds to run: from 1 to {MOST_SEEDS}, not {seeds}.")
-    entries, marker = entries_for(plan, methods), out / "compare.json"
+    marker = out / "compare.json"
+    plan = as_begun(plan, marker)
+    entries = entries_for(plan, methods)
     cells = [(at, plan.settings.seed + n) for n in range(seeds) for at in range(len(entries))]
     results = {cell: _stored(out, cell) for cell in cells} if resume else {}
     pending = [cell for cell in cells if "macro_f1" not in results.get(cell, {})]

@@ -40,9 +40,9 @@ def scaled_c(c: float, classes: int) -> float:
 def labeled_lesson(labeled: Labeled, classes: int, settings: Settings, seed: int) -> Lesson:
     """Plain cross-entropy on labeled rows."""
     targets = one_hot(labeled.labels, classes)
-    schedule = Schedule(
-        settings.learning_rate, settings.epochs, settings.batch_size, settings.labeled_c
-    )
+    # A head that only starts fine-tuning should fit closely; one that ships must generalise.
+    c = settings.labeled_c or (scaled_c(1.0, classes) if settings.frozen else 10.0)
+    schedule = Schedule(settings.learning_rate, settings.epochs, settings.batch_size, c)
     return Lesson(labeled.rows, targets, class_weights(targets, settings), schedule, seed)
 
 

@@ -16,9 +16,7 @@ class Settings:
 
     method: ClassVar[str]
 
-    model: str = _setting(
-        "sentence-transformers/all-MiniLM-L6-v2", "The encoder: a name or folder."
-    )
+    model: str = _setting("intfloat/e5-small-v2", "The encoder: a name or folder.")
     revision: str | None = _setting(None, "The model's commit on the hub.")
     frozen: bool = _setting(False, "Encode each text once and train only heads.")
     seed: int = _setting(0, "Decides every random draw.", ge=0, lt=2**32)
@@ -34,7 +32,9 @@ class Settings:
     epochs: int = _setting(4, "Epochs on the labeled rows alone.", ge=1)
     closing_epochs: int = _setting(2, "Epochs on the labeled rows after the pool.", ge=1)
     closing_rate: float = _setting(0.5, "The share of the learning rate in those epochs.", gt=0)
-    labeled_c: float = _setting(10.0, "A head's inverse L2 strength on labeled rows.", gt=0)
+    labeled_c: float | None = _setting(
+        None, "A head's inverse L2 strength on labeled rows. Unset: by mode and classes.", gt=0
+    )
     pool_c: float = _setting(0.3, "The same on the pool, times sqrt(classes / 2).", gt=0)
     closing_c: float = _setting(0.5, "The same in the closing stage, scaled likewise.", gt=0)
     lambda_: float = _setting(0.3, "Eq. 1: the weight on what the pool taught.", ge=0, le=1)
@@ -167,4 +167,10 @@ _PAPER: dict[str, dict[str, Any]] = {
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "default": {"rst": {}, "wct": {}},
     "paper": _PAPER,
+}
+
+DEFAULTS = 2
+"""Counts the changes to a default. Unfinished work records it, and resumes as it began."""
+FORMER_DEFAULTS: dict[int, dict[str, Any]] = {
+    1: {"model": "sentence-transformers/all-MiniLM-L6-v2", "labeled_c": 10.0},
 }

@@ -52,7 +52,7 @@ def load_pretrained(name: str, revision: str | None, pooling: str, max_tokens: i
     if config.is_encoder_decoder or tokenizer.pad_token_id is None or not tokenizer.is_fast:
         raise InputError(
             f'"{name}" is not a text encoder with a fast tokenizer and a padding token. '
-            "Give --model one that is, such as sentence-transformers/all-MiniLM-L6-v2."
+            "Give --model one that is, such as intfloat/e5-small-v2."
         )
     limit = min(tokenizer.model_max_length, getattr(config, "max_position_embeddings", max_tokens))
     if max_tokens > limit:

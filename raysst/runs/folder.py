@@ -18,7 +18,7 @@ class RunFolder:
     def __init__(self, place: Place) -> None:
         self.place = place
         self.checkpoints = place / "checkpoints"
-        self._identity = self.checkpoints / "run.json"
+        self.identity = self.checkpoints / "run.json"
         self._metrics = place / "metrics.json"
 
     def check_free(self, resume: bool) -> None:
@@ -27,7 +27,7 @@ class RunFolder:
             raise InputError(f"{self.place} holds a finished run. Name another --out.")
         if self.place.exists() and not self.place.is_folder():
             raise InputError(f"{self.place} is a file. Give --out a folder.")
-        if not self._identity.exists():
+        if not self.identity.exists():
             for name in (*_OURS, "config.yaml"):
                 if (self.place / name).exists():
                     raise InputError(f"{self.place} already has a {name}. Name another --out.")
@@ -42,8 +42,8 @@ class RunFolder:
         """`identity` is all that decides the result; checkpoints of another one are refused."""
         identity = {"checkpoint format": FORMAT, **identity}
         if self._has_progress():
-            check_same(json.loads(self._identity.read()), identity, self.place)
-        self._identity.write(json.dumps(identity).encode())
+            check_same(json.loads(self.identity.read()), identity, self.place)
+        self.identity.write(json.dumps(identity).encode())
         (self.place / "config.yaml").write(config.encode())
 
     def finish(self, metrics: Mapping[str, Any]) -> None:
@@ -52,7 +52,7 @@ class RunFolder:
 
     def metrics(self) -> dict[str, Any]:
         if not self._metrics.exists():
-            unfinished = self._identity.exists()
+            unfinished = self.identity.exists()
             fix = "Finish it with --resume." if unfinished else "Name the --out folder of a run."
             raise InputError(f"{self.place} is not a finished run: it has no metrics.json. {fix}")
         try:

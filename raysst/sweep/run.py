@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from raysst.config import Plan, by_key, with_values
+from raysst.config import Plan, as_begun, by_key, with_values
 from raysst.errors import ClusterError, InputError
 from raysst.methods.committee import Listener
 from raysst.methods.problem import Problem, generator
@@ -38,9 +38,10 @@ def sweep(
     """Returns the trials, best first."""
     if plan.settings.engine != "ray":
         raise InputError("A sweep runs on Ray Tune. Leave out engine=local.")
+    marker = out / "sweep.json"
+    plan = as_begun(plan, marker)
     space = space_of(plan.settings, search.vary)
     values = candidates(plan.settings, space, search.kind, search.trials)
-    marker = out / "sweep.json"
     check_unclaimed(out, marker, "sweep", resume, (out / "best.yaml").exists())
     plan, task, pretrained, _ = load_inputs(plan)
     settings, labeled = plan.settings, task.known["labeled"]

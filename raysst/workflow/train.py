@@ -4,7 +4,7 @@ import logging
 from dataclasses import replace
 from typing import Any
 
-from raysst.config import Plan, by_key
+from raysst.config import Plan, as_begun, by_key
 from raysst.data.checks import warnings_for
 from raysst.data.task import Task, read_task, require_pool
 from raysst.errors import ClusterError, StorageError, WorkerLostError
@@ -36,7 +36,7 @@ def load_inputs(plan: Plan) -> tuple[Plan, Task, Pretrained, list[str]]:
 def identity_of(plan: Plan, task: Task, pretrained: Pretrained) -> dict[str, Any]:
     settings = {k: v for k, v in by_key(plan.settings).items() if k not in ONLY_WHERE}
     contents = {"data": task.fingerprint(), "model": pretrained.encoder.fingerprint}
-    return settings | contents | {"method": plan.settings.method}
+    return settings | contents | {"method": plan.settings.method, "defaults": plan.defaults}
 
 
 def train(
@@ -49,7 +49,9 @@ def train(
     """Returns what metrics.json holds."""
     folder = RunFolder(out)
     folder.check_free(resume)
-    plan, task, pretrained, warnings = load_inputs(plan)
+    plan, task, pretrained, warnings = load_inputs(
+        as_begun(plan, folder.identity) if resume else plan
+    )
     folder.begin(identity_of(plan, task, pretrained), plan.to_yaml())
 
     # These load torch and scikit-learn, which a mistake in the input should not wait for.
