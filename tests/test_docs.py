@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from raysst.methods.settings import RstSettings, WctSettings
+from raysst.methods.settings import PretrainSettings, RstSettings, WctSettings
 from tests import topics
 
 ROOT = Path(__file__).parents[1]
@@ -30,10 +30,13 @@ def test_the_python_examples_run(tiny, cli, tmp_path, monkeypatch, capsys):
         assert capsys.readouterr().out.strip("[]'\n") in topics.TOPICS
 
 
-@pytest.mark.parametrize(("settings", "other"), [(RstSettings, "WCT"), (WctSettings, "RST")])
+@pytest.mark.parametrize(
+    ("settings", "other"),
+    [(RstSettings, "WCT|Pre"), (WctSettings, "RST|Pre"), (PretrainSettings, "RST|WCT")],
+)
 def test_every_setting_is_documented_with_its_default(settings, other):
     page = (ROOT / "docs/settings.md").read_text("utf-8")
-    page = re.sub(f"## {other}.*?(?=##|$)", "", page, flags=re.DOTALL)
+    page = re.sub(f"## ({other}).*?(?=##|$)", "", page, flags=re.DOTALL)
     rows = dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", page, re.M))
     for field in fields(settings):
         shown = "unset" if field.default is None else str(field.default)

@@ -123,6 +123,7 @@ class PretrainSettings:
     threads: int | None = _setting(None, "Threads a worker. Unset: its share of the node.", ge=1)
 
 
+_BEST = {"model": "intfloat/e5-base-v2", "max_tokens": 256, "learning_rate": 5e-5}
 _AS_PUBLISHED = {
     "pooling": "cls",
     "probe": False,
@@ -166,6 +167,7 @@ _PAPER: dict[str, dict[str, Any]] = {
 }
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "default": {"rst": {}, "wct": {}},
+    "best": {"rst": _BEST, "wct": _BEST},
     "paper": _PAPER,
 }
 
