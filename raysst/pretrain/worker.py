@@ -84,6 +84,7 @@ def work(config: dict[str, Any]) -> None:
         if (step + 1) % settings.checkpoint_steps == 0 or step + 1 == job.steps:
             if rank == 0:
                 _save(job, optimizer, step + 1, before)
+                train.get_all_reported_checkpoints()  # waits, so a step that is shown is safe
                 job.progress.put((step + 1, job.steps))
             else:
                 train.report({})

@@ -4,11 +4,12 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
+import raysst
 from raysst.compare.entries import METHODS
 
 
 def test_a_failed_trial_costs_no_other_and_a_resume_runs_only_it(
-    cluster, given, finished, cli, tmp_path, monkeypatch
+    cluster, given, files, cli, tmp_path, monkeypatch
 ):
     def broken(problem, committee, settings):
         raise MemoryError("no room for this one")
@@ -22,7 +23,7 @@ def test_a_failed_trial_costs_no_other_and_a_resume_runs_only_it(
     assert re.search(r"^ups:rounds=1 +failed", first.out, re.M)
     trials = pd.read_csv(out / "trials.csv", index_col="method")
     assert "no room for this one" in trials["error"]["ups:rounds=1"]
-    for name, scores in finished["rst"].metrics["scores"].items():
+    for name, scores in raysst.rst(**given("rst", dev=files.test)).metrics["scores"].items():
         assert trials["macro_f1"][name] == pytest.approx(scores["macro_f1"])
     assert ">rst<" in (out / "drift.svg").read_text()
     assert "ups:rounds=1 (failed)" in (out / "compare.svg").read_text()

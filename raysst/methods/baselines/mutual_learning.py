@@ -17,10 +17,10 @@ def mutual_learning(problem: Problem, committee: Committee, settings: RstSetting
     labels = np.zeros((len(rows), classes), np.float32)
     hot = lessons.one_hot(labeled.labels, classes)
     # The labels weigh as much as the pool, as they would with a batch of each in every step.
-    weights = lessons.class_weights(hot, settings) * max(1, len(problem.pool) / len(labeled))
-    labels[: len(labeled)] = hot * weights[:, None]
+    repeats = max(1, len(problem.pool) / len(labeled))
+    labels[: len(labeled)] = hot * lessons.class_weights(hot, settings)[:, None] * repeats
     epochs = settings.rounds if settings.frozen else settings.pool_epochs
-    c = lessons.scaled_c(settings.pool_c, classes)
+    c = lessons.scaled_c(settings.pool_c, classes) / repeats  # repeated rows are no new evidence
     for batch, schedule in steps(len(rows), epochs, c, settings):
         beliefs, course = softmax(lessons.score_all(committee, 2, rows[batch])), {}
         for member in (0, 1):

@@ -19,8 +19,9 @@ def tri_training(problem: Problem, committee: Committee, settings: RstSettings) 
     for round_ in range(1, settings.rounds + 1):
         retrain(committee, samples, taught, problem.classes, settings, round_)
         rows = selection.candidates(problem.pool.rows, none, settings, round_)
-        logits = selection.aligned(lessons.score_all(committee, 3, rows), problem, none, settings)
-        fresh = {k: outvoted(rows, logits.argmax(-1), k) for k in TRIO}
+        # Not aligned: with skewed classes, that costs this method ten points.
+        votes = lessons.score_all(committee, 3, rows).argmax(-1)
+        fresh = {k: outvoted(rows, votes, k) for k in TRIO}
         # Corrections add up. Dropping one that has worked would bring the mistake back.
         fresh = {k: own[~np.isin(own.rows, taught[k].rows)] for k, own in fresh.items()}
         if not any(fresh.values()):

@@ -48,7 +48,7 @@ def _lesson(
     labeled: Labeled, rows: Array, logits: Array, settings: RstSettings, seed: int
 ) -> Lesson:
     positive, negative = gates(softmax(logits))
-    guessed = Labeled(rows, positive.argmax(1))[positive.any(1)]
+    guessed = Labeled(rows, positive.argmax(1))[np.flatnonzero(positive.any(1))]
     lesson = lessons.augmented_lesson(labeled, guessed, 1.0, logits.shape[-1], settings, seed)
     rows, negative = rows[negative.any(1)], negative[negative.any(1)]
     return replace(
