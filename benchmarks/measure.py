@@ -3,7 +3,7 @@
 import json
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,21 @@ def record(name: str, **figures: Any) -> None:
     with Path("results", f"{name}.jsonl").open("a") as file:
         print(line, file=file)
     print(line, flush=True)
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def matmul_rate(device: Any = "cpu", dtype: Any = None) -> float:
+    """Operations a second in torch's product of two square matrices: the best of five."""
+    import torch
+
+    side = 2048 if str(device) == "cpu" else 8192
+    square = torch.randn(side, side, device=device, dtype=dtype)
+    return 2 * side**3 / min(seconds_of(lambda: (square @ square)[0, 0].item()) for _ in range(5))
 
 
 class Timeline:
@@ -41,18 +56,21 @@ class Timeline:
 
 @contextmanager
 def peak_memory() -> Iterator[dict[str, float]]:
-    """Peaks in GiB, read each second: this process's resident size, and the whole tree's.
+    """Peaks in GiB, read each second: of this process, of its descendants, and of them all.
 
-    The tree is summed by proportional size, so shared pages count once. Linux only.
+    Processes are summed by proportional size, so shared pages count once. Linux only.
     """
-    peaks, done, driver = {"driver_gib": 0.0, "all_gib": 0.0}, threading.Event(), psutil.Process()
+    peaks = dict.fromkeys(("driver_gib", "children_gib", "all_gib"), 0.0)
+    done, driver = threading.Event(), psutil.Process()
 
     def watch() -> None:
         while not done.wait(1):
             total = 0
-            for process in (driver, *driver.children(recursive=True)):
+            for process in driver.children(recursive=True):
                 with suppress(psutil.Error):
                     total += process.memory_full_info().pss
+            peaks["children_gib"] = max(peaks["children_gib"], total / 2**30)
+            total += driver.memory_full_info().pss
             peaks["all_gib"] = max(peaks["all_gib"], total / 2**30)
             peaks["driver_gib"] = max(peaks["driver_gib"], driver.memory_info().rss / 2**30)
 

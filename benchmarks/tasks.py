@@ -28,14 +28,27 @@ class Case:
     settings: Mapping[str, Any]
     pool_rows: int | None = None  # a seeded cut
     scored_rows: int | None = None
+    labeled_rows: int | None = None
     held_out: bool = False  # score a fifth of the pool, which training then leaves out
 
     @property
     def name(self) -> dict[str, Any]:
         where = {"task": self.folder.name, "set": self.labeled_set}
-        cuts = {key: vars(self)[key] for key in ("pool_rows", "scored_rows", "held_out")}
-        settings = {**self.settings, **{key: value for key, value in cuts.items() if value}}
-        return where | {"method": self.method, "settings": settings}
+        return where | {"method": self.method, "settings": {**self.settings, **self._cuts}}
+
+    @property
+    def flags(self) -> list[str]:
+        """The command line that asks another benchmark for this case alone."""
+        flags = [str(self.folder.parent), self.method, f"--tasks={self.folder.name}"]
+        flags += [f"--labeled-sets={self.labeled_set}"]
+        flags += [f"--set={key}={value}" for key, value in self.settings.items()]
+        cuts = {f"--{key.replace('_', '-')}": value for key, value in self._cuts.items()}
+        return flags + [key if value is True else f"{key}={value}" for key, value in cuts.items()]
+
+    @property
+    def _cuts(self) -> dict[str, Any]:
+        keys = ("pool_rows", "scored_rows", "labeled_rows", "held_out")
+        return {key: vars(self)[key] for key in keys if vars(self)[key]}
 
     def table(self, name: str) -> pd.DataFrame:
         return pd.read_csv(self.folder / f"{name}.csv", dtype=str, na_filter=False)
@@ -49,7 +62,7 @@ class Case:
             scored = gold.sample(frac=0.2, random_state=0)
             rows = rows[~rows["id"].isin(scored["id"])]
         return {
-            "labeled": self.table(f"labeled-{self.labeled_set}"),
+            "labeled": _cut(self.table(f"labeled-{self.labeled_set}"), self.labeled_rows),
             role: _cut(rows, self.pool_rows),
             "test": _cut(scored, self.scored_rows),
         }
@@ -85,6 +98,7 @@ def parser_of(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("--set", action="append", metavar="KEY=VALUE")
     parser.add_argument("--pool-rows", type=int, help="cut the pool to this many rows")
     parser.add_argument("--scored-rows", type=int, help="cut the scored table likewise")
+    parser.add_argument("--labeled-rows", type=int, help="and the labeled one")
     parser.add_argument("--held-out", action="store_true", help="score pool rows, not the test")
     return parser
 
@@ -95,7 +109,7 @@ def cases(description: str | None) -> Iterator[Case]:
 
 
 def cases_in(flags: argparse.Namespace) -> Iterator[Case]:
-    cuts = (flags.pool_rows, flags.scored_rows, flags.held_out)
+    cuts = (flags.pool_rows, flags.scored_rows, flags.labeled_rows, flags.held_out)
     settings = {"frozen": flags.frozen, **assignments("--set", flags.set)}
     for task in flags.tasks or TASKS[flags.method]:
         for labeled_set in flags.labeled_sets:

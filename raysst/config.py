@@ -18,6 +18,7 @@ from raysst.errors import InputError
 from raysst.methods.settings import (
     DEFAULTS,
     FORMER_DEFAULTS,
+    PLAIN,
     PRESETS,
     PretrainSettings,
     RstSettings,
@@ -81,6 +82,8 @@ def resolve(method: str | None, given: Mapping[str, Any]) -> Plan:
     stored = _read_config(flags.pop("config")) if "config" in flags else {}
     stored_method = stored.pop("method", None)
     method = method or ("wct" if "noisy" in flags | stored else "rst")
+    if stored.pop("format", None):  # raysst wrote it, and named every setting that it had
+        stored = _known_to(METHODS[method], PLAIN) | stored
     if stored_method not in (None, method):
         raise InputError(f"The config file is for `raysst {stored_method}`, not {method}.")
     if "model" in flags and flags["model"] != stored.get("model"):
@@ -107,7 +110,8 @@ def as_begun(plan: Plan, identity: Place) -> Plan:
     if not identity.exists():
         return plan
     defaults = json.loads(identity.read()).get("defaults", 1)
-    former = {k: v for k, v in FORMER_DEFAULTS.get(defaults, {}).items() if k not in plan.named}
+    former = _known_to(type(plan.settings), FORMER_DEFAULTS.get(defaults, {}))
+    former = {key: value for key, value in former.items() if key not in plan.named}
     return replace(plan, settings=replace(plan.settings, **former), defaults=defaults)
 
 
@@ -159,6 +163,10 @@ def key_of(name: object) -> str:
     return str(name).strip().lower().replace("-", "_").rstrip("_")
 
 
+def _known_to(kind: type[Settings], values: Mapping[str, Any]) -> dict[str, Any]:
+    return {field.name: values[field.name] for field in fields(kind) if field.name in values}
+
+
 def _read_config(location: Any) -> dict[str, Any]:
     place = Place.of(location)
     try:
@@ -168,6 +176,6 @@ def _read_config(location: Any) -> dict[str, Any]:
     if not isinstance(loaded, dict | None):
         raise InputError(f"{place} should hold one setting a line, such as `seed: 1`.")
     values = {key_of(name): value for name, value in (loaded or {}).items()}
-    if values.pop("format", FORMAT) != FORMAT:
+    if values.get("format", FORMAT) != FORMAT:
         raise InputError(f"{place} was written by a newer raysst. Upgrade to read it.")
     return values

@@ -11,6 +11,7 @@ import yaml
 
 import raysst
 from raysst.config import as_begun, resolve
+from raysst.methods.settings import PLAIN
 from raysst.storage import Place
 from tests.runner import run
 
@@ -52,3 +53,11 @@ def test_a_resume_keeps_the_defaults_that_its_run_began_with():
     unnamed = as_begun(resolve("rst", {"labeled": "labeled.csv"}), identity)
     assert unnamed.settings.model == "sentence-transformers/all-MiniLM-L6-v2"
     assert run("rst", given, "unfinished-rst", resume=True)["scores"]["rst"]["accuracy"] > 0.8
+
+
+def test_stored_work_takes_no_shortcut_that_it_does_not_name():
+    settings = vars(resolve("rst", {"config": "run/config.yaml"}).settings)
+    assert {key: settings[key] for key in PLAIN} == PLAIN
+    given = {"config": "unfinished-rst/config.yaml", "shortlist": 2}
+    with pytest.raises(raysst.InputError, match=r"shortlist \(None, now 2"):
+        run("rst", given, "unfinished-rst", resume=True)

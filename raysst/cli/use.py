@@ -17,6 +17,7 @@ def predict(
     out: flags.OutFile,
     prefix: Annotated[str, Option(help="Put before the new columns' names.")] = "",
     probabilities: Annotated[bool, Option("--probabilities", help="Add p_LABEL columns.")] = False,
+    fast: Annotated[bool, Option("--fast", help="In 16 or 8 bits. Near ties may change.")] = False,
     text_column: flags.TextColumn = None,
     pair_column: flags.PairColumn = None,
     encoding: flags.Encoding = None,
@@ -29,7 +30,9 @@ def predict(
 
     columns = {"text_column": text_column, "pair_column": pair_column, "encoding": encoding}
     place = Place.for_output(out)
-    rows = predict_file(Place.of(run), file, place, columns, prefix, probabilities, ray, address)
+    rows = predict_file(
+        Place.of(run), file, place, columns, prefix, probabilities, ray, address, fast
+    )
     say(f"Wrote {rows:,} rows to {place}")
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
 import torch
 
 from raysst.methods.committee import Stage
@@ -10,20 +9,7 @@ from raysst.methods.settings import Settings
 from raysst.model.encoder import Encoder
 from raysst.model.learner import Learner
 from raysst.model.lesson import Array, Lesson, State, Trace
-from raysst.model.tokens import Corpus, Tokens
-
-
-class MemoryCorpus:
-    def __init__(self, tokens: Tokens, first_pool_row: int) -> None:
-        self._tokens, self.first_pool_row = tokens, first_pool_row
-        self.encoded = np.empty((0, 0), np.float32)
-
-    def tokens(self, rows: Array) -> Tokens:
-        return [self._tokens[row] for row in rows]
-
-    def features(self, rows: Array) -> Array:
-        features: Array = self.encoded[rows]
-        return features
+from raysst.model.tokens import Corpus
 
 
 class LocalCommittee:

@@ -1,14 +1,14 @@
 """Robust self-training (Karisani 2023)."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from raysst.methods import lessons, selection
 from raysst.methods.committee import Committee, Stage
 from raysst.methods.problem import Labeled, Problem, generator
-from raysst.methods.selection import PseudoLabels
+from raysst.methods.selection import PseudoLabels, Scored
 from raysst.methods.settings import RstSettings
 from raysst.model.lesson import Array, Lesson, Schedule, State, softmax
 
@@ -40,22 +40,25 @@ def close(
 
 def grow(problem: Problem, committee: Committee, settings: RstSettings) -> tuple[PseudoLabels, str]:
     pseudo = PseudoLabels.empty(problem.classes)
-    shares = problem.labeled.shares(problem.classes)
+    pool, shares = problem.pool.rows, problem.labeled.shares(problem.classes)
     goal = selection.goal(len(problem.pool), settings)
-    for round_ in range(1, settings.rounds + 1):
+    scored: Scored | None = None  # all candidates, when they were last scored
+    round_ = 0
+    while (round_ := round_ + 1) <= settings.rounds:
         done = 0.375 * ((round_ - 1) / settings.rounds + len(pseudo) / goal)
         committee.announce(Stage("training", done, round_))
         _train_members(problem, pseudo, committee, settings, round_)
         problem.on_round()
 
         committee.announce(Stage("scoring the pool", done, round_))
-        rows = selection.candidates(problem.pool.rows, pseudo, settings, round_)
-        logits = lessons.score_all(committee, settings.classifiers, rows)
-        logits = selection.aligned(logits, problem, pseudo, settings)
-
         size = selection.size_after(
             round_, len(pseudo), len(problem.labeled), len(problem.pool), settings
         )
+        best = selection.shortlist(scored, pseudo, size, shares, round_, settings)
+        rows = best if len(best) else selection.candidates(pool, pseudo, settings, round_)
+        logits = lessons.score_all(committee, settings.classifiers, rows)
+        logits = selection.aligned(logits, problem, pseudo, settings)
+
         added = selection.select(rows, logits, pseudo, size, shares, round_, settings)
         pseudo += added
         figures = {"pseudo_labels": len(pseudo), "agreement": selection.unanimous(logits).mean()}
@@ -65,6 +68,10 @@ def grow(problem: Problem, committee: Committee, settings: RstSettings) -> tuple
             return pseudo, "the pseudo-labeled set reached its size"
         if len(added) == 0 and size > len(pseudo):
             return pseudo, "no further row passed the selection"
+        if not len(best):
+            before, scored = scored, Scored(rows, logits)
+            if before and settings.settle and scored.changed_since(before) < settings.settle:
+                settings = replace(settings, rounds=min(settings.rounds, round_ + 1))
     return pseudo, "the last round ended"
 
 

@@ -44,6 +44,18 @@ class PseudoLabels:
         return PseudoLabels(*(np.concatenate([getattr(self, n), getattr(other, n)]) for n in names))
 
 
+@dataclass(frozen=True)
+class Scored:
+    rows: Array  # (n,)
+    logits: Array  # (members, n, classes)
+
+    def changed_since(self, before: "Scored") -> float:
+        """The share of the rows in both whose predicted label differs. With no such row, 1."""
+        _, now, then = np.intersect1d(self.rows, before.rows, return_indices=True)
+        changed = self.logits.mean(0).argmax(1)[now] != before.logits.mean(0).argmax(1)[then]
+        return float(changed.mean()) if len(changed) else 1.0
+
+
 def entropy(probabilities: Array) -> Array:
     """In nats, along the last axis."""
     nats: Array = -(probabilities * np.log(np.maximum(probabilities, 1e-300))).sum(-1)
@@ -97,6 +109,27 @@ def candidates(pool: Array, pseudo: PseudoLabels, settings: RstSettings, round_:
         rng = generator(settings.seed, round_, "candidates")
         rows = np.sort(rng.choice(rows, settings.max_scored, replace=False))
     return rows
+
+
+def shortlist(
+    scored: Scored | None,
+    pseudo: PseudoLabels,
+    size: int,
+    shares: Array,
+    round_: int,
+    settings: RstSettings,
+) -> Array:
+    """By earlier scores, the rows that could bring S up to `size`. None at all means "score all".
+
+    That is so for heads, which score at no cost, and when too few rows stand out.
+    """
+    if scored is None or settings.shortlist is None or settings.frozen:
+        return np.empty(0, np.int64)
+    wanted = int(settings.shortlist * (size - len(pseudo)))
+    left = ~np.isin(scored.rows, pseudo.rows)
+    rows, logits = scored.rows[left], scored.logits[:, left]
+    best = select(rows, logits, pseudo, len(pseudo) + wanted, shares, round_, settings).rows
+    return np.sort(best) if len(best) >= 0.9 * wanted else best[:0]
 
 
 def aligned(logits: Array, problem: Problem, pseudo: PseudoLabels, settings: RstSettings) -> Array:

@@ -27,6 +27,7 @@ class Settings:
     balance: bool = _setting(True, "Weight rows so that every class counts equally.")
     tune_embeddings: bool = _setting(False, "Fine-tune the table of token embeddings too.")
     mixed_precision: bool = _setting(True, "Train and score the pool in 16 bits where native.")
+    int8: bool = _setting(True, "With mixed precision, score the pool in 8 bits on other CPUs.")
     learning_rate: float = _setting(1e-4, "Adam's peak rate in fine-tuning.", gt=0, le=1)
     batch_size: int = _setting(32, "Rows in a fine-tuning step.", ge=1)
     epochs: int = _setting(4, "Epochs on the labeled rows alone.", ge=1)
@@ -42,6 +43,7 @@ class Settings:
     align: bool = _setting(True, "Shift pool predictions to the labeled class shares.")
     folds: int = _setting(3, "Cross-validation folds of a frozen verdict.", ge=2, le=20)
     holdout: float = _setting(0.2, "The labeled share that judges a fine-tuned run.", gt=0, le=0.5)
+    paired_rivals: bool = _setting(True, "Train a run's two labels-only models side by side.")
     engine: Literal["ray", "local"] = _setting("ray", "Ray actors, or everything in one process.")
     gpus: int | None = _setting(None, "GPUs to use. Unset: those the cluster has or can add.", ge=0)
     threads: int | None = _setting(None, "Threads a member. Unset: its share of the node.", ge=1)
@@ -49,7 +51,7 @@ class Settings:
 
     @property
     def mode(self) -> Mode:
-        return Mode(self.frozen, self.tune_embeddings, self.mixed_precision)
+        return Mode(self.frozen, self.tune_embeddings, self.mixed_precision, self.int8)
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,12 @@ class RstSettings(Settings):
     method: ClassVar[str] = "rst"
 
     rounds: int = _setting(5, "The most rounds of pseudo-labeling.", ge=1)
+    shortlist: float | None = _setting(
+        2.0, "A fine-tuned round scores this many times the rows it may add. Unset: all.", ge=1
+    )
+    settle: float | None = _setting(
+        None, "Go to the last round once a smaller share of the predictions changes.", gt=0, le=1
+    )
     step: int | None = _setting(None, "Rows added a round (K). Unset: geometric growth.", ge=1)
     pool_share: float = _setting(0.9, "The share of the pool to pseudo-label.", gt=0, le=1)
     sample: float = _setting(0.7, "Each member's share of both training sets.", gt=0, le=1)
@@ -123,8 +131,16 @@ class PretrainSettings:
     threads: int | None = _setting(None, "Threads a worker. Unset: its share of the node.", ge=1)
 
 
+PLAIN: dict[str, Any] = {
+    "int8": False,
+    "paired_rivals": False,
+    "shortlist": None,
+}
+"""Every shortcut turned off. Stored work that names none of them was done this way."""
+
 _BEST = {"model": "intfloat/e5-base-v2", "max_tokens": 256, "learning_rate": 5e-5}
 _AS_PUBLISHED = {
+    "int8": False,
     "pooling": "cls",
     "probe": False,
     "tune_embeddings": True,
@@ -141,6 +157,7 @@ _PAPER: dict[str, dict[str, Any]] = {
         "closing_epochs": 3,
         "closing_rate": 1.0,
         "rounds": 10**6,
+        "shortlist": None,
         "step": 100,
         "pool_share": 1.0,
         "alpha": 1e-4,
@@ -174,5 +191,5 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
 DEFAULTS = 2
 """Counts the changes to a default. Unfinished work records it, and resumes as it began."""
 FORMER_DEFAULTS: dict[int, dict[str, Any]] = {
-    1: {"model": "sentence-transformers/all-MiniLM-L6-v2", "labeled_c": 10.0},
+    1: {"model": "sentence-transformers/all-MiniLM-L6-v2", "labeled_c": 10.0} | PLAIN,
 }

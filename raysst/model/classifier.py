@@ -9,7 +9,7 @@ import numpy as np
 
 from raysst.model.encoder import Encoder
 from raysst.model.lesson import Array, State, softmax
-from raysst.model.network import Network, best_device, load_arrays
+from raysst.model.network import Network, best_device, load_arrays, quickest_precision
 from raysst.model.tokens import SPAN, Vocabulary, tokenize
 
 
@@ -25,9 +25,7 @@ class Headed:
         def under(prefix: str) -> State:
             return {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
 
-        return cls(
-            replace(pretrained, weights=under("body.") or pretrained.weights), under("head.")
-        )
+        return cls(replace(pretrained, weights=pretrained.weights | under("body.")), under("head."))
 
     def network(self, device: Any) -> Network:
         network = Network(self.encoder, len(self.head["bias"]), device)
@@ -41,6 +39,7 @@ class Classifier:
     vocabulary: Vocabulary
     labels: Sequence[str]
     pairs: bool
+    fast: bool = False  # in the quickest precision, which may change a near tie
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_ready"}
@@ -52,10 +51,11 @@ class Classifier:
     def probabilities(self, texts: Sequence[str], pairs: Sequence[str] | None) -> Array:
         """(n, classes)."""
         tokenizer, networks = self._ready
+        precision = quickest_precision(networks[0].device) if self.fast else None
         result = np.empty((len(texts), len(self.labels)), np.float32)
         for start in range(0, len(texts), SPAN):
             span = slice(start, start + SPAN)
             tokens = tokenize(tokenizer, texts[span], None if pairs is None else pairs[span])
-            logits = np.stack([network.logits(network.features(tokens)) for network in networks])
+            logits = np.stack([own.logits(own.features(tokens, precision)) for own in networks])
             result[span] = softmax(logits).mean(0)
         return result

@@ -49,7 +49,7 @@ def finetune(
     def accumulate(batch: Array) -> None:
         optimizer.zero_grad()
         for part in within_budget(lengths[batch], network.budget):
-            positions = torch.tensor(batch[part], device=network.device)
+            positions = network.send(batch[part])
             logits = network.head(network.embed([tokens[i] for i in batch[part]], half))
             loss = objective(logits, positions)
             scaler.scale(loss.sum() / len(batch)).backward()

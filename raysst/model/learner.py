@@ -11,7 +11,13 @@ from raysst.model.encoder import Encoder
 from raysst.model.finetune import finetune
 from raysst.model.lesson import Array, Lesson, Mode, State, Trace
 from raysst.model.losses import Objective
-from raysst.model.network import Network, best_device, half_precision, load_arrays
+from raysst.model.network import (
+    Network,
+    best_device,
+    half_precision,
+    load_arrays,
+    quickest_precision,
+)
 from raysst.model.probe import solve_head
 from raysst.model.tokens import Corpus, spans
 
@@ -21,8 +27,11 @@ class Learner:
         self.network = Network(encoder, classes, best_device())
         self.corpus = corpus
         self.frozen = mode.frozen
-        self._tune_embeddings = mode.tune_embeddings
-        self._half = half_precision(self.network.device) if mode.mixed_precision else None
+        if not self.frozen:
+            self.network.body.get_input_embeddings().requires_grad_(mode.tune_embeddings)
+        device, mixed = self.network.device, mode.mixed_precision
+        self._half = half_precision(device) if mixed else None
+        self._pool_precision = quickest_precision(device) if mixed and mode.int8 else self._half
         self._pristine = True  # the encoder still has its pretrained weights
         self._optimizer: torch.optim.Optimizer | None = None
 
@@ -49,7 +58,6 @@ class Learner:
                 network.head, torch.tensor(features, device=network.device), objective
             )
         self._pristine = False
-        network.body.get_input_embeddings().requires_grad_(self._tune_embeddings)
         tokens = self.corpus.tokens(lesson.rows)
         return finetune(network, self._adam(), tokens, objective, self._half)
 
@@ -62,19 +70,21 @@ class Learner:
     def encode(self, rows: Array) -> Array:
         """The features of one span of rows, from the encoder as it stands.
 
-        Only the pool takes 16 bits, so that a reported score is the saved model's own.
+        Only the pool takes fewer than 32 bits, so that a reported score is the saved model's own.
         """
         network, tokens = self.network, self.corpus.tokens(rows)
-        half = self._half if rows.min() >= self.corpus.first_pool_row else None
+        bits = self._pool_precision if rows.min() >= self.corpus.first_pool_row else None
         if not self._pristine:
-            return network.features(tokens, half)
+            return network.features(tokens, bits)
         # Device and threads change the last bits, and a seed must give one result.
-        key = f"{network.encoder.fingerprint} {network.device} {torch.get_num_threads()} {half}"
+        key = f"{network.encoder.fingerprint} {network.device} {torch.get_num_threads()} {bits}"
         key += f" {torch.__version__} {network.encoder.config.to_json_string()}"
-        return cached(partial(network.features, half=half), tokens, key)
+        return cached(partial(network.features, precision=bits), tokens, key)
 
     def snapshot(self, with_optimizer: bool = False) -> State:
-        tensors = dict(self._trainable().state_dict())
+        """The weights that training may change. The rest stay the pretrained encoder's."""
+        named = self._trainable().named_parameters()
+        tensors: dict[str, torch.Tensor] = {name: own for name, own in named if own.requires_grad}
         if with_optimizer and self._optimizer is not None:
             for index, moments in self._optimizer.state_dict()["state"].items():
                 tensors |= {f"optimizer.{index}.{name}": value for name, value in moments.items()}
@@ -89,7 +99,7 @@ class Learner:
                 moments.setdefault(int(index), {})[moment] = torch.tensor(array)
             else:
                 weights[name] = array
-        load_arrays(self._trainable(), weights)
+        load_arrays(self._trainable(), weights, whole=False)
         self._pristine, self._optimizer = self.frozen, None
         if moments:
             optimizer = self._adam()

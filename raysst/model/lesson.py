@@ -19,6 +19,7 @@ class Mode:
     frozen: bool
     tune_embeddings: bool
     mixed_precision: bool
+    int8: bool = False
 
 
 @dataclass(frozen=True)

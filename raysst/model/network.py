@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from raysst.model.encoder import Encoder
+from raysst.model.int8 import has_int8, in_int8
 from raysst.model.lesson import Array, State
 from raysst.model.tokens import Tokens, lengths_of, within_budget
 
@@ -28,6 +30,11 @@ def half_precision(device: torch.device) -> torch.dtype | None:
     return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else None
 
 
+def quickest_precision(device: torch.device) -> torch.dtype | None:
+    """For inference: 16 bits where they are native, else 8 where those pay, else None."""
+    return half_precision(device) or (torch.int8 if device.type == "cpu" and has_int8() else None)
+
+
 def pool(hidden: Tensor, mask: Tensor, pooling: str) -> Tensor:
     """(n, tokens, width) to (n, width)."""
     if pooling == "cls":
@@ -37,9 +44,9 @@ def pool(hidden: Tensor, mask: Tensor, pooling: str) -> Tensor:
     return nn.functional.normalize(mean, dim=-1)
 
 
-def load_arrays(module: nn.Module, arrays: State) -> None:
+def load_arrays(module: nn.Module, arrays: State, whole: bool = True) -> None:
     """Copy arrays into a module. They may be read-only views of the object store."""
-    module.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
+    module.load_state_dict({name: torch.tensor(own) for name, own in arrays.items()}, strict=whole)
 
 
 class Network:
@@ -62,7 +69,17 @@ class Network:
                 copy.deepcopy(self.encoder.config), dtype=torch.float32
             )
         load_arrays(body, self.encoder.weights)
+        # Once it has freed a block this large, glibc keeps such memory (see mallopt(3)).
+        # Otherwise every batch's activations are page-faulted in afresh.
+        torch.empty(31 << 20, dtype=torch.uint8)
         return body.to(self.device)
+
+    def send(self, array: Array) -> Tensor:
+        """From pinned memory, a copy to a GPU does not wait for the work queued there."""
+        tensor = torch.from_numpy(array)
+        if self.device.type != "cuda":
+            return tensor
+        return tensor.pin_memory().to(self.device, non_blocking=True)
 
     def embed(self, tokens: Tokens, half: torch.dtype | None = None) -> Tensor:
         """Features of one batch, (n, width)."""
@@ -70,8 +87,7 @@ class Network:
         present = np.arange(max(1, lengths.max())) < lengths[:, None]
         packed = np.full(present.shape, 2 * self.encoder.padding_id, np.int64)
         packed[present] = np.concatenate(tokens)
-        batch = torch.from_numpy(packed).to(self.device)
-        mask = torch.from_numpy(present).to(self.device).long()
+        batch, mask = self.send(packed), self.send(present).long()
         inputs = {"input_ids": batch // 2, "attention_mask": mask}
         if self.encoder.segments:
             inputs["token_type_ids"] = batch % 2
@@ -79,19 +95,20 @@ class Network:
             hidden = self.body(**inputs).last_hidden_state
         return pool(hidden, mask, self.encoder.pooling)
 
-    def features(self, tokens: Tokens, half: torch.dtype | None = None) -> Array:
+    def features(self, tokens: Tokens, precision: torch.dtype | None = None) -> Array:
         """Features of any number of rows, without dropout or gradients."""
         self.body.eval()
         lengths = lengths_of(tokens)
-        features = np.empty((len(tokens), self.head.in_features), np.float32)
+        features = torch.empty(len(tokens), self.head.in_features, device=self.device)
+        half = None if precision == torch.int8 else precision
 
         def fill() -> None:
             for batch in within_budget(lengths, self.budget):
-                features[batch] = self.embed([tokens[i] for i in batch], half).cpu().numpy()
+                features[self.send(batch)] = self.embed([tokens[i] for i in batch], half)
 
-        with torch.inference_mode():
+        with torch.inference_mode(), nullcontext() if half == precision else in_int8(self.body):
             self.within_memory(fill, lengths)
-        return features
+        return features.cpu().numpy()
 
     def logits(self, features: Array) -> Array:
         with torch.inference_mode():

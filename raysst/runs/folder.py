@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from raysst.errors import InputError
+from raysst.methods.settings import PLAIN
 from raysst.storage import Place
 
 FORMAT = 1
@@ -89,6 +90,7 @@ def claim(out: Place, marker: Place, identity: Mapping[str, Any]) -> None:
 
 
 def check_same(before: Mapping[str, Any], now: Mapping[str, Any], place: Place) -> None:
+    before = {**PLAIN, **before}
     changed = [
         key if key in ("data", "model") else f"{key} ({before[key]}, now {now[key]})"
         for key in now

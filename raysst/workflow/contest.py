@@ -8,7 +8,7 @@ import numpy as np
 
 from raysst.data.task import Task
 from raysst.methods import rst, wct
-from raysst.methods.baselines.labels_only import labels_only
+from raysst.methods.baselines.labels_only import side_by_side
 from raysst.methods.committee import Committee, Stage
 from raysst.methods.lessons import score_model
 from raysst.methods.problem import Labeled, Problem, generator
@@ -113,13 +113,17 @@ def _train(
 ) -> tuple[Any, list[Models]]:
     """Prepare once. Then close, and train the rival, on each of `closings`."""
     outcome, close = prepare(problem, _Part(committee, "", 0, 0.88), settings)
-    results = []
+    results, at_once = [], min(len(closings), settings.classifiers) if settings.paired_rivals else 1
+    rivals: list[State] = []
     for index, labeled in enumerate(closings):
         done = 0.88 + 0.12 * index / len(closings)
         committee.announce(Stage(f"closing on {len(labeled):,} labeled rows", done))
         models = {settings.method: close(labeled)}
-        committee.announce(Stage("training labels-only", done + 0.05 / len(closings)))
-        models[LABELS_ONLY] = labels_only(committee, labeled, problem.classes, settings)
+        if index == len(rivals):
+            committee.announce(Stage("training labels-only", done + 0.05 / len(closings)))
+            sets = closings[index : index + at_once]
+            rivals += side_by_side(committee, sets, problem.classes, settings)
+        models[LABELS_ONLY] = [rivals[index]]
         if isinstance(settings, WctSettings) and settings.distill:
             committee.announce(Stage("distilling the ensemble", done + 0.1 / len(closings)))
             seen = replace(problem, labeled=labeled)

@@ -121,11 +121,12 @@ def predict_file(
     probabilities: bool = False,
     use_ray: bool = False,
     address: str | None = None,
+    fast: bool = False,
 ) -> int:
     """Copy a table to `out` with predictions added. Returns the number of rows."""
     check_target(out)
     saved = Saved.open(run)
-    labels = saved.classifier.labels
+    classifier, labels = replace(saved.classifier, fast=fast), saved.classifier.labels
     added = ["predicted", "confidence", *(f"p_{label}" for label in labels if probabilities)]
     added = [prefix + name for name in added]
     chunks = (
@@ -151,9 +152,9 @@ def predict_file(
             from raysst.engine.session import session
 
             stack.enter_context(session(address))
-            scored = predict_on_cluster(saved.classifier, ((c, c.texts) for c in chunks))
+            scored = predict_on_cluster(classifier, ((c, c.texts) for c in chunks))
         else:
-            scored = ((c, saved.classifier.probabilities(*c.texts)) for c in chunks)
+            scored = ((c, classifier.probabilities(*c.texts)) for c in chunks)
         stack.callback(scored.close)
         write_table(frames(scored), out)
     return count

@@ -28,9 +28,12 @@ def watched(given):
         problem, calls = Problem(len(task.classes), task.known["labeled"], task.usable), []
         with open_committee(task, pretrained, plan.settings) as (committee, _):
             committee.learn = noting(committee.learn, calls)
+            committee.score = noting(committee.score, scores := [])
             outcome, close = prepare(problem, committee, plan.settings)
             model = close(problem.labeled)
-        return SimpleNamespace(problem=problem, calls=calls, outcome=outcome, model=model)
+        return SimpleNamespace(
+            problem=problem, calls=calls, scores=scores, outcome=outcome, model=model
+        )
 
     return run
 

@@ -47,3 +47,18 @@ def test_augmentation_learns_hard_pseudo_labels_beside_the_labels_and_distils_no
     np.testing.assert_array_equal(final.targets[60:], np.eye(3)[pseudo.labels])
     every = [lesson for lessons, _ in run.calls for lesson in lessons.values()]
     assert {(lesson.temperature, lesson.retain) for lesson in every} == {(1, 0)}
+
+
+def test_a_shortlist_scores_fewer_rows_and_selects_nearly_the_same(watched):
+    short, whole = (watched("rst", shortlist=size) for size in (2, None))
+    first, added = np.bincount(whole.outcome.pseudo.rounds)[1:3]
+    assert len(whole.scores[1][0][0]) == 300 - first
+    assert len(short.scores[1][0][0]) == 2 * added
+    ours, theirs = (set(run.outcome.pseudo.rows[: first + added]) for run in (short, whole))
+    assert len(ours & theirs) > 0.9 * len(theirs)
+
+
+def test_rounds_that_change_few_predictions_give_way_to_the_last(watched):
+    settled, whole = (watched("rst", frozen=True, rounds=6, settle=at) for at in (0.2, None))
+    assert (settled.outcome.pseudo.rounds.max(), whole.outcome.pseudo.rounds.max()) == (3, 6)
+    assert len(settled.outcome.pseudo) > 0.9 * len(whole.outcome.pseudo)

@@ -9,6 +9,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import raysst
 from raysst.data import formats
+from raysst.model.network import best_device, quickest_precision
 from tests import topics
 
 READERS = {
@@ -40,6 +41,15 @@ def test_neither_a_file_nor_a_column_is_overwritten(finished, files, cli, tmp_pa
     assert "--prefix" in cli("predict", run, first, "--out", second).err
     assert cli("predict", run, first, "--out", second, "--prefix", "new_").code == 0
     assert list(pd.read_csv(second))[-3:] == ["confidence", "new_predicted", "new_confidence"]
+
+
+def test_fast_predictions_are_near_the_exact_ones(finished, files, cli, tmp_path):
+    predict = ("predict", finished["wct"].path, files.test, "--out")
+    assert cli(*predict, tmp_path / "exact.csv").code == 0
+    assert cli(*predict, tmp_path / "fast.csv", "--fast").code == 0
+    exact, fast = (pd.read_csv(tmp_path / name) for name in ("exact.csv", "fast.csv"))
+    pd.testing.assert_frame_equal(exact, fast, atol=0.02)
+    assert exact.equals(fast) == (quickest_precision(best_device()) is None)
 
 
 def test_evaluate_prints_json(finished, files, cli):

@@ -34,6 +34,10 @@ def test_config_yaml_repeats_a_run(method, finished, files, tmp_path):
     assert_same_run(tmp_path, finished[method], files.test)
 
 
+def test_labels_only_models_are_the_same_side_by_side_as_in_turn(given, finished):
+    assert raysst.rst(**given("rst", paired_rivals=False)).metrics == finished["rst"].metrics
+
+
 def test_test_labels_steer_nothing(given, finished, files, tmp_path):
     wrong = pd.read_csv(files.test).assign(label="food")
     run = raysst.rst(out=tmp_path, **given("rst", test=wrong))

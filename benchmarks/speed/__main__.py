@@ -1,0 +1,23 @@
+"""Time raysst beside its peers, and print each ratio. Run it on an idle machine."""
+
+from benchmarks.measure import record
+from benchmarks.speed import commands, throughput
+from benchmarks.tasks import cases_in, parser_of
+
+PARTS = {
+    "scoring": throughput.scoring,
+    "fine-tuning": throughput.fine_tuning,
+    "setfit": commands.against_setfit,
+    "rst": commands.default_rst,
+    "again": commands.second_frozen_run,
+    "help": commands.help_page,
+}
+
+if __name__ == "__main__":
+    parser = parser_of(__doc__)
+    parser.set_defaults(tasks=["ag-news", "yelp"], labeled_sets=[0])
+    parser.add_argument("--parts", nargs="+", choices=list(PARTS), default=list(PARTS))
+    flags = parser.parse_args()
+    for part in flags.parts:
+        for case in cases_in(flags):
+            record("speed", **case.name, entry=part, **PARTS[part](case))
