@@ -14,6 +14,7 @@ from raysst.engine.committee import RayCommittee
 from raysst.engine.placement import Placement, Share
 from raysst.engine.session import session
 from raysst.engine.shards import shard
+from raysst.methods.settings import PLAIN
 from raysst.storage import Place
 from raysst.workflow.train import load_inputs, train
 
@@ -26,7 +27,7 @@ def one_pass(plan: Plan, workers: int) -> dict[str, float]:
     blocks = shard(task, pretrained.vocabulary)
     tokenise = timeline.now() - read
     placement, rows = Placement(Share(1), 1, workers - 1), task.usable.rows
-    arguments = (pretrained.encoder, blocks, len(task.classes), plan.settings, placement)
+    arguments = (pretrained.encoder, lambda: blocks, len(task.classes), plan.settings, placement)
     with RayCommittee.open(*arguments) as committee:
         actors = [*committee.members, *committee.scorers]
         ray.get([actor.score.remote("warm-up", rows[:8]) for actor in actors])
@@ -38,7 +39,7 @@ def one_pass(plan: Plan, workers: int) -> dict[str, float]:
 
 def main(news: Path, scratch: Path) -> None:
     os.environ["RAYSST_CACHE"] = ""
-    given = {"labeled": news / "labeled-0.csv", "model": tiny_encoder(news, scratch)}
+    given = {"labeled": news / "labeled-0.csv", "model": tiny_encoder(news, scratch), **PLAIN}
     for rows in (10_000, 100_000, 1_000_000):
         pool = scratch / str(rows)
         pool.mkdir()

@@ -24,6 +24,7 @@ if __name__ == "__main__":
             folder / "train_1.tsv",
             noisy.assign(label=names[codes % len(names)]),
             test=folder / "test.jsonl",
+            config=Path(__file__).with_name("minilm.yaml"),
             text_column="sentence1",
             pair_column="sentence2",
         )

@@ -23,6 +23,7 @@ if __name__ == "__main__":
         # raysst itself keeps the dev texts out of the pool.
         dev.to_csv(Path(scratch, "dev.csv"), index=False)
         tables = [f"--labeled={news}/labeled-0.csv", f"--unlabeled={news}/pool.csv"]
+        tables.append(f"--config={Path(__file__).with_name('minilm.yaml')}")
         search = ["--search=axes", "--no-asha", *(f"--vary={k}={v}" for k, v in VARIED.items())]
         out = "--out=results/sensitivity"
         main(["sweep", "--frozen", *tables, f"--dev={scratch}/dev.csv", *search, out])

@@ -2,19 +2,21 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from benchmarks.measure import peak_memory, seconds_of
+from benchmarks.measure import peak_memory
 from benchmarks.speed.published import estimated_seconds
 from benchmarks.tasks import Case
 from raysst.methods.settings import PLAIN
@@ -23,10 +25,23 @@ SETFIT_STEPS = 64
 BARE_RAY = "import torch\nfrom raysst.engine.session import session\nwith session('local'): pass"
 
 
-def _python(*arguments: str, cache: Path | str = "") -> str:
-    environment = os.environ | {"RAYSST_CACHE": str(cache)}
-    command = [sys.executable, *arguments]
-    return subprocess.check_output(command, env=environment, text=True)
+def _python(*arguments: str, cache: Path | str = "") -> tuple[float, str]:
+    """The seconds that a process took, and all that it printed."""
+    environment, start = os.environ | {"RAYSST_CACHE": str(cache)}, time.perf_counter()
+    ended = subprocess.run(
+        [sys.executable, *arguments], env=environment, text=True, capture_output=True
+    )
+    if ended.returncode:
+        raise RuntimeError(ended.stderr)
+    return time.perf_counter() - start, ended.stderr + ended.stdout
+
+
+def _profile(printed: str, seconds: float) -> dict[str, int]:
+    """Seconds by stage, from a run's lines of progress."""
+    lines = re.findall(r"^\[([\d:]+)\] (?:round \d+\W+)?([a-z -]+)", printed, re.MULTILINE)
+    starts = [0, *(pd.Timedelta(at).total_seconds() for at, _ in lines), seconds]
+    names = ["loading", *(name.strip() for _, name in lines)]
+    return pd.Series(np.diff(starts), names).groupby(level=0, sort=False).sum().round().to_dict()
 
 
 @contextmanager
@@ -43,9 +58,10 @@ def _runs(case: Case) -> Iterator[Any]:
             flags = [f"--set={key}={value}" for key, value in {**case.settings, **settings}.items()]
             command = ["-m", "raysst", "rst", *tables, f"--out={out}", *flags]
             with peak_memory() as peaks:
-                seconds = seconds_of(partial(_python, *command, cache=Path(scratch, cache)))
+                seconds, printed = _python(*command, cache=Path(scratch, cache))
             scores = json.loads((out / "metrics.json").read_text())["scores"]
             points = {name: case.points(own) for name, own in scores.items()}
+            print(cache, _profile(printed, seconds), flush=True)
             return {"seconds": seconds, "gib": peaks["children_gib"], **points}
 
         yield run
@@ -58,9 +74,8 @@ def _named(**runs: dict[str, float]) -> dict[str, float]:
 
 def against_setfit(case: Case) -> dict[str, float]:
     command = ["-m", "benchmarks.set_fit", *case.flags, f"--steps={SETFIT_STEPS}"]
-    printed: list[str] = []
-    seconds = seconds_of(lambda: printed.append(_python(*command)))
-    setfit = {"seconds": seconds, "points": json.loads(printed[0].splitlines()[-1])["points"]}
+    seconds, printed = _python(*command)
+    setfit = {"seconds": seconds, "points": json.loads(printed.splitlines()[-1])["points"]}
     with _runs(case) as run:
         frozen = run("cache", frozen=True)
     return _named(setfit=setfit, frozen=frozen) | {"ratio": frozen["seconds"] / seconds}
@@ -89,4 +104,4 @@ def help_page(_: Case) -> dict[str, float]:
 
 
 def _median_seconds(*arguments: str) -> float:
-    return median(seconds_of(partial(_python, *arguments)) for _ in range(3))
+    return median(_python(*arguments)[0] for _ in range(3))

@@ -84,6 +84,11 @@ class Blocks:
     encoded: Sequence[Any] = ()  # a handle to each span's features
 
     @classmethod
+    def empty(cls) -> "Blocks":
+        none = np.empty(0, np.int32)
+        return cls((), lambda block: block, none, none, none, 0)
+
+    @classmethod
     def index(cls, task: Task, handles: Sequence[Any], fetch: Callable[[Any], Any]) -> "Blocks":
         block_of, slot_of = np.empty(task.size, np.int32), np.empty(task.size, np.int32)
         for index, handle in enumerate(handles):

@@ -53,6 +53,7 @@ class RayCommittee:
     def __init__(self, classes: int, settings: Settings, placement: Placement) -> None:
         self.classes, self.settings, self.placement = classes, settings, placement
         self.namespace = f"raysst-{uuid.uuid4().hex[:8]}"
+        self.blocks = Blocks.empty()
         self.members: list[Any] = []
         self.scorers: list[Any] = []
         self._names: dict[Any, str] = {}
@@ -68,16 +69,16 @@ class RayCommittee:
     def open(
         cls,
         encoder: Encoder,
-        blocks: Blocks,
+        read: Callable[[], Blocks],
         classes: int,
         settings: Settings,
         placement: Placement,
     ) -> Iterator["RayCommittee"]:
-        """Start the actors, and end them whatever happens."""
+        """Start the actors while `read` fetches the rows, and end them whatever happens."""
         committee = cls(classes, settings, placement)
         try:
             with plain_errors():
-                committee._start(encoder, blocks)
+                committee._start(encoder, read)
                 yield committee
         finally:
             committee.dismiss()
@@ -139,15 +140,22 @@ class RayCommittee:
     def checkpoint(self, members: Sequence[int] = ()) -> None:
         """Checkpoints are the run folder's business."""
 
-    def _start(self, encoder: Encoder, blocks: Blocks) -> None:
+    def _start(self, encoder: Encoder, read: Callable[[], Blocks]) -> None:
         share, settings = self.placement.share, self.settings
-        shared = (ray.put(encoder), ray.put(blocks), self.classes, settings.mode)
+        shared = (ray.put(encoder), self.classes, settings.mode)
 
         def start(name: str) -> Any:
             return self._actor(Member, name, share.options, name, self.coordinator, *shared)
 
         self.members += [start(f"member-{k}") for k in range(settings.classifiers)]
-        ready = [member.whereabouts.remote() for member in self.members]
+        self.blocks = blocks = read()
+        stored = ray.put(blocks)
+
+        def ready_call(actor: Any) -> Any:
+            actor.use_blocks.remote(stored)
+            return actor.whereabouts.remote()
+
+        ready = [ready_call(member) for member in self.members]
         wait_for(ready, share, settings.wait_minutes)
         self._nodes = [node for node, _ in ray.get(ready)]
         # Ray may place an actor on a node whose death it has not yet seen. Find out before a round.
@@ -155,7 +163,7 @@ class RayCommittee:
         # Scorers come second, so they never take a member's place, and nothing waits for them.
         useful = len(blocks.block_of) // (2 * SPAN)
         self.scorers += [start(f"scorer-{k}") for k in range(min(self.placement.scorers, useful))]
-        self._scorers_ready = [scorer.whereabouts.remote() for scorer in self.scorers]
+        self._scorers_ready = [ready_call(scorer) for scorer in self.scorers]
 
     def _actor(self, kind: type, name: str, options: dict[str, float], *arguments: Any) -> Any:
         named = ray.remote(kind).options(name=name, namespace=self.namespace, **options)

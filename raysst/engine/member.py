@@ -13,19 +13,13 @@ from raysst.model.lesson import Array, Mode
 
 class Member:
     def __init__(
-        self,
-        name: str,
-        coordinator: Any,
-        encoder: Encoder,
-        blocks: Blocks,
-        classes: int,
-        mode: Mode,
+        self, name: str, coordinator: Any, encoder: Encoder, classes: int, mode: Mode
     ) -> None:
         from raysst.model.learner import Learner  # torch loads in the actor, once
 
         self._exchange = Exchange(coordinator, name)
-        self._blocks = blocks
-        self._learner = Learner(encoder, blocks, classes, mode)
+        self._blocks = Blocks.empty()
+        self._learner = Learner(encoder, self._blocks, classes, mode)
 
     def __repr__(self) -> str:
         return self._exchange.name
@@ -33,6 +27,9 @@ class Member:
     def whereabouts(self) -> tuple[str, list[Any]]:
         """Its node and its GPUs."""
         return ray.get_runtime_context().get_node_id(), list(ray.get_gpu_ids())
+
+    def use_blocks(self, blocks: Blocks) -> None:
+        self._learner.corpus = self._blocks = blocks
 
     def use_threads(self, threads: int) -> None:
         import torch

@@ -47,7 +47,7 @@ def run_trial(config: dict[str, Any], base: Settings, capacity: Capacity, data: 
         tune.report({"macro_f1": score, "finished": finished})
 
     with RayCommittee.open(
-        data.encoder, data.blocks, problem.classes, settings, placement
+        data.encoder, lambda: data.blocks, problem.classes, settings, placement
     ) as members:
         watched = replace(
             problem,

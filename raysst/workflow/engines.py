@@ -38,15 +38,19 @@ def open_committee(
         yield LocalCommittee(encoder, blocks, classes, settings), blocks
         return
 
-    from raysst.engine.committee import RayCommittee, plain_errors
+    from raysst.engine.committee import RayCommittee
     from raysst.engine.placement import Capacity, place
     from raysst.engine.shards import shard
 
     placement = place(Capacity.of_cluster(), settings.classifiers, settings.gpus, settings.threads)
-    with plain_errors():
+
+    def read() -> Blocks:
         blocks = shard(task, vocabulary)
-    listener(Stage(f"starting {settings.classifiers} members, each with {placement.share}", 0))
-    with RayCommittee.open(encoder, blocks, classes, settings, placement) as committee:
+        listener(Stage(f"starting {settings.classifiers} members, each with {placement.share}", 0))
+        return blocks
+
+    with RayCommittee.open(encoder, read, classes, settings, placement) as committee:
+        blocks = committee.blocks
         if settings.frozen:
             listener(encoding)
             committee.announce(encoding)
