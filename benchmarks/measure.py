@@ -4,7 +4,7 @@ import json
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,12 +29,17 @@ def seconds_of(work: Callable[[], object]) -> float:
 
 
 def matmul_rate(device: Any = "cpu", dtype: Any = None) -> float:
-    """Operations a second in torch's product of two square matrices: the best of five."""
+    """Operations a second in a product of two square matrices, by raysst's kernel: best of five."""
     import torch
+
+    from raysst.model import kernels
 
     side = 2048 if str(device) == "cpu" else 8192
     square = torch.randn(side, side, device=device, dtype=dtype)
-    return 2 * side**3 / min(seconds_of(lambda: (square @ square)[0, 0].item()) for _ in range(5))
+    layer = torch.nn.Linear(side, side, device=device, dtype=dtype)
+    lent = kernels.linear_layers_in(layer, dtype) if str(device) == "cpu" else nullcontext()
+    with torch.inference_mode(), lent:
+        return 2 * side**3 / min(seconds_of(lambda: layer(square)[0, 0].item()) for _ in range(5))
 
 
 class Timeline:

@@ -14,6 +14,7 @@ from benchmarks.tasks import Case
 from raysst.methods.lessons import labeled_lesson
 from raysst.model.classifier import Classifier, Headed
 from raysst.model.encoder import Encoder
+from raysst.model.network import half_precision
 from raysst.model.tokens import lengths_of, tokenize
 from raysst.workflow.engines import open_committee
 from raysst.workflow.train import load_inputs
@@ -50,10 +51,15 @@ def scoring(case: Case) -> dict[str, float]:
         work(texts[:8])
         rates[name] = len(texts) / seconds_of(partial(work, texts))
     tokens = lengths_of(tokenize(pretrained.vocabulary.tokenizer(), texts, None)).mean()
-    flops = tokens * flops_per_token(encoder) / (rate := matmul_rate())
-    ratios = {f"{name}_to_encode": rates[name] / rates["encode"] for name in ("predict", "fast")}
-    shares = {f"{name}_share": rates[name] * flops for name in ("predict", "fast")}
-    return rates | ratios | shares | {"matmul_gflops": rate / 1e9}
+    flops = tokens * flops_per_token(encoder)
+    peak = {"predict": matmul_rate(), "fast": _quickest_rate()}
+    ratios = {f"{name}_to_encode": rates[name] / rates["encode"] for name in peak}
+    shares = {f"{name}_share": rates[name] * flops / peak[name] for name in peak}
+    return rates | ratios | shares | {f"{name}_gflops": peak[name] / 1e9 for name in peak}
+
+
+def _quickest_rate() -> float:
+    return matmul_rate(dtype=half_precision(torch.device("cpu")))
 
 
 def fine_tuning(case: Case) -> dict[str, float]:
@@ -66,7 +72,7 @@ def fine_tuning(case: Case) -> dict[str, float]:
         ours = len(labeled) / seconds_of(partial(committee.learn, {0: lesson}))
         tokens = lengths_of(blocks.tokens(labeled.rows)).mean()
     flops = 3 * tokens * flops_per_token(pretrained.encoder)  # backward takes twice the forward
-    share = ours * flops / matmul_rate()
+    share = ours * flops / _quickest_rate()
     return {"trainer": trainer, "raysst": ours, "ratio": ours / trainer, "share": share}
 
 

@@ -27,7 +27,7 @@ class Settings:
     balance: bool = _setting(True, "Weight rows so that every class counts equally.")
     tune_embeddings: bool = _setting(False, "Fine-tune the table of token embeddings too.")
     mixed_precision: bool = _setting(True, "Train and score the pool in 16 bits where native.")
-    int8: bool = _setting(True, "With mixed precision, score the pool in 8 bits on other CPUs.")
+    quick_kernels: bool = _setting(True, "On a CPU, use quicker products, attention and dropout.")
     learning_rate: float = _setting(1e-4, "Adam's peak rate in fine-tuning.", gt=0, le=1)
     batch_size: int = _setting(32, "Rows in a fine-tuning step.", ge=1)
     epochs: int = _setting(4, "Epochs on the labeled rows alone.", ge=1)
@@ -51,7 +51,7 @@ class Settings:
 
     @property
     def mode(self) -> Mode:
-        return Mode(self.frozen, self.tune_embeddings, self.mixed_precision, self.int8)
+        return Mode(self.frozen, self.tune_embeddings, self.mixed_precision, self.quick_kernels)
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ class PretrainSettings:
 
 
 PLAIN: dict[str, Any] = {
-    "int8": False,
+    "quick_kernels": False,
     "paired_rivals": False,
     "shortlist": None,
 }
@@ -140,7 +140,7 @@ PLAIN: dict[str, Any] = {
 
 _BEST = {"model": "intfloat/e5-base-v2", "max_tokens": 256, "learning_rate": 5e-5}
 _AS_PUBLISHED = {
-    "int8": False,
+    "quick_kernels": False,
     "pooling": "cls",
     "probe": False,
     "tune_embeddings": True,

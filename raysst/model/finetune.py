@@ -1,10 +1,12 @@
 """Fine-tune the whole network on a lesson."""
 
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
 import torch
 
+from raysst.model import kernels
 from raysst.model.lesson import Array, Lesson, Trace
 from raysst.model.losses import Objective
 from raysst.model.network import Network
@@ -50,7 +52,9 @@ def finetune(
         optimizer.zero_grad()
         for part in within_budget(lengths[batch], network.budget):
             positions = network.send(batch[part])
-            logits = network.head(network.embed([tokens[i] for i in batch[part]], half))
+            lent = kernels.for_training(network.body, half, lengths.max())
+            with lent if network.quick else nullcontext():
+                logits = network.head(network.embed([tokens[i] for i in batch[part]], half))
             loss = objective(logits, positions)
             scaler.scale(loss.sum() / len(batch)).backward()
             probabilities[positions] = torch.softmax(logits.detach(), -1)

@@ -1,7 +1,4 @@
-"""Run a model's linear layers in 8-bit integers, on an x86 processor."""
-
-from collections.abc import Iterator
-from contextlib import contextmanager
+"""A linear layer in 8-bit integers, for inference on an x86 processor."""
 
 import torch
 from torch import Tensor, nn
@@ -16,7 +13,7 @@ def has_int8() -> bool:
     return bool(torch.cpu.get_capabilities().get("avx2")) and torch.backends.mkldnn.is_available()
 
 
-class _Linear:
+class Int8Linear:
     """Each token has a scale of its own, so that no row's result depends on its batch."""
 
     def __init__(self, layer: nn.Linear) -> None:
@@ -38,16 +35,3 @@ class _Linear:
             *operands, 1.0, 0, torch.float32, "none", [], ""
         )
         return torch.addcmul(self._bias, product, scale, out=product).view(*inputs.shape[:-1], -1)
-
-
-@contextmanager
-def in_int8(model: nn.Module) -> Iterator[None]:
-    """For inference only. The model's own weights stay as they are."""
-    layers = [layer for layer in model.modules() if type(layer) is nn.Linear]
-    try:
-        for layer in layers:
-            vars(layer)["forward"] = _Linear(layer)
-        yield
-    finally:
-        for layer in layers:
-            vars(layer).pop("forward", None)

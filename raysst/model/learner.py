@@ -24,14 +24,15 @@ from raysst.model.tokens import Corpus, spans
 
 class Learner:
     def __init__(self, encoder: Encoder, corpus: Corpus, classes: int, mode: Mode) -> None:
-        self.network = Network(encoder, classes, best_device())
+        self.network = Network(encoder, classes, best_device(), mode.quick_kernels)
         self.corpus = corpus
         self.frozen = mode.frozen
         if not self.frozen:
             self.network.body.get_input_embeddings().requires_grad_(mode.tune_embeddings)
         device, mixed = self.network.device, mode.mixed_precision
         self._half = half_precision(device) if mixed else None
-        self._pool_precision = quickest_precision(device) if mixed and mode.int8 else self._half
+        quick = mixed and mode.quick_kernels
+        self._pool_precision = quickest_precision(device) if quick else self._half
         self._pristine = True  # the encoder still has its pretrained weights
         self._optimizer: torch.optim.Optimizer | None = None
 
@@ -78,7 +79,7 @@ class Learner:
             return network.features(tokens, bits)
         # Device and threads change the last bits, and a seed must give one result.
         key = f"{network.encoder.fingerprint} {network.device} {torch.get_num_threads()} {bits}"
-        key += f" {torch.__version__} {network.encoder.config.to_json_string()}"
+        key += f" {network.quick} {torch.__version__} {network.encoder.config.to_json_string()}"
         return cached(partial(network.features, precision=bits), tokens, key)
 
     def snapshot(self, with_optimizer: bool = False) -> State:

@@ -19,7 +19,7 @@ class Mode:
     frozen: bool
     tune_embeddings: bool
     mixed_precision: bool
-    int8: bool = False
+    quick_kernels: bool = False
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from raysst.model import kernels
 from raysst.model.encoder import Encoder
-from raysst.model.int8 import has_int8, in_int8
+from raysst.model.int8 import has_int8
 from raysst.model.lesson import Array, State
 from raysst.model.tokens import Tokens, lengths_of, within_budget
 
@@ -52,9 +53,12 @@ def load_arrays(module: nn.Module, arrays: State, whole: bool = True) -> None:
 class Network:
     """Runs tokens through the encoder in batches that fit the device."""
 
-    def __init__(self, encoder: Encoder, classes: int, device: torch.device) -> None:
+    def __init__(
+        self, encoder: Encoder, classes: int, device: torch.device, quick: bool = True
+    ) -> None:
         self.encoder = encoder
         self.device = device
+        self.quick = quick and device.type == "cpu"  # may use `kernels`
         self.head = nn.Linear(encoder.config.hidden_size, classes, device=device)
         # A CPU is fastest while a batch's activations stay in its cache.
         self.budget = 32768 if device.type == "cuda" else 1024
@@ -106,7 +110,8 @@ class Network:
             for batch in within_budget(lengths, self.budget):
                 features[self.send(batch)] = self.embed([tokens[i] for i in batch], half)
 
-        with torch.inference_mode(), nullcontext() if half == precision else in_int8(self.body):
+        lent = kernels.for_inference(self.body, precision, lengths.max(initial=0))
+        with torch.inference_mode(), lent if self.quick else nullcontext():
             self.within_memory(fill, lengths)
         return features.cpu().numpy()
 

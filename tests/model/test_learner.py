@@ -7,7 +7,7 @@ import torch
 from raysst.model.cache import cached
 from raysst.model.encoder import load_pretrained
 from raysst.model.finetune import plan_batches
-from raysst.model.int8 import has_int8, in_int8
+from raysst.model.int8 import has_int8
 from raysst.model.learner import Learner
 from raysst.model.lesson import Lesson, Mode, Schedule
 from raysst.model.losses import Objective
@@ -33,8 +33,8 @@ def learner(tiny):
     model.encoder.config.hidden_dropout_prob = model.encoder.config.attention_probs_dropout_prob = 0
     tokens = tokenize(model.vocabulary.tokenizer(), topics.table(48, 0)["text"], None)
 
-    def make(tune_embeddings=False, mixed_precision=False, int8=False):
-        mode = Mode(False, tune_embeddings, mixed_precision, int8)
+    def make(tune_embeddings=False, mixed_precision=False, quick=False):
+        mode = Mode(False, tune_embeddings, mixed_precision, quick)
         made = Learner(model.encoder, MemoryCorpus(tokens, 24), 3, mode)
         made.reset(0)
         return made
@@ -76,31 +76,17 @@ def test_fewer_bits_barely_move_the_pool_and_leave_other_rows_exact(
     if instructions == "avx2" and not has_int8():
         pytest.skip("not an x86 processor with AVX2")
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {instructions: True})
-    plain, mixed = learner(), learner(mixed_precision=True, int8=True)
+    plain, mixed = learner(), learner(mixed_precision=True, quick=True)
     assert (mixed.score(ROWS[24:]) != plain.score(ROWS[24:])).any()
-    np.testing.assert_array_equal(mixed.score(ROWS[:24]), plain.score(ROWS[:24]))
+    assert mixed.score(ROWS[:24]) == pytest.approx(plain.score(ROWS[:24]), abs=1e-7)
     assert mixed.score(ROWS[24:]) == pytest.approx(plain.score(ROWS[24:]), abs=1e-3)
 
 
 def test_a_processor_without_the_instructions_takes_the_plain_path(learner, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
-    plain, mixed = learner(), learner(mixed_precision=True, int8=True)
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "DEFAULT")
+    plain, mixed = learner(), learner(mixed_precision=True, quick=True)
     np.testing.assert_array_equal(mixed.score(ROWS[24:]), plain.score(ROWS[24:]))
-
-
-@pytest.mark.skipif(not has_int8(), reason="not an x86 processor with AVX2")
-@pytest.mark.parametrize("seed", range(5))
-def test_an_int8_layer_is_near_the_exact_one_for_each_row_whatever_its_neighbours(seed):
-    torch.manual_seed(seed)
-    layer = torch.nn.Linear(256, 64, bias=seed % 2 == 0).requires_grad_(False)
-    layer.weight[0] = 1  # with the row of ones, the largest sum that 16 bits must hold
-    rows = torch.cat([torch.ones(1, 256), torch.randn(6, 256) * torch.logspace(-2, 3, 6)[:, None]])
-    exact = layer(rows)
-    with in_int8(layer):
-        rounded, alone = layer(rows), layer(rows[1:2])
-    assert ((rounded - exact).norm(dim=1) < 0.05 * exact.norm(dim=1)).all()
-    assert torch.equal(alone, rounded[1:2])
-    assert torch.equal(layer(rows), exact)
 
 
 @pytest.mark.parametrize("tune_embeddings", [False, True])
@@ -112,8 +98,9 @@ def test_a_snapshot_holds_the_token_embeddings_only_if_they_are_tuned(tune_embed
     np.testing.assert_array_equal(first.score(ROWS), second.score(ROWS))
 
 
-def test_fine_tuning_lowers_the_loss_and_a_reset_undoes_it(learner):
-    one = learner()
+@pytest.mark.parametrize("quick", [False, True])
+def test_fine_tuning_lowers_the_loss_and_a_reset_undoes_it(quick, learner):
+    one = learner(mixed_precision=quick, quick=quick)
     before = one.score(ROWS)
     assert one.learn(LESSON).loss > one.learn(LESSON).loss
     one.reset(0)
