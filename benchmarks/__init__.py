@@ -1,1 +1,1 @@
-"""Measurements of quality, time and memory. docs/benchmarks.md has the commands and results."""
+"""Measurements of quality, time and memory. docs/ has the commands and the results."""

@@ -1,6 +1,6 @@
 """RST on its published schedule, as one would first write it: one process, 32 bits, no sorting.
 
-A whole run takes hours. So two rounds are timed, for the cost of learning a row and of scoring
+A whole run takes hours. So two short rounds are timed, for the cost of learning a row and of scoring
 one, and those costs are summed over the schedule until the pool is used up.
 """
 
@@ -17,7 +17,7 @@ from benchmarks.tasks import Case
 from raysst.methods.selection import selection_score
 
 MEMBERS, SAMPLE, EPOCHS, STEP, BATCH, LAMBDA, TEMPERATURE = 2, 0.7, 3, 100, 32, 0.3, 2.0
-TIMED_ROUNDS, TIMED_POOL = 2, 128
+TIMED_ROUNDS, TIMED_POOL, TIMED_LABELS = 2, 78, 46  # a member's sample is then one full batch
 
 
 class _Loop:
@@ -79,10 +79,11 @@ def estimated_seconds(case: Case) -> float:
     loop = _Loop(settings.model, settings.max_tokens, len(names))
     left, guessed, stored = pool[:TIMED_POOL], pool[:0], torch.empty(0, len(names))
     for _ in range(TIMED_ROUNDS):
-        models = (loop.member(texts, labels, guessed, stored) for _ in range(MEMBERS))
+        few = texts[:TIMED_LABELS], labels[:TIMED_LABELS]
+        models = (loop.member(*few, guessed, stored) for _ in range(MEMBERS))
         logits = torch.stack([loop.score(model, left) for model in models])
         order = np.argsort(-selection_score(logits.softmax(-1).numpy(), 1e-4))
-        best, rest = np.split(order, [_step(len(texts) + len(guessed))])
+        best, rest = np.split(order, [min(TIMED_LABELS, len(left) - 1)])
         guessed, stored = np.append(guessed, left[best]), torch.cat([stored, logits.mean(0)[best]])
         left = left[rest]
 
