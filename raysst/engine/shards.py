@@ -30,7 +30,8 @@ def read_parts(parts: Sequence[Part], read: Callable[[int], Iterator[Any]]) -> r
     remote = all(part.is_remote for part in parts)
     cpus = ray.cluster_resources().get("CPU", 1) if remote else ray._private.utils.get_num_cpus()
     indices = [pa.table({"item": [index]}) for index in range(len(parts))]
-    return ray.data.from_arrow(indices).map_batches(
+    # Not from_arrow: its own tasks need a free CPU, and the members may hold them all.
+    return ray.data.from_blocks(indices).map_batches(
         read_part,
         batch_size=None,
         batch_format="pyarrow",
