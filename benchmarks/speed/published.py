@@ -1,7 +1,7 @@
 """RST on its published schedule, as one would first write it: one process, 32 bits, no sorting.
 
-A whole run takes hours. So two short rounds are timed, for the cost of learning a row and of scoring
-one, and those costs are summed over the schedule until the pool is used up.
+A whole run takes hours. So two short rounds are timed, for the cost of learning a row and of
+scoring one, and those costs are summed over the schedule until the pool is used up.
 """
 
 import time
