@@ -11,6 +11,7 @@ from raysst.engine.session import environment
 from raysst.storage import Place
 
 _QUIET = {
+    "RAY_AIR_NEW_OUTPUT": "0",  # the new reporter prints a banner at any verbosity
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Ctrl-C must not pass for a finished experiment
     "TUNE_GLOBAL_CHECKPOINT_S": "2",

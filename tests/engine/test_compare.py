@@ -19,7 +19,7 @@ def test_a_failed_trial_costs_no_other_and_a_resume_runs_only_it(
     with monkeypatch.context() as patch:
         patch.setitem(METHODS, "ups", replace(METHODS["ups"], train=broken))
         first = cli(*flags, **arguments)
-    assert first.code == 0
+    assert (first.code, first.out.split()[0]) == (0, "method")
     assert re.search(r"^ups:rounds=1 +failed", first.out, re.M)
     trials = pd.read_csv(out / "trials.csv", index_col="method")
     assert "no room for this one" in trials["error"]["ups:rounds=1"]
