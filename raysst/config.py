@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
-from typing import Annotated, Any, TypeVar, get_type_hints
+from typing import Annotated, Any, TypeVar, get_args, get_type_hints
 
 import yaml
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
@@ -143,7 +143,8 @@ def with_values(settings: S, values: Mapping[str, Any]) -> S:
             hint = f'Did you mean "{near[0]}"?' if near else f"It has: {', '.join(known)}."
             raise InputError(f'{settings.method} has no setting "{key}". {hint}')
         field = known[key]
-        if field.default is None and str(value).lower() in ("none", "null", ""):
+        may_be_unset = type(None) in get_args(types[field.name])
+        if may_be_unset and str(value).lower() in ("none", "null", ""):
             value = None
         if key == "model" and is_location(value) and os.path.isdir(os.path.expanduser(value)):
             value = without_secrets(value)

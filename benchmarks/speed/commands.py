@@ -82,9 +82,9 @@ def against_setfit(case: Case) -> dict[str, float]:
 
 
 def default_rst(case: Case) -> dict[str, float]:
-    with _runs(case) as run:
-        default, plain = run("default"), run("plain", **PLAIN)
     published = estimated_seconds(case)
+    with _runs(case) as run:
+        plain, default = run("plain", **PLAIN), run("default")
     return _named(default=default, plain=plain, published={"seconds": published}) | {
         "to_plain": default["seconds"] / plain["seconds"],
         "published_to_default": published / default["seconds"],
