@@ -7,10 +7,11 @@ from dataclasses import replace
 
 from benchmarks.measure import record
 from benchmarks.tasks import Case, cases_in, parser_of
-from raysst.compare.entries import METHODS, Entry, entries_for
+from raysst.compare.entries import Entry, entries_for
 from raysst.compare.trial import Prepared, run_trial
-from raysst.methods.problem import Labeled, Problem
-from raysst.workflow.engines import open_committee
+from raysst.methods.problem import Labeled
+from raysst.methods.registry import METHODS
+from raysst.workflow.engines import Shared, open_committee
 from raysst.workflow.train import load_inputs
 
 TRUE_LABELS = "true-labels"
@@ -19,9 +20,11 @@ TRUE_LABELS = "true-labels"
 def measure(case: Case, methods: list[str]) -> None:
     plan, task, pretrained, _ = load_inputs(case.plan(engine="local"))
     names, pool = list(task.classes.names), task.usable
-    with open_committee(task, pretrained, plan.settings) as (_, blocks):
-        problem = Problem(len(names), task.known["labeled"], pool)
-        data = Prepared(pretrained.encoder, blocks, problem, task.known["test"], names)
+    with open_committee(task, [pretrained.encoder], plan.settings) as opened:
+        problem, blocks = task.problem, opened.blocks
+        data = Prepared(
+            Shared(pretrained.encoder, blocks, opened.features), problem, task.known["test"], names
+        )
 
         def run(entry: Entry, data: Prepared) -> None:
             result = run_trial(entry, case.labeled_set, data, drift=False)
@@ -33,7 +36,7 @@ def measure(case: Case, methods: list[str]) -> None:
                 run(entry, data)
             return
         truth = case.true_labels(blocks.texts(pool.rows)["id"]).map(names.index).to_numpy(int)
-        noisy = replace(plan, inputs=replace(plan.inputs, noisy=True))
+        noisy = replace(plan, method="wct", inputs=replace(plan.inputs, noisy=True))
         entry = Entry(TRUE_LABELS, METHODS["ds"], entries_for(noisy, ["ds"])[-1].settings)
         run(entry, replace(data, problem=replace(problem, pool=Labeled(pool.rows, truth))))
 

@@ -5,7 +5,7 @@ import time
 
 from benchmarks.measure import record
 from benchmarks.tasks import Case, cases
-from raysst.methods.baselines.labels_only import labels_only
+from raysst.methods.baselines.labels_only import side_by_side
 from raysst.methods.lessons import score_model
 from raysst.runs.scores import scores_of
 from raysst.workflow.engines import open_committee
@@ -15,9 +15,9 @@ from raysst.workflow.train import load_inputs
 def measure(case: Case) -> None:
     plan, task, pretrained, _ = load_inputs(case.plan(frozen=True, engine="local", labeled_c=10))
     test, start = task.known["test"], time.perf_counter()
-    with open_committee(task, pretrained, plan.settings) as (committee, _):
-        seconds = time.perf_counter() - start
-        model = labels_only(committee, task.known["labeled"], len(task.classes), plan.settings)
+    with open_committee(task, [pretrained.encoder], plan.settings) as opened:
+        committee, seconds = opened.committee, time.perf_counter() - start
+        model = side_by_side(committee, [task.known["labeled"]], len(task.classes), plan.settings)
         predicted = score_model(committee, model, test.rows)[0].argmax(1)
     points = case.points(scores_of(test.labels, predicted, task.classes.names))
     record("encoders", **case.name, points=points, seconds=seconds)

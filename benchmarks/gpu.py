@@ -38,7 +38,8 @@ def measure(path: str, folder: str, rows: int) -> None:
     fixed = {"engine": "local", "classifiers": 1, "epochs": 1}
     plan, task, pretrained, _ = load_inputs(resolve("rst", tables | fixed | PATHS[path]))
     device, pool = best_device(), task.usable.rows
-    with open_committee(task, pretrained, plan.settings) as (committee, blocks):
+    with open_committee(task, [pretrained.encoder], plan.settings) as opened:
+        committee, blocks = opened.committee, opened.blocks
         assert isinstance(committee, LocalCommittee)
         if path == "compiled":
             committee.members[0].network.body.compile(dynamic=True)
@@ -46,7 +47,9 @@ def measure(path: str, folder: str, rows: int) -> None:
         works = partial(committee.learn, {0: lesson}), partial(committee.score, {0: pool})
         first = sum(map(seconds_of, works))  # warms up, and compiles
         learning, scoring = map(seconds_of, works)
-        flops = lengths_of(blocks.tokens(pool)).sum() * flops_per_token(pretrained.encoder)
+        flops = lengths_of(blocks.tokens(pool, blocks.vocabulary)).sum() * flops_per_token(
+            pretrained.encoder
+        )
     rate = matmul_rate(device, None if path == "plain" else half_precision(device))
     figures = {"learned_a_second": rows / learning, "scored_a_second": rows / scoring}
     figures |= {"scoring_share": flops / scoring / rate, "warm_up": first - learning - scoring}

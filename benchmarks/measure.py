@@ -10,7 +10,7 @@ from typing import Any
 
 import psutil
 
-from raysst.methods.committee import Stage
+from raysst.methods.progress import Stage
 
 
 def record(name: str, **figures: Any) -> None:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from benchmarks.measure import Timeline, record
 from benchmarks.tasks import Case, cases
-from raysst.methods.committee import Stage
+from raysst.methods.progress import Stage
 from raysst.storage import Place
 from raysst.workflow.train import train
 

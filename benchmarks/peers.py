@@ -18,8 +18,9 @@ def head() -> LogisticRegression:
 def measure(case: Case) -> None:
     plan, task, pretrained, _ = load_inputs(case.plan(frozen=True, engine="local"))
     clean, test, pool = task.known["labeled"], task.known["test"], task.usable
-    with open_committee(task, pretrained, plan.settings) as (_, blocks):
-        features = blocks.features(np.concatenate([clean.rows, pool.rows]))
+    with open_committee(task, [pretrained.encoder], plan.settings) as opened:
+        blocks, [encoded] = opened.blocks, opened.features
+    features = encoded(np.concatenate([clean.rows, pool.rows]))
     labels = np.concatenate([clean.labels, pool.labels])  # -1 marks no label for both libraries
     models = {"labels-only": head().fit(features[: len(clean)], clean.labels)}
     figures = {}
@@ -33,7 +34,7 @@ def measure(case: Case) -> None:
         quality = cleaner.get_label_issues()["label_quality"][len(clean) :]
         figures["auroc"] = case.auroc(blocks.texts(pool.rows)["id"], quality)
     for name, model in models.items():
-        predicted = model.predict(blocks.features(test.rows))
+        predicted = model.predict(encoded(test.rows))
         figures[name] = case.points(scores_of(test.labels, predicted, task.classes.names))
     record("peers", **case.name, **figures)
 

@@ -20,9 +20,9 @@ def measure(case: Case) -> None:
     scores = {name: case.points(own) for name, own in metrics["scores"].items()}
     if case.method == "wct":
         figures["auroc"] = case.auroc(audit["id"], audit["confidence"])
-    if case.method == "wct" and not case.settings["frozen"]:
+    if case.method == "wct" and case.plan().settings.tuning == "every-round":
         epochs = max(stage.round for stage, _ in timeline.stages)
-        training = timeline.began("training labels-only") - timeline.began("learning the clean")
+        training = timeline.began("training labels-only") - timeline.began("preparing")
         figures["member_epoch_seconds"] = training / epochs / case.plan().settings.classifiers
     kept = {"kept": scores[metrics["kept"]], "verdict": metrics["verdict"]["outcome"]}
     record("quality", **case.name, **scores, **kept, **figures, **peaks)

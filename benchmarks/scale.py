@@ -9,12 +9,12 @@ import ray
 
 from benchmarks.large import news_folder, pool_of, tiny_encoder
 from benchmarks.measure import Timeline, peak_memory, record
+from benchmarks.tasks import PLAIN
 from raysst.config import Plan, resolve
 from raysst.engine.committee import RayCommittee
 from raysst.engine.placement import Placement, Share
 from raysst.engine.session import session
 from raysst.engine.shards import shard
-from raysst.methods.settings import PLAIN
 from raysst.storage import Place
 from raysst.workflow.train import load_inputs, train
 
@@ -24,10 +24,10 @@ def one_pass(plan: Plan, workers: int) -> dict[str, float]:
     timeline = Timeline()
     plan, task, pretrained, _ = load_inputs(plan)
     read = timeline.now()
-    blocks = shard(task, pretrained.vocabulary)
+    blocks = shard(task, pretrained.encoder.vocabulary)
     tokenise = timeline.now() - read
     placement, rows = Placement(Share(1), 1, workers - 1), task.usable.rows
-    arguments = (pretrained.encoder, lambda: blocks, len(task.classes), plan.settings, placement)
+    arguments = ([pretrained.encoder], lambda: blocks, len(task.classes), plan.settings, placement)
     with RayCommittee.open(*arguments) as committee:
         actors = [*committee.members, *committee.scorers]
         ray.get([actor.score.remote("warm-up", rows[:8]) for actor in actors])

@@ -16,6 +16,8 @@ TASKS = {
     "rst": ["ag-news", "ade", "amazon", "banking77", "dynasent", "trec", "yelp"],
     "wct": ["ag-news", "banking77", "dynasent", "trec", "yelp"],
 }
+PLAIN = {"quick_kernels": False, "paired_rivals": False, "shortlist": None}
+"""Every shortcut turned off."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import codecs
 import difflib
 import json
+import logging
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
@@ -15,27 +16,21 @@ from raysst.data.columns import Reading
 from raysst.data.sources import is_location
 from raysst.data.task import Inputs
 from raysst.errors import InputError
-from raysst.methods.settings import (
-    DEFAULTS,
-    FORMER_DEFAULTS,
-    PLAIN,
-    PRESETS,
-    PretrainSettings,
-    RstSettings,
-    Settings,
-    WctSettings,
-)
+from raysst.methods.registry import METHODS, fitted_to
+from raysst.methods.settings import FAMILIES, PRESETS, PretrainSettings, Settings
+from raysst.migrations import FORMAT, format_of, former_model, migrated
 from raysst.storage import Place, without_secrets
+
+log = logging.getLogger("raysst")
 
 S = TypeVar("S", Settings, PretrainSettings)
 
-FORMAT = 1
-METHODS: dict[str, type[Settings]] = {"rst": RstSettings, "wct": WctSettings}
 # A sweep or a comparison prepares the data once for all its trials, on one cluster.
 SHARED_BY_TRIALS = (
     "model",
     "revision",
     "frozen",
+    "tuning",
     "max_tokens",
     "pooling",
     "holdout",
@@ -50,21 +45,25 @@ _READING_KEYS = [field.name for field in fields(Reading)]
 class Plan:
     """Everything that decides a run."""
 
+    method: str
     settings: Settings
     reading: Reading
     inputs: Inputs
     preset: str
     named: frozenset[str] = frozenset()  # the settings that are not left to their defaults
-    defaults: int = DEFAULTS
+
+    @property
+    def command(self) -> str:
+        return "wct" if self.inputs.noisy else "rst"
 
     def to_yaml(self) -> str:
         """The plan as `--config` takes it. Tables that were passed in memory are left out."""
-        method, inputs = self.settings.method, self.inputs
-        sources = {"labeled": inputs.labeled, _POOL_KEY[method]: inputs.pool}
+        method, inputs = self.method, self.inputs
+        sources = {"labeled": inputs.labeled, _POOL_KEY[self.command]: inputs.pool}
         sources |= {"dev": inputs.dev, "test": inputs.test}
         values: dict[str, Any] = {"format": FORMAT, "method": method, "preset": self.preset}
         values |= {key: without_secrets(s) for key, s in sources.items() if is_location(s)}
-        values |= asdict(self.reading) | by_key(self.settings)
+        values |= asdict(self.reading) | {"frozen": self.settings.frozen} | by_key(self.settings)
         return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
 
 
@@ -73,52 +72,73 @@ def by_key(settings: Settings) -> dict[str, Any]:
     return {name.rstrip("_"): value for name, value in asdict(settings).items()}
 
 
-def resolve(method: str | None, given: Mapping[str, Any]) -> Plan:
+def resolve(command: str | None, given: Mapping[str, Any]) -> Plan:
     """`given` holds what flags or arguments named. It wins over `config`, and that over `preset`.
 
-    With no `method`, the tables decide: a noisy one means WCT.
+    With no `command`, the tables decide: a noisy one means WCT's.
     """
     flags = {key_of(name): value for name, value in given.items()}
-    stored = _read_config(flags.pop("config")) if "config" in flags else {}
-    stored_method = stored.pop("method", None)
-    method = method or ("wct" if "noisy" in flags | stored else "rst")
-    if stored.pop("format", None):  # raysst wrote it, and named every setting that it had
-        stored = _known_to(METHODS[method], PLAIN) | stored
-    if stored_method not in (None, method):
-        raise InputError(f"The config file is for `raysst {stored_method}`, not {method}.")
-    if "model" in flags and flags["model"] != stored.get("model"):
-        stored.pop("revision", None)
-    values = stored | flags
+    config = flags.pop("config", None)
+    stored = {} if config is None else _read_config(config)
+    command = command or ("wct" if "noisy" in flags | stored else "rst")
+    if stored.get("method") in FAMILIES and stored["method"] != command:
+        raise InputError(f"The config file is for `raysst {stored['method']}`, not {command}.")
+    method = method_named(str((stored | flags).get("method", command)), command == "wct")
+    if command == "wct" and not METHODS[method].needs_noisy and METHODS[method].family:
+        raise InputError(f"{method} reads no noisy labels. Run it with `raysst rst`.")
+    family = METHODS[method].family or command
+    if "format" in stored:  # raysst wrote it, and named every setting that it had
+        stored = _under_preset(migrated(stored, family, config), flags, family)
+    values = _merged(stored, flags)
+    values.pop("method", None)
 
     preset = values.pop("preset", "default")
-    settings = preset_settings(method, preset)
-    sources = [values.pop(key, None) for key in ("labeled", _POOL_KEY[method], "dev", "test")]
-    if sources[0] is None or (method == "wct" and sources[1] is None):
+    settings = preset_settings(family, preset)
+    sources = [values.pop(key, None) for key in ("labeled", _POOL_KEY[command], "dev", "test")]
+    if sources[0] is None or (command == "wct" and sources[1] is None):
         missing = "labeled" if sources[0] is None else "noisy"
         raise InputError(f"--{missing} is missing. Name the table of {missing} rows.")
     if "unlabeled" in values:
         raise InputError("Give --unlabeled (RST) or --noisy (WCT), not both.")
     reading = reading_from({key: values.pop(key) for key in _READING_KEYS if key in values})
     labeled, pool, dev, test = sources
-    inputs = Inputs(labeled, pool, dev, test, noisy=method == "wct")
-    named = frozenset([*values, *PRESETS[preset][method]])
-    return Plan(with_values(settings, values), reading, inputs, preset, named)
+    inputs = Inputs(labeled, pool, dev, test, noisy=command == "wct")
+    named = frozenset([*values, *flags, *map(key_of, PRESETS[preset][family])])
+    settings = with_values(settings, values)
+    fitted = fitted_to(method, settings)
+    if "classifiers" in flags and fitted.classifiers != settings.classifiers:
+        raise InputError(f"{method} always has classifiers={fitted.classifiers}. Leave that out.")
+    return Plan(method, fitted, reading, inputs, preset, named)
 
 
-def as_begun(plan: Plan, identity: Place) -> Plan:
-    """The plan under the defaults of the release that wrote `identity`, if that file exists."""
-    if not identity.exists():
+def method_named(written: str, noisy: bool) -> str:
+    name = written.strip().lower().replace("_", "-")
+    if name not in METHODS:
+        raise InputError(f'There is no method "{written}". Choose from: {", ".join(METHODS)}.')
+    if METHODS[name].needs_noisy and not noisy:
+        usable = ", ".join(key for key, own in METHODS.items() if not own.needs_noisy)
+        raise InputError(f"{name} needs noisy labels. Give --noisy, or choose from: {usable}.")
+    return name
+
+
+def as_begun(plan: Plan, marker: Place) -> Plan:
+    """Work of an earlier format had other defaults. It keeps each setting that is not named."""
+    stored = json.loads(marker.read()) if marker.exists() else {"format": FORMAT}
+    if format_of(stored, marker) == FORMAT:
         return plan
-    defaults = json.loads(identity.read()).get("defaults", 1)
-    former = _known_to(type(plan.settings), FORMER_DEFAULTS.get(defaults, {}))
-    former = {key: value for key, value in former.items() if key not in plan.named}
-    return replace(plan, settings=replace(plan.settings, **former), defaults=defaults)
+    begun = migrated(stored, plan.settings.family, marker)
+    del begun["model"]
+    if begun["tuning"] == "none" and "frozen" in plan.named:
+        del begun["tuning"]
+    unnamed = by_key(plan.settings).keys() - plan.named
+    kept = {key: value for key, value in (begun | former_model(stored)).items() if key in unnamed}
+    return replace(plan, settings=with_values(plan.settings, kept))
 
 
-def preset_settings(method: str, preset: object) -> Settings:
+def preset_settings(family: str, preset: object) -> Settings:
     if str(preset) not in PRESETS:
         raise InputError(f'There is no preset "{preset}". Choose from: {", ".join(PRESETS)}.')
-    return METHODS[method](**PRESETS[str(preset)][method])
+    return FAMILIES[family](**PRESETS[str(preset)][family])
 
 
 def reading_from(values: Mapping[str, Any]) -> Reading:
@@ -141,22 +161,16 @@ def with_values(settings: S, values: Mapping[str, Any]) -> S:
         if key not in known:
             near = difflib.get_close_matches(key, known, 1)
             hint = f'Did you mean "{near[0]}"?' if near else f"It has: {', '.join(known)}."
-            raise InputError(f'{settings.method} has no setting "{key}". {hint}')
+            raise InputError(f'{settings.family} has no setting "{key}". {hint}')
         field = known[key]
         may_be_unset = type(None) in get_args(types[field.name])
         if may_be_unset and str(value).lower() in ("none", "null", ""):
             value = None
         if key == "model" and is_location(value) and os.path.isdir(os.path.expanduser(value)):
             value = without_secrets(value)
-        annotated: Any = Annotated[types[field.name], Field(**field.metadata)]
-        try:
-            adapter = TypeAdapter(annotated, config=ConfigDict(allow_inf_nan=False))
-            checked[field.name] = adapter.validate_python(
-                str(value) if is_location(value) else value
-            )
-        except ValidationError as error:
-            rule = error.errors()[0]["msg"].replace("Input should", "It should")
-            raise InputError(f"{key} cannot be {value}. {rule}.") from error
+        checked[field.name] = _checked(
+            key, value, Annotated[types[field.name], Field(**field.metadata)]
+        )
     return replace(settings, **checked)
 
 
@@ -164,8 +178,55 @@ def key_of(name: object) -> str:
     return str(name).strip().lower().replace("-", "_").rstrip("_")
 
 
-def _known_to(kind: type[Settings], values: Mapping[str, Any]) -> dict[str, Any]:
-    return {field.name: values[field.name] for field in fields(kind) if field.name in values}
+def _under_preset(stored: dict[str, Any], flags: Mapping[str, Any], family: str) -> dict[str, Any]:
+    """A stored config names every setting, so it must give way for another preset to show.
+
+    An encoder of the user's own choice stays, and so does a frozen one.
+    """
+    before = stored.get("preset", "default")
+    after = flags.get("preset", before)
+    if after == before:
+        return stored
+    usual, _ = (preset_settings(family, name) for name in (before, after))
+    replaced = {key_of(key) for name in (before, after) for key in PRESETS[name][family]}
+    if stored.get("model") != usual.model:
+        replaced.discard("model")
+    if stored.get("tuning") == "none":
+        replaced.discard("tuning")
+    replaced |= {"revision"} if "model" in replaced else set()
+    return {key: value for key, value in stored.items() if key not in replaced}
+
+
+def _merged(stored: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Flags over a file, with `frozen` as the `tuning` that it stands for."""
+    stored, flags = dict(stored), dict(flags)
+    if "model" in flags and flags["model"] != stored.get("model"):
+        stored.pop("revision", None)
+    frozen = _frozen(stored)
+    if frozen is not None and "tuning" in stored and frozen != (stored["tuning"] == "none"):
+        log.warning("The config file's frozen and tuning disagree. It is read as frozen.")
+    if frozen:
+        stored["tuning"] = "none"
+    frozen = _frozen(flags)
+    if frozen and flags.setdefault("tuning", "none") != "none":
+        raise InputError(f"--frozen means tuning=none, not {flags['tuning']}. Leave one out.")
+    if frozen is False and stored.get("tuning") == "none":
+        del stored["tuning"]
+    return stored | flags
+
+
+def _frozen(values: dict[str, Any]) -> bool | None:
+    """Takes `frozen` out of `values`."""
+    return bool(_checked("frozen", values.pop("frozen"), bool)) if "frozen" in values else None
+
+
+def _checked(key: str, value: Any, kind: Any) -> Any:
+    try:
+        adapter = TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False))
+        return adapter.validate_python(str(value) if is_location(value) else value)
+    except ValidationError as error:
+        rule = error.errors()[0]["msg"].replace("Input should", "It should")
+        raise InputError(f"{key} cannot be {value}. {rule}.") from error
 
 
 def _read_config(location: Any) -> dict[str, Any]:
@@ -176,7 +237,4 @@ def _read_config(location: Any) -> dict[str, Any]:
         raise InputError(f"Cannot read the config file {place}: {error}") from error
     if not isinstance(loaded, dict | None):
         raise InputError(f"{place} should hold one setting a line, such as `seed: 1`.")
-    values = {key_of(name): value for name, value in (loaded or {}).items()}
-    if values.get("format", FORMAT) != FORMAT:
-        raise InputError(f"{place} was written by a newer raysst. Upgrade to read it.")
-    return values
+    return {key_of(name): value for name, value in (loaded or {}).items()}

@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,6 +14,7 @@ os.environ.update(
     HF_HUB_OFFLINE="1",
     RAYSST_CACHE="",
     OMP_NUM_THREADS="1",
+    RAY_worker_niceness="0",
     AWS_EC2_METADATA_DISABLED="true",
     PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
 )
@@ -20,11 +22,12 @@ os.environ.update(
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One process runs the tests that share the cluster, and another runs the rest beside it."""
+    """One process runs the tests that share the cluster. Other files go to whichever is free."""
     for item in items:
-        item.add_marker(
-            pytest.mark.xdist_group("ray" if item.path.parent.name == "engine" else "rest")
-        )
+        shares_cluster = item.path.parent.name == "engine"
+        if shares_cluster:
+            item.add_marker(pytest.mark.ray)
+        item.add_marker(pytest.mark.xdist_group("cluster" if shares_cluster else item.path.stem))
 
 
 @pytest.fixture(scope="session")
@@ -67,6 +70,12 @@ def finished(given, tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("finished")
     return {m: getattr(raysst, m)(out=folder / m, **given(m)) for m in ("rst", "wct")}
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    """Work in a copy of what format 1's releases wrote."""
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "stored/format-1", tmp_path / "copy"))
 
 
 @pytest.fixture

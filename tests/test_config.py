@@ -1,17 +1,65 @@
-from dataclasses import asdict
+from dataclasses import replace
 
 import pytest
 
-from raysst.config import with_values
+from raysst.compare.entries import entries_for
+from raysst.config import preset_settings, resolve, with_values
 from raysst.errors import InputError
-from raysst.methods.settings import PLAIN, RstSettings
+from raysst.methods.settings import ENDLESS, RstSettings
+
+TABLES = {"labeled": "labeled.csv", "unlabeled": "pool.csv"}
+
+
+def stored(folder, **given):
+    (folder / "config.yaml").write_text(resolve("rst", TABLES | given).to_yaml())
+    return {"config": folder / "config.yaml"}
 
 
 def test_every_shortcut_can_be_turned_off_by_a_flag():
-    settings = with_values(RstSettings(), {key: str(value) for key, value in PLAIN.items()})
-    assert PLAIN.items() <= asdict(settings).items()
+    flags = {"quick_kernels": "False", "paired_rivals": "False", "shortlist": "None"}
+    plain = RstSettings(quick_kernels=False, paired_rivals=False, shortlist=None)
+    assert with_values(RstSettings(), flags) == plain
 
 
 def test_a_setting_that_needs_a_value_cannot_be_unset():
     with pytest.raises(InputError, match="epochs cannot be none"):
         with_values(RstSettings(), {"epochs": "none"})
+
+
+@pytest.mark.parametrize(("before", "after"), [("default", "paper"), ("paper", "best")])
+def test_another_preset_wins_over_a_stored_config(before, after, tmp_path):
+    config = stored(tmp_path, preset=before, seed=7, revision="abc")
+    plan = resolve("rst", config | {"preset": after})
+    assert (plan.preset, plan.settings) == (after, replace(preset_settings("rst", after), seed=7))
+
+
+def test_another_preset_keeps_the_users_own_frozen_encoder(tmp_path):
+    config = stored(tmp_path, model="own/encoder", frozen=True)
+    settings = resolve("rst", config | {"preset": "paper"}).settings
+    assert (settings.model, settings.tuning, settings.pooling) == ("own/encoder", "none", "cls")
+
+
+def test_a_users_own_config_and_the_same_preset_change_nothing(tmp_path):
+    (tmp_path / "own.yaml").write_text("epochs: 9")
+    own = TABLES | {"config": tmp_path / "own.yaml"}
+    for config in (own, stored(tmp_path, preset="paper", epochs=9)):
+        assert resolve("rst", config | {"preset": "paper"}).settings.epochs == 9
+
+
+def test_frozen_stands_for_no_tuning(tmp_path):
+    def tuning(given):
+        return resolve("rst", TABLES | given).settings.tuning
+
+    assert tuning({"frozen": "true"}) == tuning({"frozen": False, "tuning": "none"}) == "none"
+    assert tuning(stored(tmp_path) | {"frozen": True}) == "none"
+    assert tuning(stored(tmp_path, frozen=True) | {"frozen": False}) == RstSettings.tuning
+    assert tuning(stored(tmp_path, frozen=True) | {"tuning": "every-round"}) == "every-round"
+    with pytest.raises(InputError, match="--frozen means tuning=none"):
+        tuning({"frozen": True, "tuning": "every-round"})
+
+
+def test_the_papers_endless_rounds_go_only_to_methods_that_use_up_the_pool():
+    entries = entries_for(resolve("rst", TABLES | {"preset": "paper"}), [])
+    endless = {entry.name for entry in entries if entry.settings.rounds == ENDLESS}
+    assert endless == {"rst", "self-training", "co-training"}
+    assert resolve("rst", TABLES | {"preset": "paper", "method": "ups"}).settings.rounds < 10

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+import raysst
+from raysst.methods.registry import METHODS
 from raysst.methods.settings import PretrainSettings, RstSettings, WctSettings
 from tests import topics
 
@@ -14,6 +16,7 @@ def examples(page):
     return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
 
 
+@pytest.mark.ray
 def test_the_python_examples_run(tiny, cli, tmp_path, monkeypatch, capsys):
     """With the tiny encoder in a folder of the default model's name."""
     monkeypatch.chdir(tmp_path)
@@ -40,7 +43,8 @@ def test_every_setting_is_documented_with_its_default(settings, other):
     rows = dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", page, re.M))
     for field in fields(settings):
         shown = "unset" if field.default is None else str(field.default)
-        assert shown.lower() in rows[field.name.rstrip("_")].lower()
+        by_family = dict(re.findall(r"(RST|WCT) ([^;]+)", cell := rows[field.name.rstrip("_")]))
+        assert by_family.get(settings.family.upper(), cell).lower() == shown.lower(), field.name
 
 
 def test_every_function_in_the_equation_map_exists():
@@ -49,5 +53,13 @@ def test_every_function_in_the_equation_map_exists():
     )
     assert len(mapped) > 10
     for path, names in mapped:
-        defined = re.findall(r"^(?:def|class) (\w+)", (ROOT / "raysst" / path).read_text(), re.M)
+        defined = re.findall(r"^ *(?:def|class) (\w+)", (ROOT / "raysst" / path).read_text(), re.M)
         assert set(re.findall(r"\w+", names)) <= set(defined)
+
+
+def test_the_example_of_a_new_method_ships(given, monkeypatch):
+    [example], defined = examples("docs/development.md"), {}
+    exec(example, defined)
+    monkeypatch.setitem(METHODS, "relabel", defined["Relabel"])
+    run = raysst.rst(**given("rst", frozen=True) | {"method": "relabel"})
+    assert run.metrics["scores"]["relabel"]["accuracy"] > 0.8

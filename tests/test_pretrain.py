@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 
+import pytest
 import torch
 from safetensors.torch import load_file
 
@@ -10,6 +11,7 @@ import raysst
 from tests.runner import command
 
 
+@pytest.mark.ray
 def test_two_workers_resume_after_ctrl_c_and_their_model_trains(tiny, files, given, cli, tmp_path):
     out = tmp_path / "model"
     arguments = {"model": tiny, "epochs": 8, "checkpoint_steps": 20, "learning_rate": 3e-3}

@@ -6,10 +6,12 @@ import subprocess
 from contextlib import suppress
 
 import psutil
+import pytest
 
 from tests.runner import command
 
 
+@pytest.mark.ray
 def test_it_stays_on_loopback_and_ctrl_c_leaves_no_process(given, tmp_path):
     arguments = given("rst", engine="ray", rounds=500)
     with subprocess.Popen(

@@ -1,4 +1,4 @@
-"""What earlier releases wrote still opens."""
+"""What earlier releases wrote still opens, and gives what they gave."""
 
 import json
 import shutil
@@ -10,54 +10,118 @@ import pytest
 import yaml
 
 import raysst
-from raysst.config import as_begun, resolve
-from raysst.methods.settings import PLAIN
+from raysst.config import as_begun, by_key, resolve
+from raysst.migrations import migrated
 from raysst.storage import Place
 from tests.runner import run
 
-
-@pytest.fixture(
-    autouse=True, params=sorted(Path(__file__).parent.glob("stored/*")), ids=lambda p: p.name
-)
-def stored(request, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "stored"))
+RUNS = ["rst-frozen", "rst-tuned", "wct-frozen", "wct-tuned"]
+pytestmark = pytest.mark.usefixtures("stored")
 
 
-def test_a_stored_model_and_a_stored_config_give_the_stored_predictions():
-    expected = pd.read_csv("probabilities.csv")
+def assert_predicts(model, stored, tolerance=2e-3):
+    expected = pd.read_csv(stored)
+    assert model.labels == list(expected)
+    np.testing.assert_allclose(model.predict_proba("labeled.csv"), expected, atol=tolerance)
+
+
+def resumed(method, given, folder):
+    stages = []
+    run(method, given, folder, stages.append, resume=True)
+    assert any(stage.name.startswith("resuming") for stage in stages)
+    return raysst.load(folder)
+
+
+def test_the_oldest_model_and_config_give_the_stored_predictions():
     for model in (raysst.load("run"), raysst.rst(config="run/config.yaml")):
-        assert model.labels == list(expected)
-        np.testing.assert_allclose(model.predict_proba("labeled.csv"), expected, atol=0.02)
+        assert_predicts(model, "probabilities.csv", 0.02)
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_finished_run_and_its_config_give_the_stored_predictions(name):
+    again = getattr(raysst, name[:3])(config=f"b0012cc/{name}/config.yaml")
+    for model in (raysst.load(f"b0012cc/{name}"), again):
+        assert_predicts(model, f"b0012cc/probabilities/{name}.csv")
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_checkpoints_resume_to_the_stored_predictions(name):
+    folder = f"b0012cc/unfinished-{name}"
+    model = resumed(name[:3], {"config": f"{folder}/config.yaml"}, folder)
+    assert_predicts(model, f"b0012cc/probabilities/{name}.csv")
 
 
 @pytest.mark.parametrize("method", ["rst", "wct"])
-def test_stored_checkpoints_resume(method):
-    folder, stages = f"unfinished-{method}", []
-    metrics = run(method, {"config": f"{folder}/config.yaml"}, folder, stages.append, resume=True)
-    assert any(stage.name.startswith("resuming") for stage in stages)
-    assert metrics["scores"][method]["accuracy"] > 0.8
+def test_the_oldest_checkpoints_resume_to_the_stored_predictions(method):
+    folder = f"unfinished-{method}"
+    model = resumed(method, {"config": f"{folder}/config.yaml"}, folder)
+    assert_predicts(model, f"b0012cc/probabilities/{folder}.csv", 0.02)
+
+
+def test_the_first_command_resumes_its_run_however_often_it_is_interrupted():
+    given = {"labeled": "labeled.csv", "unlabeled": "pool.csv", "model": "run/model", "rounds": 3}
+    given |= {"threads": 1, "mixed_precision": False, "engine": "local"}
+
+    def interrupt(stage):
+        if stage.round == 3:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run("rst", given, "b0012cc/unfinished-rst-tuned", interrupt, resume=True)
+    model = resumed("rst", given, "b0012cc/unfinished-rst-tuned")
+    assert_predicts(model, "b0012cc/probabilities/rst-tuned.csv")
 
 
 def test_a_resume_keeps_the_defaults_that_its_run_began_with():
-    given = yaml.safe_load(Path("unfinished-rst/config.yaml").read_text())
-    for key in ("format", "method", "labeled_c"):
-        del given[key]
-    identity = Place.of("unfinished-rst/checkpoints/run.json")
-
-    def interrupt(stage):
-        raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        run("rst", given, "unfinished-rst", interrupt, resume=True)
-    assert json.loads(identity.read())["labeled_c"] == 10
-    unnamed = as_begun(resolve("rst", {"labeled": "labeled.csv"}), identity)
-    assert unnamed.settings.model == "sentence-transformers/all-MiniLM-L6-v2"
-    assert run("rst", given, "unfinished-rst", resume=True)["scores"]["rst"]["accuracy"] > 0.8
+    marker = Place.of("unfinished-rst/checkpoints/run.json")
+    settings = as_begun(resolve("rst", {"labeled": "labeled.csv"}), marker).settings
+    assert (settings.model, settings.labeled_c) == ("sentence-transformers/all-MiniLM-L6-v2", 10)
+    assert (settings.quick_kernels, settings.paired_rivals, settings.shortlist) == (0, 0, None)
 
 
-def test_stored_work_takes_no_shortcut_that_it_does_not_name():
-    settings = vars(resolve("rst", {"config": "run/config.yaml"}).settings)
-    assert {key: settings[key] for key in PLAIN} == PLAIN
-    given = {"config": "unfinished-rst/config.yaml", "shortlist": 2}
-    with pytest.raises(raysst.InputError, match=r"shortlist \(None, now 2"):
-        run("rst", given, "unfinished-rst", resume=True)
+def test_a_migrated_config_names_every_setting():
+    paths = [*Path().glob("**/config.yaml"), Path("b0012cc/sweep/best.yaml")]
+    assert len(paths) == 14
+    for path in paths:
+        stored = yaml.safe_load(path.read_text())
+        settings = by_key(resolve(None, {"config": path}).settings)
+        explicit = migrated(stored, stored["method"], path)
+        assert settings.keys() <= explicit.keys()
+        assert all(settings[key] == explicit[key] for key in settings.keys() - {"model"})
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"shortlist": 2}, r"shortlist \(None, now 2"),
+        ({"augment": 0.5}, r"augment \(None, now 0.5"),
+        ({"score": "entropy"}, r"score \(hybrid, now entropy"),
+        ({"frozen": False}, r"tuning \(none, now"),
+    ],
+)
+def test_a_resume_refuses_a_change_to_what_its_run_did_not_name(change, words):
+    with pytest.raises(raysst.InputError, match=words):
+        run("rst", {"config": "unfinished-rst/config.yaml"} | change, "unfinished-rst", resume=True)
+
+
+def test_stored_answers_to_other_requests_are_refused():
+    own, other = (f"b0012cc/unfinished-{m}-frozen" for m in ("rst", "wct"))
+    shutil.copy(f"{other}/checkpoints/00001.answers.npz", f"{own}/checkpoints")
+    with pytest.raises(raysst.InputError, match="records other steps"):
+        run("rst", {"config": f"{own}/config.yaml"}, own, resume=True)
+
+
+def test_a_sweeps_best_config_and_a_pretrained_model_train():
+    best = raysst.rst(config="b0012cc/sweep/best.yaml", engine="local")
+    assert best.evaluate("labeled.csv")["accuracy"] > 0.8
+    adapted = {"model": "b0012cc/pretraining", "frozen": True, "engine": "local"}
+    assert raysst.rst("labeled.csv", "pool.csv", **adapted).labels == best.labels
+
+
+def test_work_of_a_later_format_is_refused():
+    marker = Path("unfinished-rst/checkpoints/run.json")
+    marker.write_text(json.dumps({"format": 99}))
+    Path("later.yaml").write_text("format: 99")
+    for given in ({"config": "later.yaml"}, {"labeled": "labeled.csv"}):
+        with pytest.raises(raysst.InputError, match="newer raysst"):
+            run("rst", given, "unfinished-rst", resume=True)

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 
-def save_tiny_encoder(folder, texts):
+def save_tiny_encoder(folder, texts, width=32):
     """A one-layer BERT with random weights that knows the commonest words of `texts`."""
     import torch
     from transformers import BertConfig, BertModel, BertTokenizer
@@ -14,7 +14,7 @@ def save_tiny_encoder(folder, texts):
     BertTokenizer(vocab={word: code for code, word in enumerate(words)}).save_pretrained(folder)
     config = BertConfig(
         vocab_size=len(words),
-        hidden_size=32,
+        hidden_size=width,
         num_hidden_layers=1,
         num_attention_heads=2,
         intermediate_size=64,

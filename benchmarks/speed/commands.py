@@ -18,8 +18,7 @@ import pandas as pd
 
 from benchmarks.measure import peak_memory
 from benchmarks.speed.published import estimated_seconds
-from benchmarks.tasks import Case
-from raysst.methods.settings import PLAIN
+from benchmarks.tasks import PLAIN, Case
 
 SETFIT_STEPS = 64
 BARE_RAY = "import torch\nfrom raysst.engine.session import session\nwith session('local'): pass"

@@ -39,7 +39,7 @@ def scoring(case: Case) -> dict[str, float]:
     peer.max_seq_length = settings.max_tokens
     limits = {"batch_size": 32, "truncation": True, "max_length": settings.max_tokens}
     head = {"weight": np.zeros((2, encoder.config.hidden_size)), "bias": np.zeros(2)}
-    model = partial(Classifier, [Headed(encoder, head)], pretrained.vocabulary, "ab", task.pairs)
+    model = partial(Classifier, [Headed(encoder, head)], "ab", task.pairs)
     works: dict[str, Callable[[list[str]], Any]] = {
         "encode": peer.encode,
         "pipeline": partial(pipeline("text-classification", settings.model), **limits),
@@ -50,7 +50,7 @@ def scoring(case: Case) -> dict[str, float]:
     for name, work in works.items():
         work(texts[:8])
         rates[name] = len(texts) / seconds_of(partial(work, texts))
-    tokens = lengths_of(tokenize(pretrained.vocabulary.tokenizer(), texts, None)).mean()
+    tokens = lengths_of(tokenize(encoder.vocabulary.tokenizer(), texts, None)).mean()
     flops = tokens * flops_per_token(encoder)
     peak = {"predict": matmul_rate(), "fast": _quickest_rate()}
     ratios = {f"{name}_to_encode": rates[name] / rates["encode"] for name in peak}
@@ -67,10 +67,11 @@ def fine_tuning(case: Case) -> dict[str, float]:
     trainer = _trainer(case)
     plan, task, pretrained, _ = load_inputs(case.plan(engine="local", epochs=1, classifiers=1))
     labeled = task.known["labeled"][np.arange(len(task.known["labeled"]))[:TRAINED]]
-    with open_committee(task, pretrained, plan.settings) as (committee, blocks):
+    with open_committee(task, [pretrained.encoder], plan.settings) as opened:
+        committee, blocks = opened.committee, opened.blocks
         lesson = labeled_lesson(labeled, len(task.classes), plan.settings, 0)
         ours = len(labeled) / seconds_of(partial(committee.learn, {0: lesson}))
-        tokens = lengths_of(blocks.tokens(labeled.rows)).mean()
+        tokens = lengths_of(blocks.tokens(labeled.rows, blocks.vocabulary)).mean()
     flops = 3 * tokens * flops_per_token(pretrained.encoder)  # backward takes twice the forward
     share = ours * flops / _quickest_rate()
     return {"trainer": trainer, "raysst": ours, "ratio": ours / trainer, "share": share}

@@ -11,7 +11,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TextIO
 
 if TYPE_CHECKING:
-    from raysst.methods.committee import Listener, Stage
+    from raysst.methods.progress import Listener, Stage
 
 
 def say(text: str, stream: TextIO | None = None) -> None:

@@ -73,6 +73,8 @@ def demo(
 ) -> None:
     """Write example tables from installed docstrings, and train on them."""
     given = flags.given(locals(), "method")
+    if "tuning" in given:
+        del given["frozen"]
     from raysst.data.demo import write_demo
     from raysst.runs.folder import RunFolder
     from raysst.storage import Place

@@ -52,7 +52,7 @@ def sweep(
         )
     shown = found.drop(columns="error").assign(macro_f1=found["macro_f1"].map(terminal.points))
     terminal.table([list(shown), *shown.itertuples(index=False)])
-    command = f"raysst {plan.settings.method} --config {place / 'best.yaml'} --out DIR"
+    command = f"raysst {plan.command} --config {place / 'best.yaml'} --out DIR"
     terminal.say(f"\nTrain the best with: {command}")
 
 

@@ -13,8 +13,8 @@ from raysst.compare.entries import entries_for
 from raysst.config import Plan, as_begun
 from raysst.data.task import Task
 from raysst.errors import ClusterError, InputError
-from raysst.methods.committee import Listener, Stage
-from raysst.methods.problem import Problem, generator
+from raysst.methods.progress import Listener, Stage
+from raysst.methods.validation import validation_for
 from raysst.runs.folder import check_unclaimed, claim
 from raysst.storage import Place
 from raysst.workflow.train import identity_of, load_inputs
@@ -64,7 +64,7 @@ def compare(
     from raysst.compare.trial import Prepared
     from raysst.compare.tuner import run_trials
     from raysst.engine.session import session
-    from raysst.workflow.engines import prepared_blocks
+    from raysst.workflow.engines import shared_by_trials
 
     def keep(cell: tuple[int, int], result: dict[str, Any]) -> None:
         results[cell] = {"method": entries[cell[0]].name, "seed": cell[1], **result}
@@ -77,10 +77,9 @@ def compare(
 
     if pending:
         results |= {cell: {} for cell in pending}
-        with session(address), prepared_blocks(task, pretrained, plan.settings, listener) as blocks:
-            problem = Problem(len(task.classes), task.known["labeled"], task.usable)
-            judges, names = task.known.get(role), list(task.classes.names)
-            data = Prepared(pretrained.encoder, blocks, problem, judges, names)
+        encoder, settings = pretrained.encoder, plan.settings
+        with session(address), shared_by_trials(task, encoder, settings, listener) as shared:
+            data = Prepared(shared, task.problem, task.known.get(role), list(task.classes.names))
             run_trials(entries, pending, data, drift, out, keep)
     ordered = [results[cell] for cell in sorted(cells)]
     if all("error" in own for own in ordered):
@@ -92,7 +91,7 @@ def _scored_on(task: Task, plan: Plan) -> tuple[str, str]:
     for role in ("test", "dev"):
         if role in task.known:
             return role, f"{len(task.known[role]):,} {role} rows"
-    _, held = task.known["labeled"].split(plan.settings.holdout, generator(0, "verdict"))
+    held = validation_for(task.problem, None, plan.settings).splits[0].held
     if not held:
         raise InputError("No labeled row can be held out to score the methods on. Give --dev.")
     if len(held) < 200:

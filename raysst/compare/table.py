@@ -4,8 +4,8 @@ from typing import Any
 
 import pandas as pd
 
+from raysst.methods.baselines.labels_only import LABELS_ONLY
 from raysst.runs import plots
-from raysst.runs.verdict import LABELS_ONLY
 from raysst.storage import Place
 
 _TRIAL_COLUMNS = ["method", "seed", "status", "macro_f1", "accuracy", "seconds", "error"]
@@ -18,9 +18,9 @@ def trials_table(results: list[dict[str, Any]]) -> pd.DataFrame:
 
 def summary(trials: pd.DataFrame) -> pd.DataFrame:
     """A row for each method, the best first. Differences from labels-only are paired by seed."""
-    rival = trials[trials["method"] == LABELS_ONLY].set_index("seed")["macro_f1"]
+    plain = trials[trials["method"] == LABELS_ONLY].set_index("seed")["macro_f1"]
     paired = trials.assign(
-        difference=trials["macro_f1"] - trials["seed"].map(rival),
+        difference=trials["macro_f1"] - trials["seed"].map(plain),
         failed=trials["status"] == "failed",
     )
     table = paired.groupby("method", sort=False).agg(

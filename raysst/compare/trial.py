@@ -5,56 +5,50 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from raysst.compare.entries import Entry
-from raysst.data.blocks import Blocks
-from raysst.methods.committee import Stage
 from raysst.methods.lessons import ensemble, score_all, score_model
 from raysst.methods.local import LocalCommittee
-from raysst.methods.problem import Labeled, Problem, generator
-from raysst.model.encoder import Encoder
+from raysst.methods.problem import Labeled, Problem
+from raysst.methods.progress import Stage, Watch
+from raysst.methods.runner import run_rounds
+from raysst.methods.validation import validation_for
 from raysst.model.lesson import Array
 from raysst.runs.scores import scores_of
+from raysst.workflow.engines import Shared
 
 
 @dataclass(frozen=True)
 class Prepared:
-    encoder: Encoder
-    blocks: Blocks
+    shared: Shared
     problem: Problem
-    judges: Labeled | None  # None: each seed holds out its own labeled rows
+    scored: Labeled | None  # None: each seed holds out its own labeled rows
     names: list[str]
-
-
-class _Counting(LocalCommittee):
-    pseudo_labels = 0
-
-    def announce(self, stage: Stage) -> None:
-        self.pseudo_labels = int(stage.figures.get("pseudo_labels", self.pseudo_labels))
 
 
 def run_trial(entry: Entry, seed: int, data: Prepared, drift: bool) -> dict[str, Any]:
     """The scores and the training time; with `drift`, also the scores as pseudo-labels grow."""
-    settings, problem, judges = replace(entry.settings, seed=seed), data.problem, data.judges
-    if judges is None:
-        kept, judges = problem.labeled.split(settings.holdout, generator(seed, "verdict"))
-        problem = replace(problem, labeled=kept)
-    committee = _Counting(data.encoder, data.blocks, problem.classes, settings)
-    curve, watching = [], 0.0
+    settings, shared = replace(entry.settings, seed=seed), data.shared
+    [split] = validation_for(data.problem, data.scored, settings).splits
+    committee = LocalCommittee([shared.encoder], shared.blocks, data.problem.classes, settings)
+    if shared.features:
+        committee.use_features(shared.features)
+    curve, watching, pseudo_labels = [], 0.0, 0
 
     def measure(logits: Array) -> dict[str, Any]:
-        scores = scores_of(judges.labels, ensemble(logits).argmax(1), data.names)
-        return scores | {"pseudo_labels": committee.pseudo_labels}
+        scores = scores_of(split.held.labels, ensemble(logits).argmax(1), data.names)
+        return scores | {"pseudo_labels": pseudo_labels}
 
-    def watch() -> None:
-        nonlocal watching
-        began = time.perf_counter()
-        curve.append(measure(score_all(committee, settings.classifiers, judges.rows)))
-        watching += time.perf_counter() - began
+    def after_round(stage: Stage) -> None:
+        nonlocal watching, pseudo_labels
+        if drift and "pseudo_labels" in stage.figures:
+            began = time.perf_counter()
+            curve.append(measure(score_all(committee, settings.classifiers, split.held.rows)))
+            watching += time.perf_counter() - began
+        pseudo_labels = int(stage.figures.get("pseudo_labels", 0))
 
-    if drift and entry.method.settings_of == "rst":
-        problem = replace(problem, on_round=watch)
     start = time.perf_counter()
-    model = entry.method.train(problem, committee, settings)
+    method = entry.method(split.problem, settings)
+    model = run_rounds(method, committee, Watch(after_round=after_round)).finish(split.learned)
     seconds = time.perf_counter() - start - watching
-    final = measure(score_model(committee, model, judges.rows))
+    final = measure(score_model(committee, model, split.held.rows))
     points = [[own["pseudo_labels"], own["macro_f1"]] for own in (*curve, final)]
     return final | {"seconds": seconds, "drift": points if curve else []}

@@ -1,7 +1,7 @@
 """Tokenised rows in Arrow blocks, and finding them again by row number."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from raysst.data.records import Reader
 from raysst.data.sources import Part
 from raysst.data.task import Task
 from raysst.errors import InputError
+from raysst.model.features import ungroup
 from raysst.model.lesson import Array
 from raysst.model.tokens import SPAN, Tokens, Vocabulary, lengths_of, tokenize
 
@@ -77,19 +78,17 @@ class Blocks:
 
     handles: Sequence[Any]
     fetch: Callable[[Any], Any]
+    vocabulary: Vocabulary  # that the stored tokens are from
+    pairs: bool
     block_of: Array  # (rows,)
     slot_of: Array  # (rows,)
     span_starts: Array
     first_pool_row: int
-    encoded: Sequence[Any] = ()  # a handle to each span's features
 
     @classmethod
-    def empty(cls) -> "Blocks":
-        none = np.empty(0, np.int32)
-        return cls((), lambda block: block, none, none, none, 0)
-
-    @classmethod
-    def index(cls, task: Task, handles: Sequence[Any], fetch: Callable[[Any], Any]) -> "Blocks":
+    def index(
+        cls, task: Task, vocabulary: Vocabulary, handles: Sequence[Any], fetch: Callable[[Any], Any]
+    ) -> "Blocks":
         block_of, slot_of = np.empty(task.size, np.int32), np.empty(task.size, np.int32)
         for index, handle in enumerate(handles):
             block = fetch(handle)
@@ -97,30 +96,23 @@ class Blocks:
                 rows = block["row"].to_numpy()
                 block_of[rows], slot_of[rows] = index, np.arange(len(rows))
         starts = np.array([span[0] for span in task.spans()])
-        return cls(handles, fetch, block_of, slot_of, starts, task.first_pool_row)
+        first = task.first_pool_row
+        return cls(handles, fetch, vocabulary, task.pairs, block_of, slot_of, starts, first)
 
     def spans(self) -> list[Array]:
         return np.split(np.arange(len(self.block_of)), self.span_starts[1:])
 
-    def with_features(self, encoded: Sequence[Any]) -> "Blocks":
-        return replace(self, encoded=encoded)
-
-    def tokens(self, rows: Array) -> Tokens:
+    def tokens(self, rows: Array, vocabulary: Vocabulary) -> Tokens:
+        if vocabulary != self.vocabulary:
+            texts = self.texts(rows)
+            second = texts["text_pair"].tolist() if self.pairs else None
+            return tokenize(vocabulary.tokenizer(), texts["text"].tolist(), second)
         column = self._take(rows, ["tokens"])["tokens"].combine_chunks()
         return np.split(column.values.to_numpy(), column.offsets.to_numpy()[1:-1])
 
     def texts(self, rows: Array) -> pd.DataFrame:
         """The id, text and text_pair of these rows."""
         return self._take(rows, ["id", "text", "text_pair"]).to_pandas()
-
-    def features(self, rows: Array) -> Array:
-        span_of = np.searchsorted(self.span_starts, rows, side="right") - 1
-        parts = [
-            self.fetch(self.encoded[span])[rows[span_of == span] - self.span_starts[span]]
-            for span in np.unique(span_of)
-        ]
-        features: Array = np.concatenate(parts)[_ungroup(span_of)]
-        return features
 
     def _take(self, rows: Array, columns: list[str]) -> pa.Table:
         blocks = self.block_of[rows]
@@ -130,9 +122,10 @@ class Blocks:
             .take(self.slot_of[rows[blocks == block]])
             for block in (np.unique(blocks) if len(rows) else self.block_of[:1])
         ]
-        return pa.concat_tables(parts).take(_ungroup(blocks))
+        return pa.concat_tables(parts).take(ungroup(blocks))
 
 
-def _ungroup(groups: Array) -> Array:
-    """The order that returns rows gathered group by group to the order they were asked in."""
-    return np.argsort(np.argsort(groups, kind="stable"))
+def local_blocks(task: Task, vocabulary: Vocabulary) -> Blocks:
+    """Every row, tokenised and held in this process."""
+    pool = [block for shard in shards_of(task) for block in shard.blocks(vocabulary)]
+    return Blocks.index(task, vocabulary, [known_block(task, vocabulary), *pool], lambda own: own)

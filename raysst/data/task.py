@@ -18,7 +18,7 @@ from raysst.data.pool import Pool, survey, text_hashes
 from raysst.data.records import Reader, check_pairs, is_blank
 from raysst.data.sources import Source, is_location, parts_of
 from raysst.errors import InputError
-from raysst.methods.problem import Labeled
+from raysst.methods.problem import Labeled, Problem
 from raysst.model.lesson import Array
 from raysst.model.tokens import spans
 from raysst.storage import without_secrets
@@ -75,6 +75,10 @@ class Task:
         """The pool's rows that training may use."""
         positions = np.flatnonzero(~self.pool.empty & ~self.leaked)
         return Labeled(positions + self.first_pool_row, self.pool.labels[positions])
+
+    @property
+    def problem(self) -> Problem:
+        return Problem(len(self.classes), self.known["labeled"], self.usable)
 
     def spans(self) -> list[Array]:
         """All rows in spans that start afresh in each table, so cached features carry over."""

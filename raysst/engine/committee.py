@@ -12,13 +12,16 @@ import ray
 from ray import exceptions
 
 from raysst.data.blocks import Blocks
-from raysst.engine.coordinator import Coordinator, Exchange
-from raysst.engine.member import Member
+from raysst.engine.actors import Actors, kept_actors
+from raysst.engine.coordinator import Coordinator, Exchange, fetch
+from raysst.engine.member import MemberActor
 from raysst.engine.placement import Placement, wait_for
 from raysst.errors import RaysstError, WorkerLostError
-from raysst.methods.committee import Stage
+from raysst.methods.committee import dealt
+from raysst.methods.progress import Stage
 from raysst.methods.settings import Settings
 from raysst.model.encoder import Encoder
+from raysst.model.features import Features
 from raysst.model.lesson import Array, Lesson, State, Trace
 from raysst.model.tokens import SPAN, spans
 
@@ -50,54 +53,79 @@ def plain_errors() -> Iterator[None]:
 class RayCommittee:
     """One named actor a member, a coordinator, and scorers where the cluster has room."""
 
-    def __init__(self, classes: int, settings: Settings, placement: Placement) -> None:
+    def __init__(
+        self,
+        actors: Actors,
+        encoders: Sequence[Encoder],
+        read: Callable[[], Blocks],
+        classes: int,
+        settings: Settings,
+        placement: Placement,
+    ) -> None:
+        """Starts the actors while `read` fetches the rows."""
         self.classes, self.settings, self.placement = classes, settings, placement
-        self.namespace = f"raysst-{uuid.uuid4().hex[:8]}"
-        self.blocks = Blocks.empty()
-        self.members: list[Any] = []
-        self.scorers: list[Any] = []
-        self._names: dict[Any, str] = {}
-        self.coordinator = self._actor(Coordinator, "coordinator", {"num_cpus": 0}, self.namespace)
+        self.twins, self.heads = dealt(encoders, settings.classifiers), False
+        self._actors, self._stage = actors, Stage("starting", 0)
+        # A survivor's last post may arrive late, so no key repeats an earlier committee's.
+        self._serial = (f"{run}-{number}" for run in [uuid.uuid4().hex[:8]] for number in count())
+        names = [f"member-{k}" for k in range(settings.classifiers)]
+        actors.keep_only(["coordinator", *names])
+        actors.forget_the_lost()
+        share = placement.share
+        self.coordinator = actors.named(Coordinator, "coordinator", {"num_cpus": 0})
         self._exchange = Exchange(self.coordinator, "driver")
-        self._scorers_ready: list[Any] = []
-        self._nodes: list[str] = []
-        self._stage = Stage("starting", 0)
-        self._serial = count()
+        self.members = [actors.named(MemberActor, name, share.options) for name in names]
+        stored = [ray.put(encoder) for encoder in encoders]
+        self.blocks = read()
+        blocks = ray.put(self.blocks)
+
+        def take_up(actor: Any, encoder: Any) -> Any:
+            return actor.take_up.remote(self.coordinator, encoder, blocks, classes, settings.mode)
+
+        ready = list(map(take_up, self.members, cycle(stored)))
+        wait_for(ready, share, settings.wait_minutes)
+        ray.get(ready)
+        places = ray.get([member.whereabouts.remote() for member in self.members])
+        self._nodes = [node for node, _ in places]
+        # Ray may place an actor on a node whose death it has not yet seen. Find out before a round.
+        ray.get(self.coordinator.begin.remote(actors.namespace))
+        # Scorers come second, so they never take a member's place, and nothing waits for them.
+        useful = min(placement.scorers, len(self.blocks.block_of) // (2 * SPAN))
+        self.scorers = [
+            actors.named(MemberActor, f"scorer-{k}", share.options) for k in range(useful)
+        ]
+        self._scorers_ready = [take_up(scorer, stored[0]) for scorer in self.scorers]
 
     @classmethod
     @contextmanager
     def open(
         cls,
-        encoder: Encoder,
+        encoders: Sequence[Encoder],
         read: Callable[[], Blocks],
         classes: int,
         settings: Settings,
         placement: Placement,
     ) -> Iterator["RayCommittee"]:
-        """Start the actors while `read` fetches the rows, and end them whatever happens."""
-        committee = cls(classes, settings, placement)
-        try:
-            with plain_errors():
-                committee._start(encoder, read)
-                yield committee
-        finally:
-            committee.dismiss()
-            ray.kill(committee.coordinator)
+        """The actors end with the block whatever happens, unless `kept_actors` encloses it."""
+        with kept_actors() as actors, plain_errors():
+            yield cls(actors, encoders, read, classes, settings, placement)
 
-    def dismiss(self) -> None:
-        """End the members and the scorers."""
-        for actor in (*self.members, *self.scorers):
-            ray.kill(actor)
+    def encode(self) -> list[Features]:
+        """Every row's features, for each group of twins. A group shares its spans out."""
+        spans, helpers = self.blocks.spans(), self._live_scorers()
+        jobs = [[(self._key("features"), rows) for rows in spans] for _ in self.twins]
+        queues = list(map(deque, jobs))
+        workers = [(self.members[k], queues[at]) for at, own in enumerate(self.twins) for k in own]
+        self._use_threads(range(len(self.members)), helpers)
+        _drain([*workers, *((helper, queues[0]) for helper in helpers)], self._caller("encode"))
+        handles = (self._exchange.references([key for key, _ in own]) for own in jobs)
+        return [Features.of(spans, own, fetch) for own in handles]
 
-    def encode(self, blocks: Blocks) -> list[Any]:
-        """Encode every row once, for frozen members. Returns each span's features by reference."""
-        jobs = [(self._key("features"), rows) for rows in blocks.spans()]
-        keys, queue = [key for key, _ in jobs], deque(jobs)
-        workers = [*self.members, *self._live_scorers()]
-        self._use_threads(range(len(self.members)), workers)
-        _drain([(worker, queue) for worker in workers], self._caller("encode"))
-        ray.get([member.use_features.remote(keys) for member in self.members])
-        return self._exchange.references(keys)
+    def use_features(self, features: Sequence[Features]) -> None:
+        """The members become heads."""
+        pairs = zip(self.twins, features, strict=True)
+        ray.get([self.members[k].use_features.remote(own) for group, own in pairs for k in group])
+        self.heads = True
 
     def reset(self, seeds: Mapping[int, int | None]) -> None:
         ray.get([self.members[member].reset.remote(seed) for member, seed in seeds.items()])
@@ -116,7 +144,7 @@ class RayCommittee:
             for member, own in rows.items()
         }
         queues = {member: deque(own) for member, own in jobs.items()}
-        helpers = self._enlist([member for member, own in jobs.items() if len(own) > 1])
+        helpers = self._enlist([k for k in self.twins[0] if len(jobs.get(k, ())) > 1])
         self._use_threads(list(rows), [scorer for scorer, _ in helpers])
         workers = [*((self.members[member], member) for member in rows), *helpers]
         _drain([(actor, queues[member]) for actor, member in workers], self._caller("score"))
@@ -134,42 +162,9 @@ class RayCommittee:
         self._load([(self.members[member], key) for member, key in keys.items()])
 
     def announce(self, stage: Stage) -> None:
+        """Tell the dashboard what the coming calls are for."""
         self._stage = stage
         self._exchange.gauge(round=stage.round, **stage.figures)
-
-    def checkpoint(self, members: Sequence[int] = ()) -> None:
-        """Checkpoints are the run folder's business."""
-
-    def _start(self, encoder: Encoder, read: Callable[[], Blocks]) -> None:
-        share, settings = self.placement.share, self.settings
-        shared = (ray.put(encoder), self.classes, settings.mode)
-
-        def start(name: str) -> Any:
-            return self._actor(Member, name, share.options, name, self.coordinator, *shared)
-
-        self.members += [start(f"member-{k}") for k in range(settings.classifiers)]
-        self.blocks = blocks = read()
-        stored = ray.put(blocks)
-
-        def ready_call(actor: Any) -> Any:
-            actor.use_blocks.remote(stored)
-            return actor.whereabouts.remote()
-
-        ready = [ready_call(member) for member in self.members]
-        wait_for(ready, share, settings.wait_minutes)
-        self._nodes = [node for node, _ in ray.get(ready)]
-        # Ray may place an actor on a node whose death it has not yet seen. Find out before a round.
-        ray.get(self.coordinator.ledger.remote())
-        # Scorers come second, so they never take a member's place, and nothing waits for them.
-        useful = len(blocks.block_of) // (2 * SPAN)
-        self.scorers += [start(f"scorer-{k}") for k in range(min(self.placement.scorers, useful))]
-        self._scorers_ready = [ready_call(scorer) for scorer in self.scorers]
-
-    def _actor(self, kind: type, name: str, options: dict[str, float], *arguments: Any) -> Any:
-        named = ray.remote(kind).options(name=name, namespace=self.namespace, **options)
-        actor = named.remote(*arguments)
-        self._names[actor] = name
-        return actor
 
     def _key(self, kind: str) -> str:
         return f"{kind}/{next(self._serial)}"
@@ -180,21 +175,21 @@ class RayCommittee:
         doing = f"round {stage.round}, {stage.name}" if stage.round else stage.name
 
         def call(actor: Any, *arguments: Any) -> Any:
-            named = getattr(actor, method).options(name=f"{self._names[actor]}: {doing}")
+            named = getattr(actor, method).options(name=f"{self._actors.name_of(actor)}: {doing}")
             return named.remote(*arguments)
 
         return call
 
     def _parts(self, rows: Array) -> list[Array]:
         """A head scores so fast that sharing the work out would only add calls."""
-        return [rows] if self.settings.frozen else spans(rows)
+        return [rows] if self.heads else spans(rows)
 
     def _live_scorers(self) -> list[Any]:
         ready = ray.wait(self._scorers_ready, num_returns=len(self.scorers), timeout=0)[0]
         return [s for s, up in zip(self.scorers, self._scorers_ready, strict=True) if up in ready]
 
     def _enlist(self, members: list[int]) -> list[tuple[Any, int]]:
-        """Deal the scorers out to members, and give each its member's weights."""
+        """Deal the scorers, which hold the first encoder, out to members, with their weights."""
         helpers = list(zip(self._live_scorers(), cycle(members)))
         helped = sorted({member for _, member in helpers})
         keys = dict(zip(helped, self._post_states(helped, False), strict=True))

@@ -16,8 +16,8 @@ _GAUGES = {
 
 
 class Coordinator:
-    def __init__(self, run: str) -> None:
-        self._run = run
+    def __init__(self, name: str) -> None:
+        self._name, self._run = name, ""
         self._objects: dict[str, Any] = {}
         self._ledger: deque[tuple[str, str, str]] = deque(maxlen=10_000)
         self._gauges = {
@@ -26,7 +26,13 @@ class Coordinator:
         }
 
     def __repr__(self) -> str:
-        return "coordinator"
+        return self._name
+
+    def begin(self, run: str) -> None:
+        """Forget an earlier committee's exchanges."""
+        self._run = run
+        self._objects.clear()
+        self._ledger.clear()
 
     def post(self, sender: str, key: str, value: Any) -> None:
         self._objects[key] = ray.put(value)
@@ -48,6 +54,11 @@ class Coordinator:
     def gauge(self, member: str, figures: dict[str, float]) -> None:
         for name, value in figures.items():
             self._gauges[name].set(float(value), {"run": self._run, "member": member})
+
+
+def fetch(handle: Any) -> Any:
+    """`ray.get` under a name that pickles by reference."""
+    return ray.get(handle)
 
 
 class Exchange:

@@ -11,6 +11,7 @@ import ray.data
 from raysst.data.blocks import Blocks, known_block, shards_of
 from raysst.data.sources import Part
 from raysst.data.task import Task
+from raysst.engine.coordinator import fetch
 from raysst.model.tokens import Vocabulary
 
 
@@ -51,8 +52,4 @@ def shard(task: Task, vocabulary: Vocabulary) -> Blocks:
 
     pool = read_parts([own.part for own in shards], read).materialize()
     known = [ray.put(known_block(task, vocabulary))] if task.known else []
-    return Blocks.index(task, [*known, *pool.to_arrow_refs()], _fetch)
-
-
-def _fetch(handle: Any) -> Any:
-    return ray.get(handle)
+    return Blocks.index(task, vocabulary, [*known, *pool.to_arrow_refs()], fetch)

@@ -1,7 +1,6 @@
 """Temperature scaling."""
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from raysst.methods.lessons import ensemble, one_hot
 from raysst.model.lesson import Array
@@ -12,6 +11,8 @@ def fit_temperature(logits: Array, labels: Array) -> float:
 
     Targets are smoothed as Platt's are, so a few rows, all correct, do not yield certainty.
     """
+    from scipy.optimize import minimize_scalar  # slow to load, and the registry loads this file
+
     count, classes = logits.shape[1:]
     if count == 0:
         return 1.0

@@ -1,30 +1,28 @@
-"""The seam between the methods and whatever runs the classifiers."""
+"""The seam between the methods and whatever runs the members."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
+from raysst.model.encoder import Encoder
 from raysst.model.lesson import Array, Lesson, State, Trace
 
-
-@dataclass(frozen=True)
-class Stage:
-    """Where a run stands."""
-
-    name: str
-    done: float  # the share of the work behind it
-    round: int = 0
-    figures: Mapping[str, float] = field(default_factory=dict)
-
-
-Listener = Callable[[Stage], None]
+Model = list[State]
+"""The states of a committee's first members. It predicts the mean of their softmax outputs."""
 
 
 class Committee(Protocol):
-    """Classifiers numbered from 0. The members named in one call may work at the same time."""
+    """Members numbered from 0. Those named in one call may work at the same time."""
+
+    @property
+    def heads(self) -> bool:
+        """Whether the members are linear heads on fixed features, and not whole networks."""
+
+    @property
+    def twins(self) -> list[list[int]]:
+        """The members, grouped by encoder. A state fits any member of its group."""
 
     def reset(self, seeds: Mapping[int, int | None]) -> None:
-        """Return to the pretrained encoder and a new optimiser. No seed means a zero head."""
+        """Forget everything learned. No seed means a zero head."""
 
     def learn(self, lessons: Mapping[int, Lesson]) -> dict[int, Trace]: ...
 
@@ -35,8 +33,7 @@ class Committee(Protocol):
 
     def restore(self, states: Mapping[int, State]) -> None: ...
 
-    def announce(self, stage: Stage) -> None:
-        """Say what the coming calls are for."""
 
-    def checkpoint(self, members: Sequence[int] = ()) -> None:
-        """Mark a point to resume from. Only `members` hold state that later calls rely on."""
+def dealt(encoders: Sequence[Encoder], members: int) -> list[list[int]]:
+    """The members that hold each encoder: they take one each, in turn."""
+    return [list(range(first, members, len(encoders))) for first in range(members)][: len(encoders)]

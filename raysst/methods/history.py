@@ -26,6 +26,18 @@ class History:
         return History(self.given[:, -1:], self.agreed[:, -1:], self.belief)
 
 
+@dataclass(frozen=True)
+class GivenLabels:
+    """What a method concluded about the noisy rows."""
+
+    histories: list[History]  # one a member
+    weights: Array  # (n,) the members' mean weight on each given label
+
+
+def extended(histories: list[History], latest: list[History]) -> list[History]:
+    return [old + new for old, new in zip(histories, latest, strict=True)] if histories else latest
+
+
 def minmax(values: Array) -> Array:
     """Scale to [0, 1]. Equal values single out no row, so they all become 1."""
     spread = np.ptp(values) if len(values) else 0

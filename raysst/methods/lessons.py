@@ -1,15 +1,14 @@
 """The lessons and the ways of predicting that the methods share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-from sklearn.metrics import f1_score
 
-from raysst.methods.committee import Committee
+from raysst.methods.committee import Committee, Model
 from raysst.methods.problem import Labeled, generator
 from raysst.methods.settings import RstSettings, Settings
-from raysst.model.lesson import Array, Lesson, Schedule, State, softmax
+from raysst.model.lesson import Array, Lesson, Schedule, softmax
 
 
 def draw_seed(settings: Settings, *where: int | str) -> int:
@@ -40,8 +39,7 @@ def scaled_c(c: float, classes: int) -> float:
 def labeled_lesson(labeled: Labeled, classes: int, settings: Settings, seed: int) -> Lesson:
     """Plain cross-entropy on labeled rows."""
     targets = one_hot(labeled.labels, classes)
-    # A head that only starts fine-tuning should fit closely; one that ships must generalise.
-    c = settings.labeled_c or (scaled_c(1.0, classes) if settings.frozen else 10.0)
+    c = settings.labeled_c or scaled_c(1.0, classes)
     schedule = Schedule(settings.learning_rate, settings.epochs, settings.batch_size, c)
     return Lesson(labeled.rows, targets, class_weights(targets, settings), schedule, seed)
 
@@ -81,12 +79,14 @@ def start_afresh(
     committee: Committee, labeled: Mapping[int, Labeled], classes: int, settings: Settings, at: str
 ) -> None:
     """Re-initialise members. Before fine-tuning, `probe` fits each head to its labeled rows."""
-    random_head = not (settings.probe or settings.frozen)
+    random_head = not (settings.probe or committee.heads)
     committee.reset(
         {k: draw_seed(settings, k, at, "head") if random_head else None for k in labeled}
     )
-    if settings.probe and not settings.frozen:
-        probes = {k: labeled_lesson(own, classes, settings, 0) for k, own in labeled.items()}
+    if settings.probe and not committee.heads:
+        # A head that only starts fine-tuning should fit closely; one that ships must generalise.
+        close = replace(settings, labeled_c=settings.labeled_c or 10.0)
+        probes = {k: labeled_lesson(own, classes, close, 0) for k, own in labeled.items()}
         committee.learn({k: replace(probe, head_only=True) for k, probe in probes.items()})
 
 
@@ -96,10 +96,17 @@ def score_all(committee: Committee, members: int, rows: Array) -> Array:
     return np.stack([logits[member] for member in range(members)])
 
 
-def score_model(committee: Committee, model: Sequence[State], rows: Array) -> Array:
+def score_model(committee: Committee, model: Model, rows: Array) -> Array:
     """Logits of a saved model, (its members, n, classes)."""
     committee.restore(dict(enumerate(model)))
     return score_all(committee, len(model), rows)
+
+
+def merged(model: Model, committee: Committee) -> Model:
+    """Heads on one encoder average into one head: a single model to serve."""
+    if not committee.heads or len(committee.twins) > 1:
+        return model
+    return [{name: np.mean([state[name] for state in model], axis=0) for name in model[0]}]
 
 
 def ensemble(logits: Array, temperature: float = 1.0) -> Array:
@@ -109,7 +116,11 @@ def ensemble(logits: Array, temperature: float = 1.0) -> Array:
 
 
 def macro_f1(labels: Array, predicted: Array) -> float:
-    return float(f1_score(labels, predicted, average="macro", zero_division=0))
+    """scikit-learn's, without its input checks, which would dominate a bootstrap."""
+    classes = int(max(labels.max(), predicted.max())) + 1
+    right = np.bincount(labels[labels == predicted], minlength=classes)
+    either = np.bincount(labels, minlength=classes) + np.bincount(predicted, minlength=classes)
+    return float(np.mean(2 * right[either > 0] / either[either > 0]))
 
 
 def align(logits: Array, shares: Array) -> Array:

@@ -4,23 +4,45 @@ from collections.abc import Mapping, Sequence
 
 import torch
 
-from raysst.methods.committee import Stage
+from raysst.methods.committee import dealt
 from raysst.methods.settings import Settings
 from raysst.model.encoder import Encoder
-from raysst.model.learner import Learner
+from raysst.model.features import Features
 from raysst.model.lesson import Array, Lesson, State, Trace
+from raysst.model.member import Member, NetworkMember
+from raysst.model.network import best_device
 from raysst.model.tokens import Corpus
 
 
 class LocalCommittee:
-    """Members take turns."""
+    """Members take turns. They are networks until they are given features."""
 
-    def __init__(self, encoder: Encoder, corpus: Corpus, classes: int, settings: Settings) -> None:
+    def __init__(
+        self, encoders: Sequence[Encoder], corpus: Corpus, classes: int, settings: Settings
+    ) -> None:
         if settings.threads:
             torch.set_num_threads(settings.threads)
-        self.members = [
-            Learner(encoder, corpus, classes, settings.mode) for _ in range(settings.classifiers)
+        device, self._corpus = best_device(settings.gpus != 0), corpus
+        self.twins = dealt(encoders, settings.classifiers)
+        self._networks = [
+            NetworkMember(encoders[k % len(encoders)], corpus, classes, settings.mode, device)
+            for k in range(settings.classifiers)
         ]
+        self.members: list[Member] = list(self._networks)
+        self.heads = False
+
+    def encode(self) -> list[Features]:
+        """Every row's features, for each group of twins."""
+        spans = self._corpus.spans()
+        encoded = ([self._networks[k].encode(span) for span in spans] for k, *_ in self.twins)
+        return [Features.of(spans, own, lambda array: array) for own in encoded]
+
+    def use_features(self, features: Sequence[Features]) -> None:
+        """The members become heads."""
+        for group, own in zip(self.twins, features, strict=True):
+            for member in group:
+                self.members[member] = self._networks[member].head_on(own)
+        self.heads = True
 
     def reset(self, seeds: Mapping[int, int | None]) -> None:
         for member, seed in seeds.items():
@@ -33,14 +55,8 @@ class LocalCommittee:
         return {member: self.members[member].score(own) for member, own in rows.items()}
 
     def snapshot(self, members: Sequence[int], with_optimizer: bool = False) -> list[State]:
-        return [self.members[member].snapshot(with_optimizer) for member in members]
+        return [self.members[member].state(with_optimizer) for member in members]
 
     def restore(self, states: Mapping[int, State]) -> None:
         for member, state in states.items():
-            self.members[member].restore(state)
-
-    def announce(self, stage: Stage) -> None:
-        """There is no dashboard to tell."""
-
-    def checkpoint(self, members: Sequence[int] = ()) -> None:
-        """Checkpoints are the run folder's business."""
+            self.members[member].load(state)

@@ -1,7 +1,6 @@
 """What a method is given: row numbers and class codes, never text."""
 
 import zlib
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +11,7 @@ NO_LABEL = -1
 
 
 def generator(seed: int, *where: int | str) -> np.random.Generator:
-    """The random stream of one place in a run, such as (member, round, stage)."""
+    """The random stream of one place in a run, such as (member, round, "sample")."""
     return np.random.default_rng([seed, *(zlib.crc32(str(part).encode()) for part in where)])
 
 
@@ -76,5 +75,7 @@ class Problem:
     labeled: Labeled
     pool: Labeled  # the given labels, or NO_LABEL
     steering: Labeled | None = None  # rows that decide when to stop
-    # Called when the members have finished a round or an epoch, so a sweep can score them.
-    on_round: Callable[[], None] = lambda: None
+
+    @property
+    def noisy(self) -> bool:
+        return bool((self.pool.labels != NO_LABEL).any())

@@ -1,127 +1,181 @@
 """Robust self-training (Karisani 2023)."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from raysst.methods import lessons, selection
-from raysst.methods.committee import Committee, Stage
-from raysst.methods.problem import Labeled, Problem, generator
+from raysst.methods.committee import Committee, Model
+from raysst.methods.method import Method, Rounds
+from raysst.methods.problem import Labeled, generator
 from raysst.methods.selection import PseudoLabels, Scored
 from raysst.methods.settings import RstSettings
-from raysst.model.lesson import Array, Lesson, Schedule, State, softmax
+from raysst.model.lesson import Array, Lesson, Schedule, softmax
 
 
-@dataclass(frozen=True)
-class RstOutcome:
-    model: list[State]  # before the closing stage
+@dataclass(frozen=True, kw_only=True)
+class Growth(Rounds):
     pseudo: PseudoLabels
-    stopped: str  # why the rounds ended
+    last_round: int
+    everything: Scored | None = None  # all candidates, when they were last scored
+    agreement: float = 0.0
+    distilled: Model = field(default_factory=list)  # the final classifier, before it learns L
 
 
-def prepare(problem: Problem, committee: Committee, settings: RstSettings) -> RstOutcome:
-    """Everything but the closing stage: grow S round by round, then distil all of it."""
-    pseudo, stopped = grow(problem, committee, settings)
-    last = int(pseudo.rounds.max(initial=0))
-    committee.announce(Stage("distilling the final classifier", 0.75, last))
-    _distil(committee, {0: problem.labeled}, {0: pseudo}, problem.classes, settings, "final")
-    return RstOutcome(committee.snapshot([0]), pseudo, stopped)
+class Rst(Method[RstSettings, Growth]):
+    family = "rst"
+    uses_up_pool = True
 
+    def start(self, committee: Committee) -> Growth:
+        none = PseudoLabels.empty(self.problem.classes)
+        return Growth(pseudo=none, last_round=self.settings.rounds)
 
-def close(
-    outcome: RstOutcome, labeled: Labeled, classes: int, committee: Committee, settings: RstSettings
-) -> list[State]:
-    """The final classifier learns all of L with Eq. 1."""
-    committee.restore({0: outcome.model[0]})
-    _learn_labels(committee, {0: labeled}, {0: outcome.pseudo}, classes, settings, "final")
-    return committee.snapshot([0])
+    def step(self, state: Growth, committee: Committee) -> Growth:
+        round_, at = state.round + 1, str(state.round + 1)
+        labeled, pseudo = self._samples(state.pseudo, round_)
+        # 1. Re-initialise the members.
+        lessons.start_afresh(committee, labeled, self.problem.classes, self.settings, at)
+        # 2. Each distils its sample of S, from the newest round to the oldest.
+        self._distil(committee, labeled, pseudo, at)
+        # 3. Each learns its sample of L, with Eq. 1.
+        self._learn_labels(committee, labeled, pseudo, at)
+        # 4. Score U.
+        size = self._size_after(state)
+        scored = self._score_pool(state, size, committee)
+        # 5. Move the best rows by Eq. 2 to S.
+        added = selection.select(scored, state.pseudo, size, self._shares, round_, self.settings)
+        return self._after(state, scored, added, size)
 
+    def conclude(self, state: Growth, committee: Committee) -> Growth:
+        """One member distils all of S."""
+        labeled = {0: self.problem.labeled}
+        lessons.start_afresh(committee, labeled, self.problem.classes, self.settings, "final")
+        self._distil(committee, labeled, {0: state.pseudo}, "final")
+        return replace(state, distilled=committee.snapshot([0]))
 
-def grow(problem: Problem, committee: Committee, settings: RstSettings) -> tuple[PseudoLabels, str]:
-    pseudo = PseudoLabels.empty(problem.classes)
-    pool, shares = problem.pool.rows, problem.labeled.shares(problem.classes)
-    goal = selection.goal(len(problem.pool), settings)
-    scored: Scored | None = None  # all candidates, when they were last scored
-    round_ = 0
-    while (round_ := round_ + 1) <= settings.rounds:
-        done = 0.375 * ((round_ - 1) / settings.rounds + len(pseudo) / goal)
-        committee.announce(Stage("training", done, round_))
-        _train_members(problem, pseudo, committee, settings, round_)
-        problem.on_round()
+    def finish(self, state: Growth, labeled: Labeled, committee: Committee) -> Model:
+        """It then learns all of L with Eq. 1."""
+        committee.restore({0: state.distilled[0]})
+        self._learn_labels(committee, {0: labeled}, {0: state.pseudo}, "final")
+        return committee.snapshot([0])
 
-        committee.announce(Stage("scoring the pool", done, round_))
-        size = selection.size_after(
-            round_, len(pseudo), len(problem.labeled), len(problem.pool), settings
-        )
-        best = selection.shortlist(scored, pseudo, size, shares, round_, settings)
+    def audit(self, state: Growth) -> PseudoLabels:
+        return state.pseudo
+
+    def progress(self, state: Growth) -> float:
+        return 0.375 * (state.round / state.last_round + len(state.pseudo) / self._goal)
+
+    def figures(self, state: Growth) -> Mapping[str, float]:
+        return {"pseudo_labels": len(state.pseudo), "agreement": state.agreement}
+
+    @property
+    def _shares(self) -> Array:
+        return self.problem.labeled.shares(self.problem.classes)
+
+    @property
+    def _goal(self) -> int:
+        return selection.goal(len(self.problem.pool), self.settings)
+
+    def _samples(
+        self, pseudo: PseudoLabels, round_: int
+    ) -> tuple[dict[int, Labeled], dict[int, PseudoLabels]]:
+        settings, labeled, sampled = self.settings, {}, {}
+        for member in range(settings.classifiers):
+            rng = generator(settings.seed, member, round_, "sample")
+            labeled[member] = self.problem.labeled.sample(settings.sample, rng)
+            order = rng.permutation(len(pseudo))
+            sampled[member] = pseudo[np.sort(order[: int(np.ceil(settings.sample * len(pseudo)))])]
+        return labeled, sampled
+
+    def _distil(
+        self,
+        committee: Committee,
+        labeled: Mapping[int, Labeled],
+        pseudo: Mapping[int, PseudoLabels],
+        at: str,
+    ) -> None:
+        settings = self.settings
+        taught = [member for member in pseudo if len(pseudo[member]) and not settings.augment]
+        committee.learn({k: distillation(pseudo[k], labeled[k], settings, k, at) for k in taught})
+
+    def _learn_labels(
+        self,
+        committee: Committee,
+        labeled: Mapping[int, Labeled],
+        pseudo: Mapping[int, PseudoLabels],
+        at: str,
+    ) -> None:
+        settings, classes = self.settings, self.problem.classes
+
+        def lesson(member: int, own: Labeled) -> Lesson:
+            seed, guessed = lessons.draw_seed(settings, member, at, "labels"), pseudo[member].hard
+            if not guessed:  # nothing for Eq. 1's second term to retain
+                return lessons.labeled_lesson(own, classes, settings, seed)
+            if weight := settings.augment:
+                return lessons.augmented_lesson(own, guessed, weight, classes, settings, seed)
+            return lessons.closing_lesson(own, classes, settings, seed)
+
+        committee.learn({member: lesson(member, own) for member, own in labeled.items()})
+
+    def _size_after(self, state: Growth) -> int:
+        sizes = len(state.pseudo), len(self.problem.labeled), len(self.problem.pool)
+        paced = replace(self.settings, rounds=state.last_round)
+        return selection.size_after(state.round + 1, *sizes, paced)
+
+    def _score_pool(self, state: Growth, size: int, committee: Committee) -> Scored:
+        settings, pseudo, round_ = self.settings, state.pseudo, state.round + 1
+        earlier = None if committee.heads else state.everything  # a head scores at no cost
+        best = selection.shortlist(earlier, pseudo, size, self._shares, round_, settings)
+        pool = self.problem.pool.rows
         rows = best if len(best) else selection.candidates(pool, pseudo, settings, round_)
         logits = lessons.score_all(committee, settings.classifiers, rows)
-        logits = selection.aligned(logits, problem, pseudo, settings)
+        aligned = selection.aligned(logits, self.problem, pseudo, settings)
+        return Scored(rows, aligned, shortlisted=bool(len(best)))
 
-        added = selection.select(rows, logits, pseudo, size, shares, round_, settings)
-        pseudo += added
-        figures = {"pseudo_labels": len(pseudo), "agreement": selection.unanimous(logits).mean()}
-        committee.checkpoint()
-        committee.announce(Stage("selected", done, round_, figures))
-        if len(pseudo) >= goal:
-            return pseudo, "the pseudo-labeled set reached its size"
-        if len(added) == 0 and size > len(pseudo):
-            return pseudo, "no further row passed the selection"
-        if not len(best):
-            before, scored = scored, Scored(rows, logits)
-            if before and settings.settle and scored.changed_since(before) < settings.settle:
-                settings = replace(settings, rounds=min(settings.rounds, round_ + 1))
-    return pseudo, "the last round ended"
+    def _after(self, state: Growth, scored: Scored, added: PseudoLabels, size: int) -> Growth:
+        round_, pseudo, last_round = state.round + 1, state.pseudo + added, state.last_round
+        before, settle = state.everything, self.settings.settle
+        if before and settle and not scored.shortlisted and scored.changed_since(before) < settle:
+            last_round = min(last_round, round_ + 1)
+        stopped = ""
+        if len(pseudo) >= self._goal:
+            stopped = "the pseudo-labeled set reached its size"
+        elif len(added) == 0 and size > len(pseudo):
+            stopped = "no further row passed the selection"
+        elif round_ == last_round:
+            stopped = "the last round ended"
+        return Growth(
+            round=round_,
+            stopped=stopped,
+            pseudo=pseudo,
+            last_round=last_round,
+            everything=before if scored.shortlisted else scored,
+            agreement=float(selection.unanimous(scored.logits).mean()),
+        )
 
 
 def curriculum(rounds: Array, mix: float, rng: np.random.Generator) -> Array:
-    """A stage for each row: the newest round first, with a share moved to other rounds' stages."""
-    present, stages = np.unique(-rounds, return_inverse=True)
+    """A turn for each row: the newest round first, with a share moved to other rounds' turns."""
+    present, turns = np.unique(-rounds, return_inverse=True)
     if len(present) > 1:
         moved = rng.random(len(rounds)) < mix
-        stages[moved] = (stages[moved] + rng.integers(1, len(present), moved.sum())) % len(present)
-    return stages
+        turns[moved] = (turns[moved] + rng.integers(1, len(present), moved.sum())) % len(present)
+    return turns
 
 
-def _train_members(
-    problem: Problem, pseudo: PseudoLabels, committee: Committee, settings: RstSettings, round_: int
-) -> None:
-    labeled, sampled = {}, {}
-    for member in range(settings.classifiers):
-        rng = generator(settings.seed, member, round_, "sample")
-        labeled[member] = problem.labeled.sample(settings.sample, rng)
-        order = rng.permutation(len(pseudo))
-        sampled[member] = pseudo[np.sort(order[: int(np.ceil(settings.sample * len(pseudo)))])]
-    _distil(committee, labeled, sampled, problem.classes, settings, str(round_))
-    _learn_labels(committee, labeled, sampled, problem.classes, settings, str(round_))
-
-
-def _distil(
-    committee: Committee,
-    labeled: Mapping[int, Labeled],
-    pseudo: Mapping[int, PseudoLabels],
-    classes: int,
-    settings: RstSettings,
-    at: str,
-) -> None:
-    lessons.start_afresh(committee, labeled, classes, settings, at)
-    taught = [member for member in pseudo if len(pseudo[member]) and not settings.augment]
-    committee.learn({k: _distillation(pseudo[k], labeled[k], settings, (k, at)) for k in taught})
-
-
-def _distillation(
-    pseudo: PseudoLabels, labeled: Labeled, settings: RstSettings, where: Sequence[int | str]
+def distillation(
+    pseudo: PseudoLabels, labeled: Labeled, settings: RstSettings, member: int, at: str
 ) -> Lesson:
-    rng = generator(settings.seed, *where, "curriculum")
-    rows, stages = pseudo.rows, curriculum(pseudo.rounds, settings.mix, rng)
+    rng = generator(settings.seed, member, at, "curriculum")
+    rows, turns = pseudo.rows, curriculum(pseudo.rounds, settings.mix, rng)
     if not settings.curriculum:
-        stages = np.zeros_like(stages)
+        turns = np.zeros_like(turns)
     targets = softmax(pseudo.logits * settings.sharpen / settings.temperature)
     weights = np.ones(len(rows))
     if settings.rehearse:
         rows = np.concatenate([rows, labeled.rows])
-        stages = np.concatenate([stages, rng.choice(stages, len(labeled))])
+        turns = np.concatenate([turns, rng.choice(turns, len(labeled))])
         targets = np.concatenate([targets, lessons.one_hot(labeled.labels, targets.shape[1])])
         weights = np.concatenate([weights, np.full(len(labeled), settings.rehearse)])
     c = lessons.scaled_c(settings.pool_c, targets.shape[1])
@@ -130,26 +184,7 @@ def _distillation(
         targets,
         weights * lessons.class_weights(targets, settings),
         Schedule(settings.learning_rate, settings.pool_epochs, settings.batch_size, c),
-        lessons.draw_seed(settings, *where, "distil"),
+        lessons.draw_seed(settings, member, at, "distil"),
         temperature=settings.temperature,
-        stages=stages,
+        turns=turns,
     )
-
-
-def _learn_labels(
-    committee: Committee,
-    labeled: Mapping[int, Labeled],
-    pseudo: Mapping[int, PseudoLabels],
-    classes: int,
-    settings: RstSettings,
-    at: str,
-) -> None:
-    def lesson(member: int, own: Labeled) -> Lesson:
-        seed, guessed = lessons.draw_seed(settings, member, at, "labels"), pseudo[member].hard
-        if not guessed:  # nothing for Eq. 1's second term to retain
-            return lessons.labeled_lesson(own, classes, settings, seed)
-        if settings.augment:
-            return lessons.augmented_lesson(own, guessed, settings.augment, classes, settings, seed)
-        return lessons.closing_lesson(own, classes, settings, seed)
-
-    committee.learn({member: lesson(member, own) for member, own in labeled.items()})

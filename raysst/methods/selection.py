@@ -48,6 +48,7 @@ class PseudoLabels:
 class Scored:
     rows: Array  # (n,)
     logits: Array  # (members, n, classes)
+    shortlisted: bool = False
 
     def changed_since(self, before: "Scored") -> float:
         """The share of the rows in both whose predicted label differs. With no such row, 1."""
@@ -121,14 +122,14 @@ def shortlist(
 ) -> Array:
     """By earlier scores, the rows that could bring S up to `size`. None at all means "score all".
 
-    That is so for heads, which score at no cost, and when too few rows stand out.
+    That is so with no earlier scores, and when too few rows stand out.
     """
-    if scored is None or settings.shortlist is None or settings.frozen:
+    if scored is None or settings.shortlist is None:
         return np.empty(0, np.int64)
     wanted = int(settings.shortlist * (size - len(pseudo)))
     left = ~np.isin(scored.rows, pseudo.rows)
-    rows, logits = scored.rows[left], scored.logits[:, left]
-    best = select(rows, logits, pseudo, len(pseudo) + wanted, shares, round_, settings).rows
+    rest = Scored(scored.rows[left], scored.logits[:, left])
+    best = select(rest, pseudo, len(pseudo) + wanted, shares, round_, settings).rows
     return np.sort(best) if len(best) >= 0.9 * wanted else best[:0]
 
 
@@ -142,15 +143,15 @@ def aligned(logits: Array, problem: Problem, pseudo: PseudoLabels, settings: Rst
 
 
 def select(
-    rows: Array,
-    logits: Array,
+    scored: Scored,
     pseudo: PseudoLabels,
     size: int,
     shares: Array,
     round_: int,
     settings: RstSettings,
 ) -> PseudoLabels:
-    """The best of `rows`, to bring S up to `size`. `logits` is (members, n, classes)."""
+    """The best of the scored rows, to bring S up to `size`."""
+    rows, logits = scored.rows, scored.logits
     probabilities = softmax(logits)
     scores = ranking(probabilities, settings)
     ranked = PseudoLabels(rows, logits.mean(0), np.full(len(rows), round_), scores)

@@ -10,15 +10,22 @@ def _setting(default: Any, description: str, **bounds: float) -> Any:
     return field(default=default, metadata={"description": description, **bounds})
 
 
+_HEADS_ONLY = frozenset({"pool_c", "closing_c"})
+_NETWORKS_ONLY = frozenset(
+    {"probe", "tune_embeddings", "learning_rate", "batch_size", "epochs"}
+    | {"closing_epochs", "closing_rate", "shortlist", "mix", "curriculum"}
+)
+
+
 @dataclass(frozen=True)
 class Settings:
     """What both methods share."""
 
-    method: ClassVar[str]
+    family: ClassVar[str]
 
     model: str = _setting("intfloat/e5-small-v2", "The encoder: a name or folder.")
     revision: str | None = _setting(None, "The model's commit on the hub.")
-    frozen: bool = _setting(False, "Encode each text once and train only heads.")
+    tuning: Literal["none", "every-round"] = _setting("every-round", "When the encoder learns.")
     seed: int = _setting(0, "Decides every random draw.", ge=0, lt=2**32)
     classifiers: int = _setting(2, "Members of the committee.", ge=1, le=64)
     max_tokens: int = _setting(128, "Longer texts are cut to this many tokens.", ge=8, le=8192)
@@ -37,12 +44,14 @@ class Settings:
         None, "A head's inverse L2 strength on labeled rows. Unset: by mode and classes.", gt=0
     )
     pool_c: float = _setting(0.3, "The same on the pool, times sqrt(classes / 2).", gt=0)
-    closing_c: float = _setting(0.5, "The same in the closing stage, scaled likewise.", gt=0)
+    closing_c: float = _setting(0.5, "The same in the closing lesson, scaled likewise.", gt=0)
     lambda_: float = _setting(0.3, "Eq. 1: the weight on what the pool taught.", ge=0, le=1)
     temperature: float = _setting(2.0, "The temperature of distillation and of Eq. 1.", gt=0)
     align: bool = _setting(True, "Shift pool predictions to the labeled class shares.")
     folds: int = _setting(3, "Cross-validation folds of a frozen verdict.", ge=2, le=20)
-    holdout: float = _setting(0.2, "The labeled share that judges a fine-tuned run.", gt=0, le=0.5)
+    holdout: float = _setting(
+        0.2, "The labeled share that validates a fine-tuned run.", gt=0, le=0.5
+    )
     paired_rivals: bool = _setting(True, "Train a run's two labels-only models side by side.")
     engine: Literal["ray", "local"] = _setting("ray", "Ray actors, or everything in one process.")
     gpus: int | None = _setting(None, "GPUs to use. Unset: those the cluster has or can add.", ge=0)
@@ -50,13 +59,26 @@ class Settings:
     wait_minutes: float = _setting(20.0, "How long members wait for room on the cluster.", gt=0)
 
     @property
+    def frozen(self) -> bool:
+        return self.tuning == "none"
+
+    @property
+    def stops_early(self) -> bool:
+        return False
+
+    @property
+    def idle(self) -> frozenset[str]:
+        """The settings that have no effect, given the others."""
+        return _NETWORKS_ONLY if self.frozen else _HEADS_ONLY
+
+    @property
     def mode(self) -> Mode:
-        return Mode(self.frozen, self.tune_embeddings, self.mixed_precision, self.quick_kernels)
+        return Mode(self.tune_embeddings, self.mixed_precision, self.quick_kernels)
 
 
 @dataclass(frozen=True)
 class RstSettings(Settings):
-    method: ClassVar[str] = "rst"
+    family: ClassVar[str] = "rst"
 
     rounds: int = _setting(5, "The most rounds of pseudo-labeling.", ge=1)
     shortlist: float | None = _setting(
@@ -69,7 +91,7 @@ class RstSettings(Settings):
     pool_share: float = _setting(0.9, "The share of the pool to pseudo-label.", gt=0, le=1)
     sample: float = _setting(0.7, "Each member's share of both training sets.", gt=0, le=1)
     pool_epochs: int = _setting(1, "Epochs on each round's pseudo-labels.", ge=1)
-    mix: float = _setting(0.2, "The share of rows moved to another curriculum stage.", ge=0, le=1)
+    mix: float = _setting(0.2, "The share of rows moved to another round's turn.", ge=0, le=1)
     curriculum: bool = _setting(True, "Distil the newest round first. Off: all in one shuffle.")
     augment: float | None = _setting(
         None, "Distil nothing: add hard pseudo-labels to the labels, at this weight.", gt=0
@@ -85,13 +107,17 @@ class RstSettings(Settings):
     max_scored: int = _setting(50_000, "The most pool rows scored in a round.", ge=1)
     max_pseudo_labels: int = _setting(20_000, "The most rows ever pseudo-labeled.", ge=1)
 
+    @property
+    def idle(self) -> frozenset[str]:
+        return super().idle | ({"pool_epochs"} if self.tuning != "every-round" else set())
+
 
 @dataclass(frozen=True)
 class WctSettings(Settings):
-    method: ClassVar[str] = "wct"
+    family: ClassVar[str] = "wct"
 
     pool_c: float = _setting(2.0, "The same on the pool, times sqrt(classes / 2).", gt=0)
-    closing_c: float = _setting(0.2, "The same in the closing stage, scaled likewise.", gt=0)
+    closing_c: float = _setting(0.2, "The same in the closing lesson, scaled likewise.", gt=0)
     pool_epochs: int = _setting(4, "Epochs of co-training on the noisy rows.", ge=1)
     records: int = _setting(1, "How often step 1 stops to record the noisy rows.", ge=1)
     weights: Literal["opposed", "confidence", "random", "none"] = _setting(
@@ -107,6 +133,10 @@ class WctSettings(Settings):
     distill: bool = _setting(False, "Also distil the ensemble into one model.")
 
     @property
+    def stops_early(self) -> bool:
+        return self.patience is not None
+
+    @property
     def cross_fits(self) -> bool:
         """Cross-fitting needs another member to do the judging."""
         return self.cross_fit and self.exchange and self.classifiers > 1
@@ -114,7 +144,7 @@ class WctSettings(Settings):
 
 @dataclass(frozen=True)
 class PretrainSettings:
-    method: ClassVar[str] = "pretrain"
+    family: ClassVar[str] = "pretrain"
 
     model: str = _setting(Settings.model, "The encoder to start from.")
     revision: str | None = _setting(None, "The model's commit on the hub.")
@@ -131,15 +161,12 @@ class PretrainSettings:
     threads: int | None = _setting(None, "Threads a worker. Unset: its share of the node.", ge=1)
 
 
-PLAIN: dict[str, Any] = {
-    "quick_kernels": False,
-    "paired_rivals": False,
-    "shortlist": None,
-}
-"""Every shortcut turned off. Stored work that names none of them was done this way."""
+ENDLESS = 10**6
+"""Rounds enough to use up any pool."""
 
 _BEST = {"model": "intfloat/e5-base-v2", "max_tokens": 256, "learning_rate": 5e-5}
 _AS_PUBLISHED = {
+    "tuning": "every-round",
     "quick_kernels": False,
     "pooling": "cls",
     "probe": False,
@@ -156,7 +183,7 @@ _PAPER: dict[str, dict[str, Any]] = {
         "pool_epochs": 3,
         "closing_epochs": 3,
         "closing_rate": 1.0,
-        "rounds": 10**6,
+        "rounds": ENDLESS,
         "shortlist": None,
         "step": 100,
         "pool_share": 1.0,
@@ -187,9 +214,4 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "best": {"rst": _BEST, "wct": _BEST},
     "paper": _PAPER,
 }
-
-DEFAULTS = 2
-"""Counts the changes to a default. Unfinished work records it, and resumes as it began."""
-FORMER_DEFAULTS: dict[int, dict[str, Any]] = {
-    1: {"model": "sentence-transformers/all-MiniLM-L6-v2", "labeled_c": 10.0} | PLAIN,
-}
+FAMILIES: dict[str, type[Settings]] = {"rst": RstSettings, "wct": WctSettings}

@@ -13,6 +13,7 @@ from raysst.model.tokens import Vocabulary
 class Encoder:
     config: Any  # transformers' configuration
     weights: State
+    vocabulary: Vocabulary
     pooling: str  # "mean" (then scaled to unit length) or "cls"
     segments: bool  # whether the model takes token_type_ids
     padding_id: int
@@ -25,7 +26,6 @@ class Pretrained:
 
     encoder: Encoder
     tokenizer: Any  # transformers' tokenizer, for the export
-    vocabulary: Vocabulary
     revision: str | None
     most_tokens: int  # that the model can read
 
@@ -64,10 +64,8 @@ def load_pretrained(name: str, revision: str | None, pooling: str, max_tokens: i
         digest.update(array.tobytes())
     tokenizer.model_max_length = max_tokens
     segments = "token_type_ids" in tokenizer.model_input_names
-    return Pretrained(
-        Encoder(config, weights, pooling, segments, tokenizer.pad_token_id, digest.hexdigest()),
-        tokenizer,
-        Vocabulary(tokenizer.backend_tokenizer.to_str(), max_tokens),
-        getattr(config, "_commit_hash", None) or revision,
-        limit,
+    vocabulary = Vocabulary(tokenizer.backend_tokenizer.to_str(), max_tokens)
+    encoder = Encoder(
+        config, weights, vocabulary, pooling, segments, tokenizer.pad_token_id, digest.hexdigest()
     )
+    return Pretrained(encoder, tokenizer, getattr(config, "_commit_hash", None) or revision, limit)

@@ -1,6 +1,7 @@
 """A classifier as a sentence-transformers folder, and back."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,11 @@ FORMAT = 1
 MANIFEST = "raysst.json"
 
 
-def save_classifier(classifier: Classifier, tokenizer: Any, folder: Path) -> None:
-    """One member fills `folder`. Several each get a folder `member-K` in it."""
+def save_classifier(classifier: Classifier, tokenizers: Sequence[Any], folder: Path) -> None:
+    """One member fills `folder`. Several each get a folder `member-K`, with their own tokenizer."""
     count = len(classifier.members)
     names = ["."] if count == 1 else [f"member-{index}" for index in range(count)]
-    for name, member in zip(names, classifier.members, strict=True):
+    for name, member, tokenizer in zip(names, classifier.members, tokenizers, strict=True):
         _save_member(member, classifier, tokenizer, folder / name)
     if count > 1:
         _write(folder / "config.json", {"id2label": dict(enumerate(classifier.labels))})
@@ -31,7 +32,7 @@ def save_classifier(classifier: Classifier, tokenizer: Any, folder: Path) -> Non
         "labels": list(classifier.labels),
         "pairs": classifier.pairs,
         "pooling": classifier.members[0].encoder.pooling,
-        "max_tokens": classifier.vocabulary.max_tokens,
+        "max_tokens": classifier.members[0].encoder.vocabulary.max_tokens,
     }
     _write(folder / MANIFEST, manifest)
 
@@ -47,7 +48,7 @@ def load_classifier(folder: Path) -> Classifier:
             dense = load_file(folder / name / _modules(pooling)[-1]["path"] / "model.safetensors")
             head = {key: dense[f"linear.{key}"] for key in ("weight", "bias")}
             members.append(Headed(loaded.encoder, head))
-        return Classifier(members, loaded.vocabulary, manifest["labels"], manifest["pairs"])
+        return Classifier(members, manifest["labels"], manifest["pairs"])
     except (OSError, ValueError, KeyError, SafetensorError) as error:
         raise InputError(f"Cannot load the model in {folder}: {error}.") from error
 
@@ -75,7 +76,7 @@ def _save_member(member: Headed, classifier: Classifier, tokenizer: Any, folder:
     pooling, (classes, width) = member.encoder.pooling, member.head["weight"].shape
     modules = _modules(pooling)
     _write(folder / "modules.json", modules)
-    limit = classifier.vocabulary.max_tokens
+    limit = member.encoder.vocabulary.max_tokens
     _write(folder / "sentence_bert_config.json", {"max_seq_length": limit, "do_lower_case": False})
     _write(
         folder / "1_Pooling" / "config.json",

@@ -21,12 +21,12 @@ def rate_at(progress: float) -> float:
 
 
 def plan_batches(lesson: Lesson, lengths: Array) -> list[Array]:
-    """Every batch of a lesson, as positions in it: stage by stage, then epoch by epoch."""
+    """Every batch of a lesson, as positions in it: turn by turn, then epoch by epoch."""
     rng = np.random.default_rng(lesson.seed)
-    stages = np.zeros(len(lengths)) if lesson.stages is None else lesson.stages
+    turns = np.zeros(len(lengths)) if lesson.turns is None else lesson.turns
     batches = []
-    for stage in np.unique(stages):
-        positions = np.flatnonzero(stages == stage)
+    for turn in np.unique(turns):
+        positions = np.flatnonzero(turns == turn)
         for _ in range(lesson.schedule.epochs):
             epoch = training_batches(lengths[positions], lesson.schedule.batch_size, rng)
             batches += [positions[batch] for batch in epoch]

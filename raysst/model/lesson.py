@@ -1,4 +1,4 @@
-"""What a classifier is asked to learn, and what it reports. Plain arrays: no torch here."""
+"""What a member is asked to learn, and what it reports. Plain arrays: no torch here."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,14 +9,13 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 State = dict[str, Array]
-"""A classifier's trainable tensors by name. Names under `optimizer.` hold Adam's moments."""
+"""A member's trainable tensors by name. Names under `optimizer.` hold Adam's moments."""
 
 
 @dataclass(frozen=True)
 class Mode:
-    """What a classifier trains, and in what precision, throughout a run."""
+    """What a network trains, and in what precision, throughout a run."""
 
-    frozen: bool
     tune_embeddings: bool
     mixed_precision: bool
     quick_kernels: bool = False
@@ -24,7 +23,7 @@ class Mode:
 
 @dataclass(frozen=True)
 class Schedule:
-    """How hard a lesson trains.
+    """How hard a lesson trains. A network reads the rate, epochs and batch size; a head, `c`.
 
     A lesson may be one slice, from `start` to `stop`, of a longer course of training.
     Fine-tuning follows that slice of one linear warm-up and decay. A head is solved instead,
@@ -51,17 +50,22 @@ class Lesson:
     temperature: float = 1.0  # divides the logits in the first term
     retain: float = 0.0  # lambda of RST's Eq. 1
     retain_temperature: float = 1.0
-    stages: Array | None = None  # (n,) a curriculum: rows of a lower stage are learned first
+    turns: Array | None = None  # (n,) a curriculum: rows of an earlier turn are learned first
     head_only: bool = False
     ruled_out: Array | None = None  # (n, classes) adds the mean of -log(1 - p) over these classes
 
 
 @dataclass(frozen=True)
 class Trace:
-    """What a classifier saw while it learned a lesson."""
+    """What a member saw while it learned a lesson."""
 
     probabilities: Array  # (n, classes) from each row's last training pass, in the lesson's order
     loss: float
+
+
+def under(prefix: str, state: State) -> State:
+    """The arrays whose names begin with `prefix`, without it."""
+    return {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
 
 
 def softmax(logits: Array) -> Array:

@@ -19,8 +19,8 @@ from raysst.model.tokens import Tokens, lengths_of, within_budget
 T = TypeVar("T")
 
 
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+def best_device(may_use_gpu: bool = True) -> torch.device:
+    return torch.device("cuda" if may_use_gpu and torch.cuda.is_available() else "cpu")
 
 
 def half_precision(device: torch.device) -> torch.dtype | None:
@@ -48,6 +48,12 @@ def pool(hidden: Tensor, mask: Tensor, pooling: str) -> Tensor:
 def load_arrays(module: nn.Module, arrays: State, whole: bool = True) -> None:
     """Copy arrays into a module. They may be read-only views of the object store."""
     module.load_state_dict({name: torch.tensor(own) for name, own in arrays.items()}, strict=whole)
+
+
+def logits_of(head: nn.Linear, features: Array) -> Array:
+    with torch.inference_mode():
+        logits: Array = head(torch.tensor(features, device=head.weight.device)).cpu().numpy()
+    return logits
 
 
 class Network:
@@ -114,11 +120,6 @@ class Network:
         with torch.inference_mode(), lent if self.quick else nullcontext():
             self.within_memory(fill, lengths)
         return features.cpu().numpy()
-
-    def logits(self, features: Array) -> Array:
-        with torch.inference_mode():
-            logits: Array = self.head(torch.tensor(features, device=self.device)).cpu().numpy()
-        return logits
 
     def within_memory(self, work: Callable[[], T], lengths: Array) -> T:
         """Run `work`, halving the token budget for as long as the GPU runs out of memory."""

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from raysst.errors import InputError
 from raysst.model.classifier import Classifier
 from raysst.model.network import pool
 
@@ -36,6 +37,8 @@ class _Graph(nn.Module):
 def save_onnx(classifier: Classifier, folder: Path) -> None:
     """Write model.onnx, a tokenizer.json that pads and cuts as the graph needs, and the labels."""
     encoder = classifier.members[0].encoder
+    if any(own.encoder.vocabulary != encoder.vocabulary for own in classifier.members):
+        raise InputError("This model's members have different tokenizers: one graph cannot serve.")
     names = ["input_ids", "attention_mask", *["token_type_ids"] * encoder.segments]
     example = {name: torch.zeros(2, 6, dtype=torch.long) for name in names}
     example["attention_mask"] = torch.tensor([[1] * 6, [1] * 4 + [0] * 2])
@@ -51,7 +54,7 @@ def save_onnx(classifier: Classifier, folder: Path) -> None:
         )
     assert program is not None
     program.save(folder / "model.onnx")  # past 2 GB, the weights go to a file beside it
-    tokenizer = classifier.vocabulary.tokenizer()
+    tokenizer = encoder.vocabulary.tokenizer()
     tokenizer.enable_padding(
         pad_id=encoder.padding_id, pad_token=tokenizer.id_to_token(encoder.padding_id) or ""
     )

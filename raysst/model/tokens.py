@@ -16,18 +16,6 @@ Tokens = list[Array]
 """One int32 array a row. Each entry is `2 * token id + segment`; a pair's second text is 1."""
 
 
-class Corpus(Protocol):
-    """Where a classifier finds its rows, by row number."""
-
-    @property
-    def first_pool_row(self) -> int: ...
-
-    def tokens(self, rows: Array) -> Tokens: ...
-
-    def features(self, rows: Array) -> Array:
-        """The frozen encoder's output, (n, width)."""
-
-
 @dataclass(frozen=True)
 class Vocabulary:
     """A tokenizer that can travel to a worker with neither files nor transformers."""
@@ -40,6 +28,18 @@ class Vocabulary:
         tokenizer.no_padding()
         tokenizer.enable_truncation(self.max_tokens)
         return tokenizer
+
+
+class Corpus(Protocol):
+    """Where a member finds its rows, by row number."""
+
+    @property
+    def first_pool_row(self) -> int: ...
+
+    def tokens(self, rows: Array, vocabulary: Vocabulary) -> Tokens: ...
+
+    def spans(self) -> list[Array]:
+        """Every row, in the spans in which it is encoded."""
 
 
 def tokenize(tokenizer: Tokenizer, texts: Sequence[str], pairs: Sequence[str] | None) -> Tokens:

@@ -11,8 +11,8 @@ from raysst.config import key_of, reading_from, with_values
 from raysst.data.columns import Reading
 from raysst.data.task import read_texts, require_pool
 from raysst.errors import InputError
-from raysst.methods.committee import Listener, Stage
 from raysst.methods.problem import generator
+from raysst.methods.progress import Listener, Stage
 from raysst.methods.settings import PretrainSettings
 from raysst.model.encoder import load_pretrained
 from raysst.runs.folder import FORMAT, check_unclaimed, claim, staged
@@ -56,13 +56,13 @@ def pretrain(
     model = MaskedModel.load(settings.model, settings.revision, loaded.tokenizer)
     identity = {k: v for k, v in asdict(settings).items() if k not in (*ONLY_WHERE, "workers")}
     contents = {"data": task.fingerprint(), "model": loaded.encoder.fingerprint}
-    claim(out, checkpoints / "run.json", identity | contents)
+    claim(out, checkpoints / "run.json", {"format": FORMAT} | identity | contents)
     order = generator(settings.seed, "held out").permutation(task.usable.rows)
     held_out, rows = np.split(order, [min(_HELD_OUT, len(order) // 20)])
     with session(address):
         listener(Stage("reading and tokenising the pool", 0))
         with plain_errors():
-            blocks = shard(task, loaded.vocabulary)
+            blocks = shard(task, loaded.encoder.vocabulary)
         losses = fit(Job(model, blocks, rows, held_out, settings), checkpoints, listener)
 
     with staged(out) as folder:

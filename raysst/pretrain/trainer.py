@@ -17,7 +17,7 @@ from safetensors.torch import load_file
 from raysst.engine.placement import Capacity, Placement, place
 from raysst.engine.tuning import last_line
 from raysst.errors import ClusterError
-from raysst.methods.committee import Listener, Stage
+from raysst.methods.progress import Listener, Stage
 from raysst.methods.settings import PretrainSettings
 from raysst.pretrain.worker import STATE, Job, load_weights, work
 from raysst.storage import Place

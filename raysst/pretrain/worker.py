@@ -41,13 +41,16 @@ class Job:
     def steps(self) -> int:
         return self.settings.epochs * -(-len(self.rows) // self.settings.batch_size)
 
+    def tokens(self, rows: Array) -> Tokens:
+        return self.blocks.tokens(rows, self.blocks.vocabulary)
+
     def batches(self) -> Iterator[Tokens]:
         size = self.settings.batch_size
         for epoch in range(self.settings.epochs):
             rng = generator(self.settings.seed, "pretrain", epoch)
             order = rng.permutation(self.rows)
             for start in range(0, len(order), _WINDOW * size):
-                tokens = self.blocks.tokens(order[start : start + _WINDOW * size])
+                tokens = self.tokens(order[start : start + _WINDOW * size])
                 for batch in training_batches(lengths_of(tokens), size, rng):
                     yield [tokens[position] for position in batch]
 
@@ -108,7 +111,7 @@ def _held_out_loss(job: Job) -> float:
     model, size, total, count = job.model, job.settings.batch_size, 0.0, 0
     model.network.eval()
     for start in range(0, len(job.held_out), size):
-        tokens = job.blocks.tokens(job.held_out[start : start + size])
+        tokens = job.tokens(job.held_out[start : start + size])
         batch = model.mask(tokens, job.settings.mask_share, start)
         with torch.no_grad():
             total += float(model.summed_loss(model.network, batch))

@@ -11,8 +11,9 @@ from raysst.data.blocks import Blocks
 from raysst.data.formats import in_chunks
 from raysst.data.task import Task
 from raysst.data.writers import spreadsheet_safe, write_table
-from raysst.methods.rst import RstOutcome
-from raysst.methods.wct import WctOutcome
+from raysst.methods.history import GivenLabels, History
+from raysst.methods.method import Findings
+from raysst.methods.selection import PseudoLabels
 from raysst.model.lesson import Array, softmax
 from raysst.storage import Place
 
@@ -26,8 +27,23 @@ class Audit:
     warnings: list[str]
 
 
-def rst_audit(outcome: RstOutcome, task: Task) -> Audit:
-    pseudo, names = outcome.pseudo, task.classes.names
+def audit_of(findings: Findings, task: Task) -> Audit:
+    if isinstance(findings, PseudoLabels):
+        return _of_pseudo_labels(findings, task)
+    return _of_given_labels(findings, task)
+
+
+def predicted_findings(probabilities: Array, task: Task) -> Findings:
+    """A finished model's view of the pool, for a method that keeps no record of its own."""
+    pool = task.usable
+    if task.noisy:
+        return GivenLabels([History.begin(probabilities, pool.labels)], np.full(len(pool), np.nan))
+    logits = np.log(probabilities + 1e-12)
+    return PseudoLabels(pool.rows, logits, np.ones(len(pool), int), probabilities.max(1))
+
+
+def _of_pseudo_labels(pseudo: PseudoLabels, task: Task) -> Audit:
+    names = task.classes.names
     rows = pd.DataFrame(
         {
             "label": pd.Categorical.from_codes(pseudo.labels, names),
@@ -49,15 +65,15 @@ def rst_audit(outcome: RstOutcome, task: Task) -> Audit:
     return Audit(rows.sort_values("confidence", kind="stable"), summary, warnings)
 
 
-def wct_audit(outcome: WctOutcome, task: Task) -> Audit:
-    pool, names, histories = task.usable, task.classes.names, outcome.histories
+def _of_given_labels(given: GivenLabels, task: Task) -> Audit:
+    pool, names, histories = task.usable, task.classes.names, given.histories
     predicted = np.mean([history.belief for history in histories], axis=0).argmax(1)
     rows = pd.DataFrame(
         {
             "confidence": np.mean([history.given.mean(1) for history in histories], axis=0),
             "variability": np.mean([history.given.std(1) for history in histories], axis=0),
             "correctness": np.mean([history.agreed.mean(1) for history in histories], axis=0),
-            "weight": outcome.weights,
+            "weight": given.weights,
         },
         index=pool.rows,
     )

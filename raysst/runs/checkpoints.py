@@ -1,8 +1,8 @@
-"""Checkpoints for any method, as a journal of what the committee answered.
+"""Checkpoints for any method, as a journal of what the committee was asked and what it answered.
 
 A method is a pure function of its seed and of those answers. To resume, it runs again from the
-top: up to the last whole checkpoint its calls are answered from the journal, at no cost, and
-there the members get their states back. So no method has to save or restore anything itself.
+top: its calls are answered from the journal, at no cost, and at the journal's end the members get
+their states back. So no method has to save or restore anything itself.
 
 Checkpoint N is `N.members.npz` (weights and optimisers) and then `N.answers.npz`, which marks it
 complete. Only the last two keep their members.
@@ -10,81 +10,140 @@ complete. Only the last two keep their members.
 
 import io
 import zipfile
-from collections.abc import Callable, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from raysst.methods.committee import Committee, Listener, Stage
+from raysst.errors import InputError
+from raysst.methods.committee import Committee
 from raysst.model.lesson import Array, Lesson, State, Trace
 from raysst.storage import Place
 
 Answer = dict[int, State]  # by member
 
+_REQUEST = "request"
 
-class Checkpointed:
-    def __init__(self, committee: Committee, folder: Place, listener: Listener) -> None:
-        self._committee, self._folder, self._listener = committee, folder, listener
-        self.resumed_at = whole_checkpoints(folder)
-        self._passed = 0  # checkpoints behind the method
-        self._answers: list[Answer] = []
-        self._journal: dict[int, Answer] | None = None
+
+class Journal:
+    """A committee that records another's answers, and replays those that `folder` holds."""
+
+    def __init__(self, committee: Committee, folder: Place) -> None:
+        self._committee, self._folder = committee, folder
+        self.resumed_at = self._number = whole_checkpoints(folder)
+        self._recorded = _answers(folder, self.resumed_at)
+        self._next = next(self._recorded, None)
+        self._unsaved: list[Answer] = []
+        self._told = ""  # the calls with no answer, since the last that had one
 
     @property
-    def _replaying(self) -> bool:
-        return self._passed < self.resumed_at
+    def replaying(self) -> bool:
+        return self._next is not None
+
+    @property
+    def heads(self) -> bool:
+        return self._committee.heads
+
+    @property
+    def twins(self) -> list[list[int]]:
+        return self._committee.twins
 
     def reset(self, seeds: Mapping[int, int | None]) -> None:
-        if not self._replaying:
+        self._told += f"reset {dict(seeds)}"
+        if not self.replaying:
             self._committee.reset(seeds)
+
+    def restore(self, states: Mapping[int, State]) -> None:
+        self._told += f"restore {list(states)}"
+        if not self.replaying:
+            self._committee.restore(states)
 
     def learn(self, lessons: Mapping[int, Lesson]) -> dict[int, Trace]:
         def ask() -> Answer:
             traces = self._committee.learn(lessons).items()
             return {k: {"seen": t.probabilities, "loss": np.array(t.loss)} for k, t in traces}
 
-        return {k: Trace(own["seen"], float(own["loss"])) for k, own in self._answer(ask).items()}
+        rows = {member: lesson.rows for member, lesson in lessons.items()}
+        answer = self._answer("seen", rows, ask, lessons)
+        return {k: Trace(own["seen"], float(own["loss"])) for k, own in answer.items()}
 
     def score(self, rows: Mapping[int, Array]) -> dict[int, Array]:
         def ask() -> Answer:
             return {k: {"logits": own} for k, own in self._committee.score(rows).items()}
 
-        return {member: own["logits"] for member, own in self._answer(ask).items()}
+        return {k: own["logits"] for k, own in self._answer("logits", rows, ask, {}).items()}
 
     def snapshot(self, members: Sequence[int], with_optimizer: bool = False) -> list[State]:
-        answer = self._answer(lambda: self._states(members, with_optimizer))
+        rows = dict.fromkeys(members, np.empty(0))
+        answer = self._answer("head.bias", rows, lambda: self._states(members, with_optimizer), {})
         return [answer[member] for member in members]
 
-    def restore(self, states: Mapping[int, State]) -> None:
-        if not self._replaying:
-            self._committee.restore(states)
-
-    def announce(self, stage: Stage) -> None:
-        self._committee.announce(stage)
-        if not self._replaying:
-            self._listener(stage)
-
     def checkpoint(self, members: Sequence[int] = ()) -> None:
-        folder, number = self._folder, self._passed + 1
-        if not self._replaying:
+        if self._unsaved:
+            folder, number = self._folder, self._number + 1
             _save(_file(folder, number, "members"), [self._states(members, True)])
-            _save(_file(folder, number, "answers"), self._answers)
+            _save(_file(folder, number, "answers"), self._unsaved)
             _file(folder, number - 2, "members").remove()
-        elif number == self.resumed_at:
-            self._committee.restore(_load(_file(folder, number, "members")).get(0, {}))
-        self._passed, self._answers, self._journal = number, [], None
+            self._number, self._unsaved = number, []
 
     def _states(self, members: Sequence[int], with_optimizer: bool) -> Answer:
         return dict(zip(members, self._committee.snapshot(members, with_optimizer), strict=True))
 
-    def _answer(self, ask: Callable[[], Answer]) -> Answer:
-        if self._replaying:
-            if self._journal is None:
-                self._journal = _load(_file(self._folder, self._passed + 1, "answers"))
-            answer = self._journal.get(len(self._answers), {})
-        else:
+    def _answer(
+        self,
+        holds: str,
+        rows: Mapping[int, Array],
+        ask: Callable[[], Answer],
+        lessons: Mapping[int, Lesson],
+    ) -> Answer:
+        """`holds` names an array that every answer to this kind of call has."""
+        if not rows:
+            return {}
+        told, self._told = self._told + holds, ""
+        requests = {k: _digest(told, own, lessons.get(k)) for k, own in rows.items()}
+        if self._next is None:
             answer = ask()
-        self._answers.append(answer)
-        return answer
+            self._unsaved.append({k: own | {_REQUEST: requests[k]} for k, own in answer.items()})
+            return answer
+        answer = self._next
+        if set(answer) != set(rows) or not all(
+            _fits(answer[k], holds, len(rows[k]), requests[k]) for k in rows
+        ):
+            raise InputError(
+                f"Cannot resume from {self._folder}: it records other steps than this run takes. "
+                "Finish it with the raysst that began it, or name another --out."
+            )
+        self._next = next(self._recorded, None)
+        if self._next is None:
+            states = _load(_file(self._folder, self.resumed_at, "members"))
+            self._committee.restore(states.get(0, {}))
+        return {k: {n: a for n, a in own.items() if n != _REQUEST} for k, own in answer.items()}
+
+
+def _digest(told: str, rows: Array, lesson: Lesson | None) -> Array:
+    """A checksum of what is exact in a request, and then a projection of each array of floats.
+
+    Their last bits may differ on another processor, and a run may move to one.
+    """
+    parts = vars(lesson).values() if lesson else ()
+    arrays = [own.ravel() for own in parts if isinstance(own, np.ndarray)]
+    told += repr([own for own in parts if not isinstance(own, np.ndarray)])
+    exact = zlib.crc32(rows.astype(np.int64).tobytes(), zlib.crc32(told.encode()))
+    projected = [own @ np.cos(np.arange(len(own))) / np.sqrt(len(own) + 1) for own in arrays]
+    return np.array([exact, *projected], np.float64)
+
+
+def _fits(answer: State, holds: str, rows: int, request: Array) -> bool:
+    if _REQUEST not in answer:  # format 1 recorded no request, so only the shape can be checked
+        return holds in answer and (holds == "head.bias" or len(answer[holds]) == rows)
+    recorded = answer[_REQUEST]
+    return recorded.shape == request.shape and np.allclose(recorded, request, rtol=0, atol=1e-3)
+
+
+def _answers(folder: Place, checkpoints: int) -> Iterator[Answer]:
+    for number in range(1, checkpoints + 1):
+        calls = _load(_file(folder, number, "answers"))
+        yield from (calls[call] for call in sorted(calls))
 
 
 def whole_checkpoints(folder: Place) -> int:

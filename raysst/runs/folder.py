@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from raysst.errors import InputError
-from raysst.methods.settings import PLAIN
+from raysst.migrations import migrated
 from raysst.storage import Place
 
 FORMAT = 1
+"""Of metrics.json, and of a pretraining."""
 _OURS = ("model", "distilled", "audit.csv", "audit.parquet", "label-next.csv", "report.html")
 
 
@@ -41,10 +42,13 @@ class RunFolder:
 
     def begin(self, identity: Mapping[str, Any], config: str) -> None:
         """`identity` is all that decides the result; checkpoints of another one are refused."""
-        identity = {"checkpoint format": FORMAT, **identity}
-        if self._has_progress():
-            check_same(json.loads(self.identity.read()), identity, self.place)
-        self.identity.write(json.dumps(identity).encode())
+        if (
+            not self._has_progress()
+            and self.identity.exists()
+            and _changes(self.identity, identity)
+        ):
+            self.identity.remove()
+        claim(self.place, self.identity, identity)
         (self.place / "config.yaml").write(config.encode())
 
     def finish(self, metrics: Mapping[str, Any]) -> None:
@@ -83,24 +87,25 @@ def check_unclaimed(out: Place, marker: Place, kind: str, resume: bool, finished
 
 def claim(out: Place, marker: Place, identity: Mapping[str, Any]) -> None:
     """Note what decides the work in `out`, which must be what it began with."""
-    identity = {"format": FORMAT, **identity}
-    if marker.exists():
-        check_same(json.loads(marker.read()), identity, out)
-    marker.write(json.dumps(identity).encode())
-
-
-def check_same(before: Mapping[str, Any], now: Mapping[str, Any], place: Place) -> None:
-    before = {**PLAIN, **before}
-    changed = [
-        key if key in ("data", "model") else f"{key} ({before[key]}, now {now[key]})"
-        for key in now
-        if key in before and before[key] != now[key]
-    ]
-    if changed:
+    if not marker.exists():
+        marker.write(json.dumps(identity).encode())
+    elif changed := _changes(marker, identity):
         raise InputError(
-            f"Cannot resume {place}: it began with other data or settings. "
+            f"Cannot resume {out}: it began with other data or settings. "
             f"Changed: {', '.join(changed)}. Put them back, or name another --out."
         )
+
+
+def _changes(marker: Place, now: Mapping[str, Any]) -> list[str]:
+    before = json.loads(marker.read())
+    if "family" in now:
+        family = before.get("family", before["method"])
+        before = migrated(before, family, marker) | {"family": family, "format": now["format"]}
+    return [
+        key if key in ("data", "model") else f"{key} ({before.get(key)}, now {now[key]})"
+        for key in now
+        if before.get(key) != now[key]
+    ]
 
 
 @contextmanager

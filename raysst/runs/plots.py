@@ -117,11 +117,11 @@ def sensitivity(setting: str, values: pd.Series, scores: pd.Series, whole: pd.Se
     return svg.getvalue()
 
 
-def comparison(table: pd.DataFrame, trials: pd.DataFrame, rival: str) -> bytes:
-    """Each method's mean as a bar across its seeds' points, beside a line at the rival's mean."""
+def comparison(table: pd.DataFrame, trials: pd.DataFrame, baseline: str) -> bytes:
+    """Each method's mean as a bar across its seeds' points, beside a line at the baseline's."""
     svg, names = io.BytesIO(), list(table["method"])
     with _axes(svg, 6, 1 + 0.3 * len(names)) as axes:
-        axes.axvline(100 * table["macro_f1"][names.index(rival)], linestyle=":", color="grey")
+        axes.axvline(100 * table["macro_f1"][names.index(baseline)], linestyle=":", color="grey")
         axes.plot(100 * trials["macro_f1"], trials["method"].map(names.index), "o", alpha=0.4)
         axes.plot(100 * table["macro_f1"], range(len(names)), "k|", markersize=12)
         marks = [" (failed)" if failed else "" for failed in table["failed"]]

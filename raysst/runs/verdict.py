@@ -6,10 +6,12 @@ from typing import Literal
 
 import numpy as np
 
+from raysst.methods.baselines.labels_only import LABELS_ONLY
+from raysst.methods.lessons import macro_f1
 from raysst.methods.problem import generator
+from raysst.methods.settings import FAMILIES
 from raysst.model.lesson import Array
 
-LABELS_ONLY = "labels-only"
 _FEWEST_ROWS = 10  # below this a bootstrap's interval means nothing
 
 
@@ -23,31 +25,23 @@ class Verdict:
     sentence: str
 
 
-def fast_macro_f1(labels: Array, predicted: Array, classes: int) -> float:
-    """scikit-learn's macro-F1 without its input checks, which dominate a bootstrap."""
-    right = np.bincount(labels[labels == predicted], minlength=classes)
-    either = np.bincount(labels, minlength=classes) + np.bincount(predicted, minlength=classes)
-    return float(np.mean(2 * right[either > 0] / either[either > 0]))
-
-
-def judge(
+def verdict_on(
     labels: Array, ours: Array, baseline: Array, method: str, rows_are: str, seed: int
 ) -> Verdict:
     """Compare two models' predictions. `rows_are` says which rows these are, for the sentence."""
-    name, count = method.upper(), len(labels)
+    name, count = method.upper() if method in FAMILIES else method, len(labels)
+    if method == LABELS_ONLY:
+        sentence = "Only the labeled rows were learned: nothing was compared. Kept labels-only."
+        return Verdict("too close", None, None, count, None, sentence)
     if count < _FEWEST_ROWS:
         sentence = (
-            f"Too close to tell: only {count} {rows_are} could judge {name} against labels-only. "
+            f"Too close to tell: only {count} {rows_are} could compare {name} with labels-only. "
             f"Give a few hundred --dev rows. Kept {name}."
         )
         return Verdict("too close", None, None, count, None, sentence)
-    classes = int(max(labels.max(), ours.max(), baseline.max())) + 1
 
     def gap(rows: Array) -> float:
-        truth = labels[rows]
-        return fast_macro_f1(truth, ours[rows], classes) - fast_macro_f1(
-            truth, baseline[rows], classes
-        )
+        return macro_f1(labels[rows], ours[rows]) - macro_f1(labels[rows], baseline[rows])
 
     rng = generator(seed, "bootstrap")
     draws = [gap(rng.integers(count, size=count)) for _ in range(2000)]

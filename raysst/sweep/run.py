@@ -9,11 +9,11 @@ import pandas as pd
 
 from raysst.config import Plan, as_begun, by_key, with_values
 from raysst.errors import ClusterError, InputError
-from raysst.methods.committee import Listener
-from raysst.methods.problem import Problem, generator
+from raysst.methods.progress import Listener
+from raysst.methods.validation import validation_for
 from raysst.runs.folder import check_unclaimed, claim
 from raysst.storage import Place
-from raysst.sweep.space import candidates, space_of
+from raysst.sweep.space import candidates, check_effect, space_of
 from raysst.workflow.train import identity_of, load_inputs
 
 log = logging.getLogger("raysst")
@@ -40,30 +40,28 @@ def sweep(
         raise InputError("A sweep runs on Ray Tune. Leave out engine=local.")
     marker = out / "sweep.json"
     plan = as_begun(plan, marker)
-    space = space_of(plan.settings, search.vary)
+    space = space_of(plan.method, plan.settings, search.vary)
+    if not marker.exists():
+        check_effect(plan.method, plan.settings, space)
     values = candidates(plan.settings, space, search.kind, search.trials)
     check_unclaimed(out, marker, "sweep", resume, (out / "best.yaml").exists())
     plan, task, pretrained, _ = load_inputs(plan)
-    settings, labeled = plan.settings, task.known["labeled"]
-    if "dev" in task.known:
-        judges = task.known["dev"]
-    else:
-        labeled, judges = labeled.split(settings.holdout, generator(settings.seed, "verdict"))
-    if not judges:
+    settings, dev = plan.settings, task.known.get("dev")
+    held = validation_for(task.problem, dev, settings).splits[0].held
+    if not held:
         raise InputError("No labeled row can be held out to rank the trials on. Give --dev.")
-    if len(judges) < 200:
-        log.warning("Only %d rows rank the trials, so chance will too. Give --dev.", len(judges))
+    if len(held) < 200:
+        log.warning("Only %d rows rank the trials, so chance will too. Give --dev.", len(held))
     identity = identity_of(plan, task, pretrained) | {"trials": values, "asha": search.asha}
     claim(out, marker, identity)
 
     from raysst.engine.session import session
     from raysst.sweep.trial import Prepared
     from raysst.sweep.tuner import run_trials
-    from raysst.workflow.engines import prepared_blocks
+    from raysst.workflow.engines import shared_by_trials
 
-    with session(address), prepared_blocks(task, pretrained, settings, listener) as blocks:
-        problem = Problem(len(task.classes), labeled, task.usable)
-        data = Prepared(pretrained.encoder, blocks, problem, judges)
+    with session(address), shared_by_trials(task, pretrained.encoder, settings, listener) as shared:
+        data = Prepared(plan.method, shared, task.problem, dev)
         trials = run_trials(settings, values, data, search.asha, out, listener)
     _write(trials, values, plan, search, out)
     return trials

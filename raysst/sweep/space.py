@@ -1,14 +1,15 @@
 """Which settings a sweep tries."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any
 
 from raysst.config import SHARED_BY_TRIALS, by_key, key_of, with_values
 from raysst.errors import InputError
 from raysst.methods.problem import generator
-from raysst.methods.settings import Settings
+from raysst.methods.registry import METHODS
+from raysst.methods.settings import FAMILIES, Settings
 
 DEFAULT_SPACE: Mapping[str, Sequence[Any]] = {
     "lambda": [0, 0.15, 0.3, 0.6],
@@ -17,10 +18,15 @@ DEFAULT_SPACE: Mapping[str, Sequence[Any]] = {
 }
 DEFAULT_TRIALS = 8
 MOST_TRIALS = 10_000
+_UNREAD_BY_TRIALS = ("folds", "paired_rivals", "distill", "wait_minutes")
 
 
-def space_of(base: Settings, vary: Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]:
+def space_of(
+    method: str, base: Settings, vary: Mapping[str, Sequence[Any]]
+) -> dict[str, list[Any]]:
     """Checked values for each setting."""
+    if not vary and method not in FAMILIES:
+        raise InputError(f"Name the settings of {method} to try, with --vary KEY=A,B,C.")
     space = {}
     for name, values in (vary or DEFAULT_SPACE).items():
         key = key_of(name)
@@ -28,6 +34,19 @@ def space_of(base: Settings, vary: Mapping[str, Sequence[Any]]) -> dict[str, lis
             raise InputError(f"All trials share {key}. Run one sweep for each value of it.")
         space[key] = list(dict.fromkeys(by_key(with_values(base, {key: v}))[key] for v in values))
     return space
+
+
+def check_effect(method: str, base: Settings, keys: Iterable[str]) -> None:
+    """Refuse to vary what would make all trials the same."""
+    idle = {*base.idle, *_UNREAD_BY_TRIALS}
+    idle |= {"mixed_precision", "quick_kernels"} if base.frozen else set()
+    idle |= {"classifiers"} if METHODS[method].members else set()
+    for key in keys:
+        if key in idle:
+            raise InputError(
+                f"No trial of {method} with tuning={base.tuning} depends on {key}. "
+                "Leave it out of --vary."
+            )
 
 
 def candidates(

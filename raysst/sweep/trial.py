@@ -6,23 +6,25 @@ from typing import Any
 from ray import tune
 
 from raysst.config import with_values
-from raysst.data.blocks import Blocks
 from raysst.engine.committee import RayCommittee
 from raysst.engine.placement import Capacity, Placement, place
 from raysst.methods.lessons import ensemble, macro_f1, score_all, score_model
 from raysst.methods.problem import Labeled, Problem
+from raysst.methods.progress import Stage, Watch
+from raysst.methods.registry import METHODS
+from raysst.methods.runner import run_rounds
 from raysst.methods.settings import Settings
-from raysst.model.encoder import Encoder
+from raysst.methods.validation import validation_for
 from raysst.model.lesson import Array
-from raysst.workflow.contest import prepare
+from raysst.workflow.engines import Shared
 
 
 @dataclass(frozen=True)
 class Prepared:
-    encoder: Encoder
-    blocks: Blocks
+    method: str
+    shared: Shared
     problem: Problem
-    judges: Labeled
+    dev: Labeled | None
 
 
 def placement_for(settings: Settings, capacity: Capacity) -> Placement:
@@ -39,20 +41,25 @@ def bundles_for(settings: Settings, capacity: Capacity) -> tune.PlacementGroupFa
 
 def run_trial(config: dict[str, Any], base: Settings, capacity: Capacity, data: Prepared) -> None:
     """Reports the members' score after each round, and then the finished model's."""
-    settings = with_values(base, config["values"])
-    placement, problem, judges = placement_for(settings, capacity), data.problem, data.judges
+    settings, shared = with_values(base, config["values"]), data.shared
+    # The sweep's own seed chooses the rows, so that all trials are ranked on the same.
+    [split] = validation_for(data.problem, data.dev, replace(settings, seed=base.seed)).splits
+    placement, held = placement_for(settings, capacity), split.held
 
     def report(logits: Array, finished: bool) -> None:
-        score = macro_f1(judges.labels, ensemble(logits).argmax(1))
+        score = macro_f1(held.labels, ensemble(logits).argmax(1))
         tune.report({"macro_f1": score, "finished": finished})
 
     with RayCommittee.open(
-        data.encoder, lambda: data.blocks, problem.classes, settings, placement
-    ) as members:
-        watched = replace(
-            problem,
-            on_round=lambda: report(score_all(members, settings.classifiers, judges.rows), False),
-        )
-        _, close = prepare(watched, members, settings)
-        logits = score_model(members, close(problem.labeled), judges.rows)
+        [shared.encoder], lambda: shared.blocks, data.problem.classes, settings, placement
+    ) as committee:
+
+        def after_round(_: Stage) -> None:
+            report(score_all(committee, settings.classifiers, held.rows), False)
+
+        if shared.features:
+            committee.use_features(shared.features)
+        method = METHODS[data.method](split.problem, settings)
+        outcome = run_rounds(method, committee, Watch(committee.announce, after_round=after_round))
+        logits = score_model(committee, outcome.finish(split.learned), held.rows)
     report(logits, True)

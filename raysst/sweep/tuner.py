@@ -9,7 +9,7 @@ from ray.tune.schedulers import ASHAScheduler
 from raysst.config import with_values
 from raysst.engine.placement import Capacity
 from raysst.engine.tuning import last_line, tuning
-from raysst.methods.committee import Listener, Stage
+from raysst.methods.progress import Listener, Stage
 from raysst.methods.settings import Settings
 from raysst.storage import Place
 from raysst.sweep.trial import Prepared, bundles_for, run_trial

@@ -1,41 +1,64 @@
 """A committee for a task: Ray's, or the one in this process."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 
-from raysst.data.blocks import Blocks, known_block, shards_of
+from raysst.data.blocks import Blocks, local_blocks
 from raysst.data.task import Task
-from raysst.methods.committee import Committee, Listener, Stage
+from raysst.methods.committee import Committee
 from raysst.methods.local import LocalCommittee
+from raysst.methods.progress import Listener, Stage
 from raysst.methods.settings import Settings
-from raysst.model.encoder import Pretrained
+from raysst.model.encoder import Encoder
+from raysst.model.features import Features
 
 
-def cluster_for(settings: Settings, address: str | None) -> AbstractContextManager[None]:
+@dataclass(frozen=True)
+class Opened:
+    committee: Committee
+    blocks: Blocks
+    features: Sequence[Features]  # of a frozen run
+    dashboard: Listener = lambda _: None
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What the trials of a sweep or a comparison share, through the object store."""
+
+    encoder: Encoder
+    blocks: Blocks
+    features: Sequence[Features]
+
+
+@contextmanager
+def cluster_for(settings: Settings, address: str | None) -> Iterator[None]:
     if settings.engine == "local":
-        return nullcontext()
+        yield
+        return
+    from raysst.engine.actors import kept_actors
     from raysst.engine.session import session
 
-    return session(address)
+    with session(address), kept_actors():
+        yield
 
 
 @contextmanager
 def open_committee(
-    task: Task, pretrained: Pretrained, settings: Settings, listener: Listener = lambda _: None
-) -> Iterator[tuple[Committee, Blocks]]:
+    task: Task, encoders: Sequence[Encoder], settings: Settings, listener: Listener = lambda _: None
+) -> Iterator[Opened]:
     """Members that are ready to learn, and the task's rows. Call it within `cluster_for`."""
-    encoder, vocabulary, classes = pretrained.encoder, pretrained.vocabulary, len(task.classes)
+    vocabulary, classes, frozen = encoders[0].vocabulary, len(task.classes), settings.frozen
     encoding = Stage(f"encoding {task.size:,} texts", 0)
+    features: list[Features] = []
     listener(Stage("reading and tokenising the pool", 0))
     if settings.engine == "local":
-        pool = [block for shard in shards_of(task) for block in shard.blocks(vocabulary)]
-        blocks = Blocks.index(task, [known_block(task, vocabulary), *pool], lambda block: block)
-        local = LocalCommittee(encoder, blocks, classes, settings)
-        if settings.frozen:
+        blocks = local_blocks(task, vocabulary)
+        local = LocalCommittee(encoders, blocks, classes, settings)
+        if frozen:
             listener(encoding)
-            blocks = blocks.with_features([local.members[0].encode(s) for s in blocks.spans()])
-        yield LocalCommittee(encoder, blocks, classes, settings), blocks
+            local.use_features(features := local.encode())
+        yield Opened(local, blocks, features)
         return
 
     from raysst.engine.committee import RayCommittee
@@ -49,28 +72,27 @@ def open_committee(
         listener(Stage(f"starting {settings.classifiers} members, each with {placement.share}", 0))
         return blocks
 
-    with RayCommittee.open(encoder, read, classes, settings, placement) as committee:
-        blocks = committee.blocks
-        if settings.frozen:
+    with RayCommittee.open(encoders, read, classes, settings, placement) as committee:
+        if frozen:
             listener(encoding)
             committee.announce(encoding)
-            blocks = replace(blocks, encoded=committee.encode(blocks))
-        yield committee, blocks
+            committee.use_features(features := committee.encode())
+        yield Opened(committee, committee.blocks, features, committee.announce)
 
 
 @contextmanager
-def prepared_blocks(
-    task: Task, pretrained: Pretrained, settings: Settings, listener: Listener
-) -> Iterator[Blocks]:
-    """Rows in the object store for other committees to use, with every core left free."""
-    from raysst.engine.committee import RayCommittee, plain_errors
+def shared_by_trials(
+    task: Task, encoder: Encoder, settings: Settings, listener: Listener
+) -> Iterator[Shared]:
+    """Every core is left free for the trials."""
+    from raysst.engine.actors import kept_actors
+    from raysst.engine.committee import plain_errors
     from raysst.engine.shards import shard
 
     if not settings.frozen:
         with plain_errors():
-            yield shard(task, pretrained.vocabulary)
+            yield Shared(encoder, shard(task, encoder.vocabulary), ())
         return
-    with open_committee(task, pretrained, settings, listener) as (committee, blocks):
-        assert isinstance(committee, RayCommittee)
-        committee.dismiss()  # the coordinator stays: it owns the features
-        yield blocks
+    with kept_actors() as actors, open_committee(task, [encoder], settings, listener) as opened:
+        actors.keep_only(["coordinator"])  # it owns the features
+        yield Shared(encoder, opened.blocks, opened.features)

@@ -1,16 +1,21 @@
 """From trained models to the files of a run folder."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import cycle, islice
 from typing import Any
 
 from raysst.config import Plan
 from raysst.data.blocks import Blocks
 from raysst.data.task import Task
+from raysst.methods.baselines.labels_only import LABELS_ONLY
 from raysst.methods.calibration import fit_temperature
-from raysst.methods.committee import Committee, Stage
+from raysst.methods.committee import Committee, Model
 from raysst.methods.lessons import ensemble, score_model
 from raysst.methods.problem import Labeled
+from raysst.methods.progress import Stage, Watch
+from raysst.methods.wct import DISTILLED
 from raysst.model.classifier import Classifier, Headed
 from raysst.model.encoder import Pretrained
 from raysst.model.export import save_classifier
@@ -19,49 +24,56 @@ from raysst.runs import audit as audits
 from raysst.runs.folder import staged
 from raysst.runs.report import render, report
 from raysst.runs.scores import calibration_error, scores_of
-from raysst.runs.verdict import LABELS_ONLY, judge
+from raysst.runs.verdict import verdict_on
 from raysst.storage import Place
-from raysst.workflow.contest import DISTILLED, Contest, score_models
+from raysst.workflow.fitting import Fitted, score_models
 
 log = logging.getLogger("raysst")
 
 
 def write_results(
-    contest: Contest,
+    fitted: Fitted,
     committee: Committee,
     blocks: Blocks,
     task: Task,
-    pretrained: Pretrained,
+    pretrained: Sequence[Pretrained],
     plan: Plan,
     warnings: list[str],
     out: Place,
+    watch: Watch,
 ) -> dict[str, Any]:
     """Write every file but metrics.json, and return what that is to hold."""
-    rows, logits = contest.judges, contest.logits
+    rows, logits = fitted.validation, fitted.logits
     if "test" in task.known:
-        committee.announce(Stage("scoring the test rows", 0.95))
+        watch.announce(Stage("scoring the test rows", 0.95))
         rows = task.known["test"]
-        logits = score_models(committee, contest.models, rows)
-        committee.checkpoint()
-    committee.announce(Stage("writing the run folder", 0.99))
-    temperatures = {k: fit_temperature(v, contest.judges.labels) for k, v in contest.logits.items()}
-    metrics = _measure(contest, task, plan, rows, logits, temperatures)
+        logits = score_models(committee, fitted.models, rows)
+        watch.checkpoint(())
+    watch.announce(Stage("writing the run folder", 0.99))
+    temperatures = {
+        k: fit_temperature(v, fitted.validation.labels) for k, v in fitted.logits.items()
+    }
+    metrics = _measure(fitted, task, plan, rows, logits, temperatures)
     kept = metrics["kept"]
 
-    audit = (audits.wct_audit if task.noisy else audits.rst_audit)(contest.outcome, task)
+    findings = fitted.findings
+    if findings is None:
+        pool = score_model(committee, fitted.models[plan.method], task.usable.rows)
+        findings = audits.predicted_findings(ensemble(pool, temperatures[plan.method]), task)
+    audit = audits.audit_of(findings, task)
     for warning in audit.warnings:
         log.warning(warning)
     metrics |= audit.summary | {"warnings": warnings + audit.warnings}
     audits.write_audit(audit, blocks, task.pairs, out)
     doubtful = audits.doubtful_rows(audit, task, plan.settings.seed)
-    doubts = ensemble(score_model(committee, contest.models[kept], doubtful), temperatures[kept])
+    doubts = ensemble(score_model(committee, fitted.models[kept], doubtful), temperatures[kept])
     next_rows = audits.label_next(doubtful, doubts, task)
     audits.write_csv(next_rows, blocks, task.pairs, out / "label-next.csv")
 
     for folder, name in (("model", kept), ("distilled", DISTILLED)):
         (out / folder).remove()  # what an interrupted attempt wrote
-        if name in contest.models:
-            model = [_calibrated(state, temperatures[name]) for state in contest.models[name]]
+        if name in fitted.models:
+            model = [_calibrated(state, temperatures[name]) for state in fitted.models[name]]
             _write_model(model, name, metrics, task, pretrained, out / folder)
 
     curves = {"before": ensemble(logits[kept]), "after": ensemble(logits[kept], temperatures[kept])}
@@ -75,27 +87,27 @@ def write_results(
 
 
 def _measure(
-    contest: Contest,
+    fitted: Fitted,
     task: Task,
     plan: Plan,
     rows: Labeled,
     logits: dict[str, Array],
     temperatures: dict[str, float],
 ) -> dict[str, Any]:
-    method, names = plan.settings.method, task.classes.names
-    ours, rival = (
-        ensemble(contest.logits[name], temperatures[name]).argmax(1)
+    method, names = plan.method, task.classes.names
+    ours, plain = (
+        ensemble(fitted.logits[name], temperatures[name]).argmax(1)
         for name in (method, LABELS_ONLY)
     )
-    verdict = judge(
-        contest.judges.labels, ours, rival, method, contest.judges_are, plan.settings.seed
+    verdict = verdict_on(
+        fitted.validation.labels, ours, plain, method, fitted.validation_is, plan.settings.seed
     )
     kept = LABELS_ONLY if verdict.outcome == "worse" else method
     scored_on = next((role for role in ("test", "dev") if role in task.known), "held-out")
     describe = f"Measured on {len(rows):,} {scored_on} rows, with the finished models."
     if scored_on == "held-out":
         describe = (
-            f"Measured on {len(rows):,} {contest.judges_are}, with models trained without them. "
+            f"Measured on {len(rows):,} {fitted.validation_is}, with models trained without them. "
             "The saved model has also learned those rows."
         )
     metrics: dict[str, Any] = {
@@ -107,7 +119,7 @@ def _measure(
         "verdict": asdict(verdict),
         "labels": names,
         "rows": {role: len(own) for role, own in task.known.items()} | {"pool": len(task.usable)},
-        "stopped": contest.outcome.stopped,
+        "stopped": fitted.stopped,
         "calibration": {"temperature": temperatures[kept]},
     }
     if len(rows):
@@ -126,17 +138,19 @@ def _calibrated(state: State, temperature: float) -> State:
 
 
 def _write_model(
-    model: list[State],
+    model: Model,
     name: str,
     metrics: dict[str, Any],
     task: Task,
-    pretrained: Pretrained,
+    pretrained: Sequence[Pretrained],
     target: Place,
 ) -> None:
-    members, vocabulary = [Headed.of(pretrained.encoder, s) for s in model], pretrained.vocabulary
+    own = list(islice(cycle(pretrained), len(model)))
+    members = [Headed.of(each.encoder, state) for each, state in zip(own, model, strict=True)]
+    vocabulary = members[0].encoder.vocabulary
     facts = {"members": len(model), "pairs": task.pairs, "max_tokens": vocabulary.max_tokens}
     with staged(target) as folder:
-        classifier = Classifier(members, vocabulary, task.classes.names, task.pairs)
-        save_classifier(classifier, pretrained.tokenizer, folder)
+        classifier = Classifier(members, task.classes.names, task.pairs)
+        save_classifier(classifier, [each.tokenizer for each in own], folder)
         card = render("model-card.md", run=metrics, name=name, **facts)
         (folder / "README.md").write_text(card, "utf-8")

@@ -8,7 +8,8 @@ from raysst.config import Plan, as_begun, by_key
 from raysst.data.checks import warnings_for
 from raysst.data.task import Task, read_task, require_pool
 from raysst.errors import ClusterError, StorageError, WorkerLostError
-from raysst.methods.committee import Listener, Stage
+from raysst.methods.progress import Listener, Stage, Watch
+from raysst.migrations import FORMAT
 from raysst.model.encoder import Pretrained, load_pretrained
 from raysst.runs.folder import RunFolder
 from raysst.storage import Place
@@ -27,7 +28,7 @@ def load_inputs(plan: Plan) -> tuple[Plan, Task, Pretrained, list[str]]:
     model = load_pretrained(
         settings.model, settings.revision, settings.pooling, settings.max_tokens
     )
-    warnings = warnings_for(task, model.vocabulary)
+    warnings = warnings_for(task, model.encoder.vocabulary)
     for warning in warnings:
         log.warning(warning)
     return replace(plan, settings=replace(settings, revision=model.revision)), task, model, warnings
@@ -36,7 +37,8 @@ def load_inputs(plan: Plan) -> tuple[Plan, Task, Pretrained, list[str]]:
 def identity_of(plan: Plan, task: Task, pretrained: Pretrained) -> dict[str, Any]:
     settings = {k: v for k, v in by_key(plan.settings).items() if k not in ONLY_WHERE}
     contents = {"data": task.fingerprint(), "model": pretrained.encoder.fingerprint}
-    return settings | contents | {"method": plan.settings.method, "defaults": plan.defaults}
+    kind = {"format": FORMAT, "method": plan.method, "family": plan.settings.family}
+    return kind | settings | contents
 
 
 def train(
@@ -55,20 +57,28 @@ def train(
     folder.begin(identity_of(plan, task, pretrained), plan.to_yaml())
 
     # These load torch and scikit-learn, which a mistake in the input should not wait for.
-    from raysst.runs.checkpoints import Checkpointed, whole_checkpoints
-    from raysst.workflow.contest import hold_contest
+    from raysst.runs.checkpoints import Journal, whole_checkpoints
     from raysst.workflow.engines import cluster_for, open_committee
+    from raysst.workflow.fitting import fit
     from raysst.workflow.results import write_results
 
     def attempt() -> None:
-        with open_committee(task, pretrained, plan.settings, listener) as (members, blocks):
-            committee = Checkpointed(members, folder.checkpoints, listener)
-            if committee.resumed_at:
-                listener(Stage(f"resuming from checkpoint {committee.resumed_at}", 0))
-            contest = hold_contest(task, committee, plan.settings)
-            folder.finish(
-                write_results(contest, committee, blocks, task, pretrained, plan, warnings, out)
+        with open_committee(task, [pretrained.encoder], plan.settings, listener) as opened:
+            journal = Journal(opened.committee, folder.checkpoints)
+
+            def announce(stage: Stage) -> None:
+                opened.dashboard(stage)
+                if not journal.replaying:
+                    listener(stage)
+
+            if journal.resumed_at:
+                listener(Stage(f"resuming from checkpoint {journal.resumed_at}", 0))
+            watch = Watch(announce, journal.checkpoint)
+            fitted = fit(task, journal, plan, watch)
+            metrics = write_results(
+                fitted, journal, opened.blocks, task, [pretrained], plan, warnings, out, watch
             )
+            folder.finish(metrics)
 
     listener(Stage("starting", 0))
     failures: list[int] = []

@@ -1,5 +1,6 @@
 import base64
 import html
+import json
 import re
 import subprocess
 import sys
@@ -37,6 +38,17 @@ def test_a_mistake_exits_2_before_ray_starts(change, words, given, cli, tmp_path
     assert (result.code, result.out) == (2, "")
     assert words in result.err
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("tuning", "key"),
+    [("none", "learning_rate"), ("none", "mix"), ("every-round", "pool_c"), ("none", "holdout")],
+)
+def test_a_sweep_refuses_a_setting_that_no_trial_depends_on(tuning, key, given, cli, tmp_path):
+    arguments = given("rst", engine="ray", tuning=tuning)
+    result = cli("sweep", "--vary", f"{key}=0.1,0.2", "--out", tmp_path / "out", **arguments)
+    assert (result.code, key in result.err) == (2, True)
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_finished_run_is_never_overwritten(given, finished, cli):
@@ -83,6 +95,9 @@ def test_a_users_text_stays_text(given, cli, tmp_path):
 
 def test_the_demo_writes_its_tables_and_trains_on_them(tiny, cli, tmp_path):
     result = cli("demo", "--out", tmp_path, "--model", tiny, engine="local")
-    assert "rst (kept)" in result.out or "labels-only (kept)" in result.out
+    metrics = json.loads((tmp_path / "metrics.json").read_text())
+    kept = "labels-only" if metrics["verdict"]["interval"][1] < 0 else "rst"
+    assert metrics["verdict"]["sentence"] in result.out
+    assert re.findall(r"(\S+) \(kept\)", result.out) == [kept]
     assert pd.read_csv(tmp_path / "data/labeled.csv")["label"].nunique() == 4
     assert len(pd.read_csv(tmp_path / "data/unlabeled.csv")) > 1500

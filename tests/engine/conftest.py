@@ -5,6 +5,7 @@ import pytest
 import ray
 from ray.cluster_utils import Cluster
 
+from raysst.engine.actors import kept_actors
 from raysst.engine.session import environment, loopback
 
 NODE = {"num_cpus": 1, "num_gpus": 0, "object_store_memory": 200 << 20}
@@ -41,6 +42,13 @@ def cluster():
         finally:
             ray.shutdown()
             nodes.shutdown()
+
+
+@pytest.fixture(scope="module")
+def warm(cluster):
+    """A file's runs share their actors."""
+    with kept_actors():
+        yield
 
 
 @pytest.fixture

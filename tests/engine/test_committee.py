@@ -3,18 +3,24 @@ import re
 import time
 from urllib.request import Request, urlopen
 
+import boto3
 import numpy as np
 import pytest
 import ray
+from moto.server import ThreadedMotoServer
 from ray.util.state import list_tasks
 
 import raysst
 from raysst.config import resolve
-from raysst.engine.placement import Capacity, Placement, Share, place
+from raysst.methods.lessons import score_all
+from raysst.model.encoder import load_pretrained
 from raysst.workflow.engines import open_committee
 from raysst.workflow.train import load_inputs
 from tests import topics
 from tests.runner import assert_same_run, run
+from tests.tiny import save_tiny_encoder
+
+pytestmark = pytest.mark.usefixtures("warm")
 
 
 @pytest.mark.parametrize("method", ["rst", "wct"])
@@ -67,12 +73,94 @@ def test_a_frozen_run_on_many_files_gives_the_result_of_one_table(cluster, given
     assert_same_run(tmp_path / "ray", reference, files.test)
 
 
+def test_a_baseline_gives_the_in_process_result(given, files, tmp_path):
+    arguments = given("rst", frozen=True) | {"method": "co-training"}
+    raysst.rst(out=tmp_path / "ray", **arguments | {"engine": "ray"})
+    assert_same_run(tmp_path / "ray", raysst.rst(out=tmp_path / "local", **arguments), files.test)
+
+
+def test_members_with_different_encoders_score_as_in_one_process(given, tmp_path):
+    other = save_tiny_encoder(tmp_path, topics.WORDS[::-1], width=48)
+    found = []
+    for engine in ("ray", "local"):
+        plan, task, first, _ = load_inputs(resolve("rst", given("rst", engine=engine, frozen=True)))
+        encoders = [first.encoder, load_pretrained(str(other), None, "mean", 128).encoder]
+        with open_committee(task, encoders, plan.settings) as opened:
+            opened.committee.reset({0: 7, 1: 7})
+            found.append(score_all(opened.committee, 2, task.usable.rows))
+    np.testing.assert_array_equal(*found)
+
+
+def test_data_and_the_run_folder_may_be_on_s3(cluster, given, files, finished):
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    try:
+        host = f"127.0.0.1:{server.get_host_and_port()[1]}"
+        keys = {"aws_access_key_id": "key", "aws_secret_access_key": "hidden"}
+        s3 = boto3.client("s3", "us-east-1", endpoint_url=f"http://{host}", **keys)
+        s3.create_bucket(Bucket="texts")
+        s3.upload_file(files.noisy, "texts", "noisy/part.csv")
+        uri = f"s3://key:hidden@texts/{{}}?endpoint_override={host}&scheme=http&region=us-east-1"
+        raysst.wct(out=uri.format("run"), **given("wct", engine="ray", noisy=uri.format("noisy")))
+        assert raysst.load(uri.format("run")).metrics == finished["wct"].metrics
+        assert b"hidden" not in s3.get_object(Bucket="texts", Key="run/config.yaml")["Body"].read()
+    finally:
+        server.stop()
+
+
+def test_a_request_that_can_never_be_met_fails_with_what_is_missing(cluster, given):
+    with pytest.raises(raysst.ClusterError, match="2 GPU, and the cluster can have at most 0"):
+        raysst.rst(**given("rst", engine="ray", gpus=2))
+
+
+@pytest.mark.parametrize(
+    ("method", "losses", "expected"),
+    [
+        ("rst", {2: "member-1", 3: "node"}, [1, 2, 2, 3, 3]),
+        ("wct", {2: "coordinator"}, [1, 2, 2, 3]),
+    ],
+    ids=["member-and-node", "coordinator"],
+)
+def test_each_loss_costs_one_round(
+    method, losses, expected, cluster, actor, given, finished, files, tmp_path
+):
+    rounds = []
+
+    def listen(stage):
+        if stage.name in ("training", "co-training"):
+            lost = None if stage.round in rounds else losses.get(stage.round)
+            rounds.append(stage.round)
+            if lost == "node":
+                cluster.replace_worker()
+            elif lost:
+                ray.kill(actor(lost))
+
+    run(method, given(method, engine="ray"), tmp_path, listen)
+    assert rounds == expected
+    assert_same_run(tmp_path, finished[method], files.test)
+
+
+def test_a_run_gives_up_after_four_losses_at_one_point(actor, given, tmp_path):
+    rounds = []
+
+    def listen(stage):
+        if stage.name == "training":
+            rounds.append(stage.round)
+            if stage.round == 2:
+                ray.kill(actor("coordinator"))
+
+    with pytest.raises(raysst.ClusterError, match=r"died 4 times .* add --resume"):
+        run("rst", given("rst", engine="ray", frozen=True), tmp_path, listen)
+    assert rounds == [1, 2, 2, 2, 2]
+
+
 def test_each_member_gets_its_own_gpu_and_a_spare_one_scores(cluster, actor, given):
     arguments = given("rst", engine="ray", unlabeled=topics.table(4000, 1))
     plan, task, pretrained, _ = load_inputs(resolve("rst", arguments))
     node, rows = cluster.add(num_gpus=3), task.usable.rows
     try:
-        with open_committee(task, pretrained, plan.settings) as (committee, _):
+        with open_committee(task, [pretrained.encoder], plan.settings) as opened:
+            committee = opened.committee
             names = ("member-0", "member-1", "scorer-0")
             places = ray.get([actor(name).whereabouts.remote() for name in names])
             assert sorted(int(gpu) for _, [gpu] in places) == [0, 1, 2]
@@ -84,22 +172,3 @@ def test_each_member_gets_its_own_gpu_and_a_spare_one_scores(cluster, actor, giv
             np.testing.assert_array_equal(shared, np.concatenate(alone))
     finally:
         cluster.remove(node)
-
-
-def test_a_request_that_can_never_be_met_fails_with_what_is_missing(cluster, given):
-    with pytest.raises(raysst.ClusterError, match="2 GPU, and the cluster can have at most 0"):
-        raysst.rst(**given("rst", engine="ray", gpus=2))
-
-
-@pytest.mark.parametrize(
-    ("capacity", "members", "expected"),
-    [
-        (Capacity([Share(2)]), 2, Placement(Share(1), 1)),
-        (Capacity([Share(2)]), 3, Placement(Share(0.5), 1)),
-        (Capacity([Share(32)]), 2, Placement(Share(8), 8, scorers=2)),
-        (Capacity([Share(4, 1)]), 3, Placement(Share(0, 0.33), 1)),
-        (Capacity([Share(4)], addable=[Share(4, 1)] * 4), 2, Placement(Share(0, 1), 1)),
-    ],
-)
-def test_members_share_out_what_the_cluster_has_or_can_add(capacity, members, expected):
-    assert place(capacity, members, None, None) == expected

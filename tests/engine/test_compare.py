@@ -1,23 +1,23 @@
 import re
-from dataclasses import replace
 
 import pandas as pd
 import pytest
 
 import raysst
-from raysst.compare.entries import METHODS
+from raysst.methods.registry import METHODS
 
 
 def test_a_failed_trial_costs_no_other_and_a_resume_runs_only_it(
     cluster, given, files, cli, tmp_path, monkeypatch
 ):
-    def broken(problem, committee, settings):
-        raise MemoryError("no room for this one")
+    class Broken(METHODS["ups"]):
+        def start(self, committee):
+            raise MemoryError("no room for this one")
 
     out, arguments = tmp_path / "out", given("rst", engine="ray")
     flags = ("compare", "--methods", "RST,ups:rounds=1", "--seeds", 1, "--drift", "--out", out)
     with monkeypatch.context() as patch:
-        patch.setitem(METHODS, "ups", replace(METHODS["ups"], train=broken))
+        patch.setitem(METHODS, "ups", Broken)
         first = cli(*flags, **arguments)
     assert (first.code, first.out.split()[0]) == (0, "method")
     assert re.search(r"^ups:rounds=1 +failed", first.out, re.M)

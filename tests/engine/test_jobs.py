@@ -5,17 +5,15 @@ import subprocess
 import time
 from pathlib import Path
 
-import boto3
 import pandas as pd
 import yaml
-from moto.server import ThreadedMotoServer
 from ray import __version__ as ray_version
 from ray.autoscaler._private.util import prepare_config, validate_config
 
 import raysst
 from raysst.data.pairs import PHRASES
 from tests import topics
-from tests.runner import as_flags, command
+from tests.runner import as_flags, assert_same_run, command, run
 
 ROOT = Path(__file__).parents[2]
 
@@ -32,21 +30,18 @@ def test_a_submitted_job_leaves_its_run_where_the_user_finds_it(cluster, given, 
     assert json.loads((out / "metrics.json").read_text()) == finished["rst"].metrics
 
 
-def test_data_and_the_run_folder_may_be_on_s3(cluster, given, files, finished):
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    try:
-        host = f"127.0.0.1:{server.get_host_and_port()[1]}"
-        keys = {"aws_access_key_id": "key", "aws_secret_access_key": "hidden"}
-        s3 = boto3.client("s3", "us-east-1", endpoint_url=f"http://{host}", **keys)
-        s3.create_bucket(Bucket="texts")
-        s3.upload_file(files.noisy, "texts", "noisy/part.csv")
-        uri = f"s3://key:hidden@texts/{{}}?endpoint_override={host}&scheme=http&region=us-east-1"
-        raysst.wct(out=uri.format("run"), **given("wct", engine="ray", noisy=uri.format("noisy")))
-        assert raysst.load(uri.format("run")).metrics == finished["wct"].metrics
-        assert b"hidden" not in s3.get_object(Bucket="texts", Key="run/config.yaml")["Body"].read()
-    finally:
-        server.stop()
+def test_a_killed_driver_resumes(cluster, given, finished, files, tmp_path):
+    arguments = given("wct", engine="ray")
+    started = [*command("wct", arguments, tmp_path), "--address", cluster.address]
+    with subprocess.Popen(started, stderr=subprocess.PIPE, text=True) as driver:
+        reached = any("round 2" in line for line in driver.stderr)
+        driver.kill()
+    assert reached
+    stages = []
+    run("wct", arguments, tmp_path, stages.append, resume=True)
+    assert all(stage.round >= 2 for stage in stages if stage.name == "co-training")
+    assert any(stage.name.startswith("resuming") for stage in stages)
+    assert_same_run(tmp_path, finished["wct"], files.test)
 
 
 def test_a_sweep_over_two_and_three_classifiers_fits_two_cores_and_resumes(
@@ -69,6 +64,15 @@ def test_a_sweep_over_two_and_three_classifiers_fits_two_cores_and_resumes(
     raysst.rst(out=tmp_path / "best", config=out / "best.yaml", engine="local")
     best = yaml.safe_load((tmp_path / "best/config.yaml").read_text())
     assert best["classifiers"] == trials["classifiers"][trials["macro_f1"].idxmax()]
+
+
+def test_asha_stops_a_trial_that_falls_behind(cluster, given, cli, tmp_path):
+    """With two members a trial, they run in turn. The second one's heads can learn nothing."""
+    search = ("--vary", "pool_c=0.3,1e-12", "--search", "grid", "--out", tmp_path / "sweep")
+    arguments = given("rst", engine="ray", frozen=True, closing_c=1e-12, align=False)
+    assert cli("sweep", *search, **arguments).code == 0
+    trials = pd.read_csv(tmp_path / "sweep/trials.csv")
+    assert dict(trials[["pool_c", "status"]].values) == {0.3: "finished", 1e-12: "stopped early"}
 
 
 def test_predict_on_a_cluster_keeps_the_order(cluster, finished, cli, tmp_path):

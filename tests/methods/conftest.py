@@ -5,8 +5,10 @@ import pytest
 from raysst.compare.entries import entries_for
 from raysst.config import resolve
 from raysst.methods.lessons import ensemble, score_model
-from raysst.methods.problem import Problem
-from raysst.workflow.contest import prepare
+from raysst.methods.progress import Watch
+from raysst.methods.registry import METHODS
+from raysst.methods.runner import run_rounds
+from raysst.methods.validation import validation_for
 from raysst.workflow.engines import open_committee
 from raysst.workflow.train import load_inputs
 
@@ -19,44 +21,39 @@ def noting(verb, calls):
     return call
 
 
+def observed(kind, settings, task, encoder):
+    """Run a method on real members, and keep every lesson and score with its answer."""
+    [split] = validation_for(task.problem, task.known["test"], settings).splits
+    run = SimpleNamespace(problem=split.problem, calls=[], scores=[], stages=[])
+    with open_committee(task, [encoder], settings) as opened:
+        committee, run.features = opened.committee, next(iter(opened.features), None)
+        committee.learn = noting(committee.learn, run.calls)
+        committee.score = noting(committee.score, run.scores)
+        run.outcome = run_rounds(kind(split.problem, settings), committee, Watch(run.stages.append))
+        run.model = run.outcome.finish(split.learned)
+        predicted = ensemble(score_model(committee, run.model, split.held.rows)).argmax(1)
+    run.scores.pop()
+    run.lessons = [own for own, _ in run.calls]
+    run.accuracy = (predicted == split.held.labels).mean()
+    return run
+
+
 @pytest.fixture
 def watched(given):
-    """Run a method on real members, and keep every lesson with its trace."""
-
     def run(method, **settings):
         plan, task, pretrained, _ = load_inputs(resolve(method, given(method, **settings)))
-        problem, calls = Problem(len(task.classes), task.known["labeled"], task.usable), []
-        with open_committee(task, pretrained, plan.settings) as (committee, _):
-            committee.learn = noting(committee.learn, calls)
-            committee.score = noting(committee.score, scores := [])
-            outcome, close = prepare(problem, committee, plan.settings)
-            model = close(problem.labeled)
-        return SimpleNamespace(
-            problem=problem, calls=calls, scores=scores, outcome=outcome, model=model
-        )
+        return observed(METHODS[method], plan.settings, task, pretrained.encoder)
 
     return run
 
 
 @pytest.fixture
 def baseline(given):
-    """Run an entry of a comparison on the noisy task, and keep its lessons and its scores."""
+    """An entry of a comparison, on the noisy task."""
 
     def run(name, frozen=True):
         plan, task, pretrained, _ = load_inputs(resolve("wct", given("wct", frozen=frozen)))
-        entry, test = entries_for(plan, [name])[-1], task.known["test"]
-        problem = Problem(len(task.classes), task.known["labeled"], task.usable)
-        lessons, scores = [], []
-        with open_committee(task, pretrained, entry.settings) as (committee, _):
-            committee.learn = noting(committee.learn, lessons)
-            committee.score = noting(committee.score, scores)
-            model = entry.method.train(problem, committee, entry.settings)
-            predicted = ensemble(score_model(committee, model, test.rows)).argmax(1)
-        return SimpleNamespace(
-            problem=problem,
-            lessons=[own for own, _ in lessons],
-            scores=scores[:-1],
-            accuracy=(predicted == test.labels).mean(),
-        )
+        entry = entries_for(plan, [name])[-1]
+        return observed(entry.method, entry.settings, task, pretrained.encoder)
 
     return run

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from raysst.compare.entries import METHODS
 from raysst.methods.baselines.co_teaching import small_loss
 from raysst.methods.baselines.tri_training import outvoted
 from raysst.methods.baselines.ups import gates
+from raysst.methods.registry import METHODS
 from raysst.model.lesson import softmax
 from raysst.model.losses import negative_cross_entropy
 
@@ -34,7 +34,7 @@ def most_confident(asked, member, count, allowed=lambda row, label: True):
 @pytest.mark.parametrize("frozen", [True, False])
 @pytest.mark.parametrize("name", METHODS)
 def test_every_method_learns_the_task(name, frozen, baseline):
-    shorter = ":rounds=2" if METHODS[name].settings_of == "rst" else ""
+    shorter = ":rounds=2" if METHODS[name].family == "rst" else ""
     assert baseline(name + shorter, frozen).accuracy > 0.7  # chance is a third
 
 

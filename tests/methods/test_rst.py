@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from raysst.methods.rst import curriculum
+from raysst.model.lesson import softmax
 
 
 def test_the_curriculum_runs_from_the_newest_round_with_a_share_mixed_in():
@@ -13,7 +14,7 @@ def test_the_curriculum_runs_from_the_newest_round_with_a_share_mixed_in():
 def test_members_distil_their_own_sample_and_then_learn_their_own_labels(watched):
     run = watched("rst", frozen=True, classifiers=3, sample=0.7, rehearse=0)
     _, distilled, closed, *_ = (lessons for lessons, _ in run.calls if lessons)
-    first_round = run.outcome.pseudo[run.outcome.pseudo.rounds == 1]
+    first_round = run.outcome.findings[run.outcome.findings.rounds == 1]
     for member in range(3):
         assert set(distilled[member].rows) < set(first_round.rows)
         assert len(distilled[member].rows) == np.ceil(0.7 * len(first_round))
@@ -25,24 +26,32 @@ def test_members_distil_their_own_sample_and_then_learn_their_own_labels(watched
 def test_the_final_classifier_learns_all_pseudo_labels_and_then_all_labels(watched):
     run = watched("rst", frozen=True, rehearse=0)
     (distilled, _), (closed, _) = run.calls[-2:]
-    assert sorted(distilled[0].rows) == sorted(set(run.outcome.pseudo.rows))
+    assert sorted(distilled[0].rows) == sorted(set(run.outcome.findings.rows))
     assert list(closed[0].rows) == list(run.problem.labeled.rows)
 
 
 def test_the_published_loop_ends_when_no_row_is_confident_enough(watched):
     outcome = watched("rst", preset="paper", rounds=10**6).outcome
-    assert (len(outcome.pseudo), outcome.stopped) == (0, "no further row passed the selection")
+    assert (len(outcome.findings), outcome.stopped) == (0, "no further row passed the selection")
 
 
-def test_without_the_curriculum_all_rounds_are_one_stage(watched):
-    for curriculum_, stages in ((True, 3), (False, 1)):
+def test_the_published_loop_moves_confident_rows_a_tenth_at_a_time(watched):
+    firm = {"labeled_c": 100, "closing_c": 100}
+    pseudo = watched("rst", preset="paper", frozen=True, pooling="mean", **firm).outcome.findings
+    assert np.bincount(pseudo.rounds)[1:].tolist() == [6, 6, 7]
+    assert softmax(pseudo.logits).max(1).min() >= 0.9
+    assert (pseudo.labels == pseudo.rows % 3).all()  # the made-up tables take turns
+
+
+def test_without_the_curriculum_all_rounds_are_one_turn(watched):
+    for curriculum_, turns in ((True, 3), (False, 1)):
         distilled, _ = watched("rst", frozen=True, curriculum=curriculum_).calls[-2]
-        assert len(set(distilled[0].stages)) == stages
+        assert len(set(distilled[0].turns)) == turns
 
 
 def test_augmentation_learns_hard_pseudo_labels_beside_the_labels_and_distils_nothing(watched):
     run = watched("rst", frozen=True, augment=0.5, balance=False)
-    final, pseudo = run.calls[-1][0][0], run.outcome.pseudo
+    final, pseudo = run.calls[-1][0][0], run.outcome.findings
     assert list(final.weights) == [1] * 60 + [0.5] * len(pseudo)
     np.testing.assert_array_equal(final.targets[60:], np.eye(3)[pseudo.labels])
     every = [lesson for lessons, _ in run.calls for lesson in lessons.values()]
@@ -51,14 +60,14 @@ def test_augmentation_learns_hard_pseudo_labels_beside_the_labels_and_distils_no
 
 def test_a_shortlist_scores_fewer_rows_and_selects_nearly_the_same(watched):
     short, whole = (watched("rst", shortlist=size) for size in (2, None))
-    first, added = np.bincount(whole.outcome.pseudo.rounds)[1:3]
+    first, added = np.bincount(whole.outcome.findings.rounds)[1:3]
     assert len(whole.scores[1][0][0]) == 300 - first
     assert len(short.scores[1][0][0]) == 2 * added
-    ours, theirs = (set(run.outcome.pseudo.rows[: first + added]) for run in (short, whole))
+    ours, theirs = (set(run.outcome.findings.rows[: first + added]) for run in (short, whole))
     assert len(ours & theirs) > 0.9 * len(theirs)
 
 
 def test_rounds_that_change_few_predictions_give_way_to_the_last(watched):
     settled, whole = (watched("rst", frozen=True, rounds=6, settle=at) for at in (0.2, None))
-    assert (settled.outcome.pseudo.rounds.max(), whole.outcome.pseudo.rounds.max()) == (3, 6)
-    assert len(settled.outcome.pseudo) > 0.9 * len(whole.outcome.pseudo)
+    assert (settled.outcome.findings.rounds.max(), whole.outcome.findings.rounds.max()) == (3, 6)
+    assert len(settled.outcome.findings) > 0.9 * len(whole.outcome.findings)

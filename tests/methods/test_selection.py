@@ -3,7 +3,14 @@ import pytest
 
 from raysst.methods.lessons import align
 from raysst.methods.problem import Labeled
-from raysst.methods.selection import PseudoLabels, ranking, select, selection_score, size_after
+from raysst.methods.selection import (
+    PseudoLabels,
+    Scored,
+    ranking,
+    select,
+    selection_score,
+    size_after,
+)
 from raysst.methods.settings import PRESETS, RstSettings
 from raysst.model.lesson import softmax
 
@@ -39,7 +46,9 @@ def test_the_score_ignores_the_order_of_members_and_classes(seed):
 def chosen(logits, size, **settings):
     rows, empty = np.arange(len(logits[0])), PseudoLabels.empty(2)
     logits, shares = np.array(logits, float), np.array([0.5, 0.5])
-    return select(rows, logits, empty, size, shares, 1, RstSettings(**settings)).rows.tolist()
+    return select(
+        Scored(rows, logits), empty, size, shares, 1, RstSettings(**settings)
+    ).rows.tolist()
 
 
 def test_rows_on_which_members_disagree_are_never_selected():

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from raysst.methods.history import History, minmax
+from raysst.methods.lessons import ensemble, macro_f1
 from raysst.methods.noise import noise_matrix
-from raysst.methods.problem import Labeled
+from raysst.methods.problem import Labeled, Problem, generator
 from raysst.methods.settings import PRESETS, WctSettings
-from raysst.methods.wct import clean_shares, member_weights
+from raysst.methods.wct import Wct, clean_shares
 
 GIVEN = np.array(
     [
@@ -21,7 +22,7 @@ def weights(member, **changes):
         Labeled(np.arange(4), np.zeros(4, int)),
         WctSettings(**PRESETS["paper"]["wct"] | changes),
     )
-    return member_weights(pool, histories, member, 0, settings)
+    return Wct(Problem(2, pool, pool), settings).weights(histories, member, 0)
 
 
 def test_the_reference_weights():
@@ -42,7 +43,7 @@ def test_equal_weights_do_not_divide_by_zero():
 def test_each_member_trains_on_the_other_members_weights(watched):
     run = watched("wct", preset="paper", patience=None, learning_rate=0.003)
     last = [lessons for lessons, _ in run.calls if len(lessons[0].rows) == 300][-1]
-    before = [history.given[:, :-1] for history in run.outcome.histories]
+    before = [history.given[:, :-1] for history in run.outcome.findings.histories]
     for member, sign in ((0, -1), (1, 1)):
         own, other = (
             minmax(before[k].mean(1) + sign * before[k].std(1)) for k in (member, 1 - member)
@@ -60,21 +61,51 @@ def test_by_default_a_rows_weight_comes_from_a_member_that_has_not_learned_it(wa
     assert set.union(*judged) == pool == set(epochs[-1][0].rows)
 
 
-@pytest.mark.parametrize(
-    "variant",
-    [
-        {"weights": "confidence"},
-        {"mix_clean": True},
-        {"split_clean": False},
-        {"exchange": False},
-        {"weights": "random", "classifiers": 1},
-        {"weights": "none"},
-    ],
-    ids=str,
-)
-def test_each_variant_of_the_paper_trains_another_model(watched, variant):
-    paper, varied = (watched("wct", preset="paper", frozen=True, **v) for v in ({}, variant))
-    assert not np.allclose(paper.model[0]["head.weight"], varied.model[0]["head.weight"])
+def last_epoch(watched, **variant):
+    """A run of the paper's preset, its last noisy lessons, and the histories behind them."""
+    run = watched("wct", preset="paper", frozen=True, patience=None, **variant)
+    course = [own for own in run.lessons if len(own[0].rows) >= 300][-1]
+    return run, course, [history.given[:, :-1] for history in run.outcome.findings.histories]
+
+
+def test_cc_weights_by_the_peers_confidence_alone(watched):
+    _, course, given = last_epoch(watched, weights="confidence")
+    assert course[0].weights == pytest.approx(minmax(given[1].mean(1)))
+
+
+def test_wst_weights_by_a_members_own_history(watched):
+    _, course, given = last_epoch(watched, exchange=False)
+    assert course[1].weights == pytest.approx(minmax(given[1].mean(1) + given[1].std(1)))
+
+
+def test_wst_r_draws_a_sign_for_each_row(watched):
+    _, course, [given] = last_epoch(watched, weights="random", classifiers=1)
+    signs = generator(0, 0, 2, "sign").choice([-1, 1], 300)
+    assert course[0].weights == pytest.approx(minmax(given.mean(1) + signs * given.std(1)))
+
+
+def test_without_weights_every_row_counts_alike(watched):
+    assert set(last_epoch(watched, weights="none")[1][0].weights) == {1}
+
+
+@pytest.mark.parametrize(("split_clean", "rows"), [(True, 30), (False, 60)])
+def test_cvh_adds_a_members_clean_rows_at_full_weight(split_clean, rows, watched):
+    run, course, _ = last_epoch(watched, mix_clean=True, split_clean=split_clean)
+    assert list(course[0].rows[300:]) == list(run.lessons[-1][0].rows)
+    assert list(course[0].weights[300:]) == [1] * rows
+
+
+def test_early_stopping_waits_out_its_patience_and_keeps_the_best_epoch(watched):
+    run = watched("wct", frozen=True, patience=2, pool_epochs=20, closing_c=1e-12, correct=False)
+    steering = run.problem.steering
+    assert not set(steering.rows) & set(run.lessons[0][0].rows)
+    checks = [own for rows, own in run.scores if np.array_equal(rows[0], steering.rows)]
+    predicted = [ensemble(np.stack(list(own.values()))).argmax(1) for own in checks]
+    best = np.argmax([macro_f1(steering.labels, own) for own in predicted])
+    assert len(checks) == best + 3 < 20
+    assert run.outcome.stopped == "no gain on the steering rows for 2 epochs"
+    kept = run.features(steering.rows) @ run.model[0]["head.weight"].T + run.model[0]["head.bias"]
+    assert kept == pytest.approx(np.mean(list(checks[best].values()), 0), abs=1e-3)
 
 
 def test_clean_halves_are_disjoint_but_both_hold_a_classes_only_row():

@@ -10,7 +10,8 @@ from tests import topics
 def test_scoring_only_the_hidden_tokens_gives_transformers_own_loss(tiny):
     loaded, table = load_pretrained(tiny, None, "mean", 128), topics.paired(topics.table(200, 0))
     model = MaskedModel.load(tiny, None, loaded.tokenizer)
-    tokens = tokenize(loaded.vocabulary.tokenizer(), list(table["text"]), list(table["text_pair"]))
+    tokenizer = loaded.encoder.vocabulary.tokenizer()
+    tokens = tokenize(tokenizer, list(table["text"]), list(table["text_pair"]))
     batch = model.mask(tokens, 0.15, 0)
     words = sum(len(row) - 3 for row in tokens)
     assert hidden_count(batch) / words == pytest.approx(0.15, abs=0.02)

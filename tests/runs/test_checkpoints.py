@@ -1,4 +1,5 @@
 import errno
+import shutil
 
 import pytest
 
@@ -9,7 +10,7 @@ from tests.runner import assert_same_run, run
 
 def interrupted(method, arguments, out):
     def listen(stage):
-        if stage.round == 3:
+        if stage.round == 3 or stage.name.endswith("fold 2"):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
@@ -59,3 +60,13 @@ def test_an_unfinished_run_goes_on_only_when_asked_and_unchanged(given, files, t
         run("rst", given("rst", seed=1), tmp_path, resume=True)
     with pytest.raises(InputError, match="Changed: data"):
         run("rst", given("rst", labeled=files.test), tmp_path, resume=True)
+
+
+@pytest.mark.parametrize("change", [{"seed": 1}, {"sample": 0.9}, {"lambda": 0.5}, {"sharpen": 1}])
+def test_an_answer_to_another_request_is_refused(change, given, tmp_path):
+    """The marker is another run's, as if the code that makes the requests had changed."""
+    interrupted("rst", given("rst", frozen=True), tmp_path / "first")
+    interrupted("rst", given("rst", frozen=True, **change), tmp_path / "second")
+    shutil.copy(tmp_path / "second/checkpoints/run.json", tmp_path / "first/checkpoints")
+    with pytest.raises(InputError, match="records other steps"):
+        run("rst", given("rst", frozen=True, **change), tmp_path / "first", resume=True)

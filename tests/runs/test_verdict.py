@@ -3,15 +3,16 @@ import pytest
 from sklearn.metrics import f1_score
 
 from raysst.methods.calibration import fit_temperature
+from raysst.methods.lessons import macro_f1
 from raysst.model.lesson import softmax
-from raysst.runs.verdict import fast_macro_f1, judge
+from raysst.runs.verdict import verdict_on
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_the_bootstraps_f1_is_scikit_learns(seed):
     labels, predicted = np.random.default_rng(seed).integers(0, 9, (2, 12))
     expected = f1_score(labels, predicted, average="macro")
-    assert fast_macro_f1(labels, predicted, 9) == pytest.approx(expected)
+    assert macro_f1(labels, predicted) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -26,7 +27,7 @@ def test_the_bootstraps_f1_is_scikit_learns(seed):
 def test_only_a_gap_beyond_noise_decides(rows, our_errors, their_errors, words):
     labels = np.arange(rows) % 2
     ours, theirs = (labels ^ (np.arange(rows) < errors) for errors in (our_errors, their_errors))
-    assert words in judge(labels, ours, theirs, "rst", "rows", 0).sentence
+    assert words in verdict_on(labels, ours, theirs, "rst", "rows", 0).sentence
 
 
 @pytest.mark.parametrize("temperature", [0.5, 1, 3])

@@ -60,7 +60,7 @@ def test_extra_data_that_hurts_is_not_shipped(given, files):
     assert run.evaluate(files.test)["macro_f1"] == run.metrics["scores"]["labels-only"]["macro_f1"]
 
 
-def test_dev_rows_judge_and_a_distilled_model_has_its_own_score(given, files, tmp_path):
+def test_dev_rows_decide_and_a_distilled_model_has_its_own_score(given, files, tmp_path):
     run = raysst.wct(out=tmp_path, **given("wct", dev=topics.table(45, 5), distill=True))
     assert "on 45 dev rows" in run.verdict
     own = raysst.load(tmp_path / "distilled").evaluate(files.test)

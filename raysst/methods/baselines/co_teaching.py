@@ -7,50 +7,51 @@ share of wrong labels by their authors. Here it is estimated with WCT's noise mo
 import numpy as np
 
 from raysst.methods import lessons
-from raysst.methods.baselines.shared import given_labels, step_lesson, steps
+from raysst.methods.baselines.shared import PAIR, Exchanging, Learned, given_labels
 from raysst.methods.calibration import fit_temperature
 from raysst.methods.committee import Committee
 from raysst.methods.noise import noise_matrix, posterior
 from raysst.methods.problem import Labeled, Problem, generator
 from raysst.methods.settings import WctSettings
-from raysst.model.lesson import Array, State, softmax
-
-PAIR = (0, 1)
+from raysst.model.lesson import Array, softmax
 
 
-def co_teaching(
-    problem: Problem, committee: Committee, settings: WctSettings, plus: bool = False
-) -> list[State]:
-    noisy, classes = given_labels(problem.pool), problem.classes
-    wrong = _warm_up(problem, noisy, committee, settings)
-    both = problem.labeled + noisy
-    targets = lessons.one_hot(both.labels, classes)
-    weights = lessons.class_weights(targets, settings)
-    c = lessons.scaled_c(settings.pool_c, classes)
-    for batch, schedule in steps(len(both), settings.pool_epochs, c, settings):
-        beliefs = softmax(lessons.score_all(committee, 2, both.rows[batch]))
-        course, clean = {}, batch < len(problem.labeled)
-        for member in PAIR:
-            picked = small_loss(
-                beliefs[:, ~clean], both.labels[batch[~clean]], 1 - member, wrong, plus
-            )
-            at = np.concatenate([batch[clean], batch[~clean][picked]])
-            course[member] = step_lesson(
-                both.rows[at], targets[at], weights[at], schedule, settings, member
-            )
-        committee.learn(course)
-    return committee.snapshot(PAIR)
+class CoTeaching(Exchanging[WctSettings]):
+    family = "wct"
+    needs_noisy = True
+    plus = False
+
+    def start(self, committee: Committee) -> Learned:
+        self._noisy = given_labels(self.problem.pool)
+        self._wrong = _warm_up(self.problem, self._noisy, committee, self.settings)
+        return Learned(epochs=self.settings.pool_epochs)
+
+    def step(self, state: Learned, committee: Committee) -> Learned:
+        both, classes = self.problem.labeled + self._noisy, self.problem.classes
+        targets = lessons.one_hot(both.labels, classes)
+        weights = lessons.class_weights(targets, self.settings)
+        c = lessons.scaled_c(self.settings.pool_c, classes)
+        for batch, schedule in self.exchanges(state, len(both), c, committee):
+            beliefs = softmax(lessons.score_all(committee, 2, both.rows[batch]))
+            course, clean = {}, batch < len(self.problem.labeled)
+            for k in PAIR:
+                given = both.labels[batch[~clean]]
+                picked = small_loss(beliefs[:, ~clean], given, 1 - k, self._wrong, self.plus)
+                at = np.concatenate([batch[clean], batch[~clean][picked]])
+                course[k] = self.lesson(both.rows[at], targets[at], weights[at], schedule, k)
+            committee.learn(course)
+        return state.after_epoch()
 
 
-def co_teaching_plus(problem: Problem, committee: Committee, settings: WctSettings) -> list[State]:
-    return co_teaching(problem, committee, settings, plus=True)
+class CoTeachingPlus(CoTeaching):
+    plus = True
 
 
-def small_loss(beliefs: Array, labels: Array, judge: int, wrong: float, plus: bool) -> Array:
-    """The positions that `judge` passes on. `beliefs` is (2, n, classes)."""
+def small_loss(beliefs: Array, labels: Array, peer: int, wrong: float, plus: bool) -> Array:
+    """The positions that `peer` passes on. `beliefs` is (2, n, classes)."""
     votes = beliefs.argmax(-1)
     open_ = np.flatnonzero(votes[0] != votes[1]) if plus else np.arange(len(labels))
-    order = np.argsort(-beliefs[judge, open_, labels[open_]], kind="stable")
+    order = np.argsort(-beliefs[peer, open_, labels[open_]], kind="stable")
     picked: Array = open_[order[: round((1 - wrong) * len(open_))]]
     return picked
 

@@ -2,17 +2,18 @@
 
 import numpy as np
 
-from raysst.methods.baselines.self_training import self_training
-from raysst.methods.committee import Committee
-from raysst.methods.problem import Labeled, Problem
-from raysst.methods.settings import RstSettings
-from raysst.model.lesson import Array, State
+from raysst.methods.baselines.self_training import Grown, SelfTraining
+from raysst.methods.problem import Labeled
+from raysst.model.lesson import Array
 
 
-def dbst(problem: Problem, committee: Committee, settings: RstSettings) -> list[State]:
-    def confirmed(predicted: Labeled) -> Array:
-        given = problem.pool.labels[np.searchsorted(problem.pool.rows, predicted.rows)]
-        same: Array = given == predicted.labels
+class Dbst(SelfTraining):
+    needs_noisy = True
+
+    def allowed(self, predicted: Labeled) -> Array:
+        pool = self.problem.pool
+        same: Array = pool.labels[np.searchsorted(pool.rows, predicted.rows)] == predicted.labels
         return same
 
-    return self_training(problem, committee, settings, confirmed)
+    def audit(self, state: Grown) -> None:
+        return None

@@ -2,24 +2,26 @@
 
 from dataclasses import replace
 
-from raysst.methods.baselines.labels_only import labels_only
-from raysst.methods.baselines.shared import given_labels
-from raysst.methods.committee import Committee
+from raysst.methods.baselines.labels_only import side_by_side
+from raysst.methods.baselines.shared import NoRounds, given_labels
+from raysst.methods.committee import Committee, Model
 from raysst.methods.lessons import scaled_c
-from raysst.methods.problem import Labeled, Problem
+from raysst.methods.method import Rounds
+from raysst.methods.problem import Labeled
 from raysst.methods.settings import WctSettings
-from raysst.model.lesson import State
 
 
-def ds(problem: Problem, committee: Committee, settings: WctSettings) -> list[State]:
-    both = problem.labeled + given_labels(problem.pool)
-    return as_given(committee, both, problem.classes, settings)
+class DistantSupervision(NoRounds[WctSettings]):
+    family = "wct"
+    needs_noisy = True
+
+    def finish(self, state: Rounds, labeled: Labeled, committee: Committee) -> Model:
+        both = labeled + given_labels(self.problem.pool)
+        return as_given(committee, both, self.problem.classes, self.settings)
 
 
-def as_given(
-    committee: Committee, rows: Labeled, classes: int, settings: WctSettings
-) -> list[State]:
+def as_given(committee: Committee, rows: Labeled, classes: int, settings: WctSettings) -> Model:
     """Learn labels as they stand, for as long and as firmly as WCT learns the pool."""
-    c = scaled_c(settings.pool_c, classes) if settings.frozen else settings.labeled_c
+    c = scaled_c(settings.pool_c, classes) if committee.heads else settings.labeled_c
     longer = replace(settings, epochs=settings.pool_epochs, labeled_c=c)
-    return labels_only(committee, rows, classes, longer)
+    return side_by_side(committee, [rows], classes, longer)

@@ -2,24 +2,31 @@
 
 from collections.abc import Sequence
 
-from raysst.methods.committee import Committee
+from raysst.methods.baselines.shared import NoRounds
+from raysst.methods.committee import Committee, Model
 from raysst.methods.lessons import draw_seed, labeled_lesson, start_afresh
+from raysst.methods.method import Rounds
 from raysst.methods.problem import Labeled
+from raysst.methods.selection import PseudoLabels
 from raysst.methods.settings import Settings
-from raysst.model.lesson import State
+
+LABELS_ONLY = "labels-only"
 
 
-def labels_only(
-    committee: Committee, labeled: Labeled, classes: int, settings: Settings
-) -> list[State]:
-    return side_by_side(committee, [labeled], classes, settings)
+class LabelsOnly(NoRounds[Settings]):
+    def finish(self, state: Rounds, labeled: Labeled, committee: Committee) -> Model:
+        return side_by_side(committee, [labeled], self.problem.classes, self.settings)
+
+    def audit(self, state: Rounds) -> PseudoLabels | None:
+        return None if self.problem.noisy else PseudoLabels.empty(self.problem.classes)
 
 
 def side_by_side(
     committee: Committee, sets: Sequence[Labeled], classes: int, settings: Settings
-) -> list[State]:
-    """A model for each set of rows, each on a member of its own."""
-    labeled, seed = dict(enumerate(sets)), draw_seed(settings, "labels-only")
-    start_afresh(committee, labeled, classes, settings, "labels-only")
+) -> Model:
+    """A state for each set of rows, each learned by the first member or a twin of it."""
+    labeled = dict(zip(committee.twins[0], sets, strict=False))
+    seed = draw_seed(settings, LABELS_ONLY)
+    start_afresh(committee, labeled, classes, settings, LABELS_ONLY)
     committee.learn({k: labeled_lesson(own, classes, settings, seed) for k, own in labeled.items()})
     return committee.snapshot(list(labeled))

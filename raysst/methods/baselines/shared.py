@@ -1,26 +1,29 @@
 """What the baselines share, so that each gets the care that RST and WCT get."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from raysst.methods import lessons
-from raysst.methods.committee import Committee
+from raysst.methods.committee import Committee, Model
+from raysst.methods.method import C, Method, Rounds
 from raysst.methods.problem import NO_LABEL, Labeled, generator
-from raysst.methods.settings import RstSettings, Settings
+from raysst.methods.settings import RstSettings
 from raysst.model.lesson import Array, Lesson, Schedule
+
+PAIR = (0, 1)
 
 
 def given_labels(pool: Labeled) -> Labeled:
     return pool[pool.labels != NO_LABEL]
 
 
-def own_samples(labeled: Labeled, members: int, settings: RstSettings) -> dict[int, Labeled]:
+def own_samples(labeled: Labeled, settings: RstSettings) -> dict[int, Labeled]:
     """A sample for each member. Heads that start from the same rows would never differ."""
     return {
         member: labeled.sample(settings.sample, generator(settings.seed, member, "sample"))
-        for member in range(members)
+        for member in range(settings.classifiers)
     }
 
 
@@ -42,27 +45,71 @@ def retrain(
     committee.learn(course)
 
 
-def steps(
-    count: int, epochs: int, c: float, settings: Settings
-) -> Iterator[tuple[Array, Schedule]]:
-    """Positions and a slice of the schedule for each exchange of a pair of members.
+class NoRounds(Method[C, Rounds]):
+    """One member, which learns everything in `finish`."""
 
-    Fine-tuning exchanges on every batch. A head is solved on all rows, so once an epoch.
-    """
-    rng, per_epoch = generator(settings.seed, "steps"), -(-count // settings.batch_size)
-    batches = [
-        batch
-        for _ in range(epochs)
-        for batch in np.array_split(rng.permutation(count), 1 if settings.frozen else per_epoch)
-    ]
-    whole = Schedule(settings.learning_rate, 1, settings.batch_size, c)
-    for step, batch in enumerate(batches):
-        yield batch, replace(whole, start=step / len(batches), stop=(step + 1) / len(batches))
+    members = 1
+
+    def start(self, committee: Committee) -> Rounds:
+        return Rounds(stopped="the method has no rounds")
+
+    def step(self, state: Rounds, committee: Committee) -> Rounds:
+        return state
 
 
-def step_lesson(
-    rows: Array, targets: Array, weights: Array, schedule: Schedule, settings: Settings, member: int
-) -> Lesson:
-    return Lesson(
-        rows, targets, weights, schedule, lessons.draw_seed(settings, member, str(schedule))
-    )
+@dataclass(frozen=True, kw_only=True)
+class Learned(Rounds):
+    epochs: int = 1
+    model: Model = field(default_factory=list)
+
+    def after_epoch(self) -> "Learned":
+        last = self.round + 1 == self.epochs
+        return replace(self, round=self.round + 1, stopped="the last epoch ended" if last else "")
+
+
+class Exchanging(Method[C, Learned]):
+    """A pair of members that exchange their outputs while they learn. A round is an epoch."""
+
+    members = 2
+    keeps_members = True
+    doing = ("training", "trained")
+
+    def conclude(self, state: Learned, committee: Committee) -> Learned:
+        return replace(state, model=committee.snapshot(PAIR))
+
+    def finish(self, state: Learned, labeled: Labeled, committee: Committee) -> Model:
+        """Rows that the epochs left out are learned in a closing lesson."""
+        if len(labeled) == len(self.problem.labeled):
+            return state.model
+        committee.restore(dict(enumerate(state.model)))
+        seed = lessons.draw_seed(self.settings, "close")
+        closing = lessons.closing_lesson(labeled, self.problem.classes, self.settings, seed)
+        committee.learn(dict.fromkeys(PAIR, closing))
+        return committee.snapshot(PAIR)
+
+    def progress(self, state: Learned) -> float:
+        return state.round / state.epochs
+
+    def exchanges(
+        self, state: Learned, count: int, c: float, committee: Committee
+    ) -> Iterator[tuple[Array, Schedule]]:
+        """The next epoch's positions, and a slice of the schedule, for each exchange.
+
+        Networks exchange on every batch. A head is solved on all rows, so once an epoch.
+        """
+        settings, rng = self.settings, generator(self.settings.seed, "steps")
+        for _ in range(state.round + 1):
+            order = rng.permutation(count)
+        each = 1 if committee.heads else -(-count // settings.batch_size)
+        whole, steps = (
+            Schedule(settings.learning_rate, 1, settings.batch_size, c),
+            each * state.epochs,
+        )
+        for step, batch in enumerate(np.array_split(order, each), each * state.round):
+            yield batch, replace(whole, start=step / steps, stop=(step + 1) / steps)
+
+    def lesson(
+        self, rows: Array, targets: Array, weights: Array, schedule: Schedule, member: int
+    ) -> Lesson:
+        seed = lessons.draw_seed(self.settings, member, str(schedule))
+        return Lesson(rows, targets, weights, schedule, seed)

@@ -1,22 +1,37 @@
 """Tri-training with disagreement (Søgaard 2010): two members that agree correct the third."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from raysst.methods import lessons, selection
 from raysst.methods.baselines.shared import own_samples, retrain
-from raysst.methods.committee import Committee
-from raysst.methods.problem import Labeled, Problem
+from raysst.methods.committee import Committee, Model
+from raysst.methods.method import Method, Rounds
+from raysst.methods.problem import Labeled
 from raysst.methods.selection import PseudoLabels
 from raysst.methods.settings import RstSettings
-from raysst.model.lesson import Array, State
+from raysst.model.lesson import Array
 
 TRIO = (0, 1, 2)
 
 
-def tri_training(problem: Problem, committee: Committee, settings: RstSettings) -> list[State]:
-    samples, none = own_samples(problem.labeled, 3, settings), PseudoLabels.empty(problem.classes)
-    taught = dict.fromkeys(TRIO, Labeled.empty())
-    for round_ in range(1, settings.rounds + 1):
+@dataclass(frozen=True, kw_only=True)
+class Corrected(Rounds):
+    taught: dict[int, Labeled]
+
+
+class TriTraining(Method[RstSettings, Corrected]):
+    family = "rst"
+    members = 3
+
+    def start(self, committee: Committee) -> Corrected:
+        return Corrected(taught=dict.fromkeys(TRIO, Labeled.empty()))
+
+    def step(self, state: Corrected, committee: Committee) -> Corrected:
+        problem, settings, taught = self.problem, self.settings, state.taught
+        round_, none = state.round + 1, PseudoLabels.empty(problem.classes)
+        samples = own_samples(problem.labeled, settings)
         retrain(committee, samples, taught, problem.classes, settings, round_)
         rows = selection.candidates(problem.pool.rows, none, settings, round_)
         # Not aligned: with skewed classes, that costs this method ten points.
@@ -24,12 +39,20 @@ def tri_training(problem: Problem, committee: Committee, settings: RstSettings) 
         fresh = {k: outvoted(rows, votes, k) for k in TRIO}
         # Corrections add up. Dropping one that has worked would bring the mistake back.
         fresh = {k: own[~np.isin(own.rows, taught[k].rows)] for k, own in fresh.items()}
-        if not any(fresh.values()):
-            break
-        taught = {k: taught[k] + fresh[k] for k in TRIO}
-    whole = dict.fromkeys(TRIO, problem.labeled)
-    retrain(committee, whole, taught, problem.classes, settings, "final")
-    return committee.snapshot(TRIO)
+        stopped = "the last round ended" if round_ == settings.rounds else ""
+        return Corrected(
+            round=round_,
+            stopped=stopped if any(fresh.values()) else "no member was outvoted on a new row",
+            taught={k: taught[k] + fresh[k] for k in TRIO},
+        )
+
+    def finish(self, state: Corrected, labeled: Labeled, committee: Committee) -> Model:
+        whole = dict.fromkeys(TRIO, labeled)
+        retrain(committee, whole, state.taught, self.problem.classes, self.settings, "final")
+        return committee.snapshot(TRIO)
+
+    def progress(self, state: Corrected) -> float:
+        return state.round / self.settings.rounds
 
 
 def outvoted(rows: Array, votes: Array, member: int) -> Labeled:

@@ -3,37 +3,59 @@
 Uncertainty is the spread between members with different samples, as a head has no dropout.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from raysst.methods import lessons, selection
 from raysst.methods.baselines.shared import own_samples
-from raysst.methods.committee import Committee
-from raysst.methods.problem import Labeled, Problem
-from raysst.methods.selection import PseudoLabels
+from raysst.methods.committee import Committee, Model
+from raysst.methods.method import Method, Rounds
+from raysst.methods.problem import Labeled
+from raysst.methods.selection import PseudoLabels, Scored
 from raysst.methods.settings import RstSettings
-from raysst.model.lesson import Array, Lesson, State, softmax
+from raysst.model.lesson import Array, Lesson, softmax
 
 # The published gates: a probability, and the most that it may vary.
 _POSITIVE, _NEGATIVE = (0.7, 0.05), (0.05, 0.005)
 
 
-def ups(problem: Problem, committee: Committee, settings: RstSettings) -> list[State]:
-    classes, none = problem.classes, PseudoLabels.empty(problem.classes)
-    rows, logits = none.rows, np.empty((1, 0, classes), np.float32)
+@dataclass(frozen=True, kw_only=True)
+class Gated(Rounds):
+    scored: Scored
 
-    def retrain(labeled: dict[int, Labeled], at: str) -> None:
-        lessons.start_afresh(committee, labeled, classes, settings, at)
-        seeds = {k: lessons.draw_seed(settings, k, at) for k in labeled}
-        committee.learn({k: _lesson(labeled[k], rows, logits, settings, seeds[k]) for k in labeled})
 
-    for round_ in range(1, settings.rounds + 1):
-        retrain(own_samples(problem.labeled, 2, settings), str(round_))
+class Ups(Method[RstSettings, Gated]):
+    family = "rst"
+    members = 2
+
+    def start(self, committee: Committee) -> Gated:
+        logits = np.empty((1, 0, self.problem.classes), np.float32)
+        return Gated(scored=Scored(np.empty(0, np.int64), logits))
+
+    def step(self, state: Gated, committee: Committee) -> Gated:
+        problem, settings = self.problem, self.settings
+        round_, none = state.round + 1, PseudoLabels.empty(problem.classes)
+        self._retrain(committee, own_samples(problem.labeled, settings), state, str(round_))
         rows = selection.candidates(problem.pool.rows, none, settings, round_)
         logits = selection.aligned(lessons.score_all(committee, 2, rows), problem, none, settings)
-    retrain({0: problem.labeled}, "final")
-    return committee.snapshot([0])
+        stopped = "the last round ended" if round_ == settings.rounds else ""
+        return Gated(round=round_, stopped=stopped, scored=Scored(rows, logits))
+
+    def finish(self, state: Gated, labeled: Labeled, committee: Committee) -> Model:
+        self._retrain(committee, {0: labeled}, state, "final")
+        return committee.snapshot([0])
+
+    def progress(self, state: Gated) -> float:
+        return state.round / self.settings.rounds
+
+    def _retrain(
+        self, committee: Committee, labeled: dict[int, Labeled], state: Gated, at: str
+    ) -> None:
+        settings = self.settings
+        lessons.start_afresh(committee, labeled, self.problem.classes, settings, at)
+        seeds = {k: lessons.draw_seed(settings, k, at) for k in labeled}
+        committee.learn({k: _lesson(labeled[k], state.scored, settings, seeds[k]) for k in labeled})
 
 
 def gates(probabilities: Array) -> tuple[Array, Array]:
@@ -44,9 +66,8 @@ def gates(probabilities: Array) -> tuple[Array, Array]:
     return positive, negative & ~positive.any(1, keepdims=True)
 
 
-def _lesson(
-    labeled: Labeled, rows: Array, logits: Array, settings: RstSettings, seed: int
-) -> Lesson:
+def _lesson(labeled: Labeled, scored: Scored, settings: RstSettings, seed: int) -> Lesson:
+    rows, logits = scored.rows, scored.logits
     positive, negative = gates(softmax(logits))
     guessed = Labeled(rows, positive.argmax(1))[np.flatnonzero(positive.any(1))]
     lesson = lessons.augmented_lesson(labeled, guessed, 1.0, logits.shape[-1], settings, seed)

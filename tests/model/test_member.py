@@ -8,9 +8,9 @@ from raysst.model.cache import cached
 from raysst.model.encoder import load_pretrained
 from raysst.model.finetune import plan_batches
 from raysst.model.int8 import has_int8
-from raysst.model.learner import Learner
 from raysst.model.lesson import Lesson, Mode, Schedule
 from raysst.model.losses import Objective
+from raysst.model.member import NetworkMember
 from raysst.model.tokens import lengths_of, tokenize, within_budget
 from tests import topics
 
@@ -23,19 +23,19 @@ class MemoryCorpus:
     every: list
     first_pool_row: int
 
-    def tokens(self, rows):
+    def tokens(self, rows, vocabulary):
         return [self.every[row] for row in rows]
 
 
 @pytest.fixture
-def learner(tiny):
+def member(tiny):
     model = load_pretrained(tiny, None, "mean", 128)
     model.encoder.config.hidden_dropout_prob = model.encoder.config.attention_probs_dropout_prob = 0
-    tokens = tokenize(model.vocabulary.tokenizer(), topics.table(48, 0)["text"], None)
+    tokens = tokenize(model.encoder.vocabulary.tokenizer(), topics.table(48, 0)["text"], None)
 
     def make(tune_embeddings=False, mixed_precision=False, quick=False):
-        mode = Mode(False, tune_embeddings, mixed_precision, quick)
-        made = Learner(model.encoder, MemoryCorpus(tokens, 24), 3, mode)
+        mode = Mode(tune_embeddings, mixed_precision, quick)
+        made = NetworkMember(model.encoder, MemoryCorpus(tokens, 24), 3, mode, torch.device("cpu"))
         made.reset(0)
         return made
 
@@ -58,66 +58,66 @@ def test_batches_hold_every_row_once_and_keep_to_the_budget(seed):
     assert max(len(batch) * lengths[batch].max() for batch in batches) <= 512
 
 
-def test_a_curriculum_is_learned_stage_by_stage():
-    order = np.concatenate(plan_batches(replace(LESSON, stages=ROWS % 4), np.ones(48)))
+def test_a_curriculum_is_learned_turn_by_turn():
+    order = np.concatenate(plan_batches(replace(LESSON, turns=ROWS % 4), np.ones(48)))
     assert (order % 4).tolist() == sorted([0, 1, 2, 3] * 24)
 
 
-def test_sorted_batches_score_as_one_row_at_a_time_does(learner):
-    one = learner()
+def test_sorted_batches_score_as_one_row_at_a_time_does(member):
+    one = member()
     alone = np.concatenate([one.score(ROWS[row : row + 1]) for row in ROWS])
     assert one.score(ROWS) == pytest.approx(alone, abs=1e-6)
 
 
 @pytest.mark.parametrize("instructions", ["avx2", "avx512_bf16"])
 def test_fewer_bits_barely_move_the_pool_and_leave_other_rows_exact(
-    instructions, learner, monkeypatch
+    instructions, member, monkeypatch
 ):
     if instructions == "avx2" and not has_int8():
         pytest.skip("not an x86 processor with AVX2")
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {instructions: True})
-    plain, mixed = learner(), learner(mixed_precision=True, quick=True)
+    plain, mixed = member(), member(mixed_precision=True, quick=True)
     assert (mixed.score(ROWS[24:]) != plain.score(ROWS[24:])).any()
     assert mixed.score(ROWS[:24]) == pytest.approx(plain.score(ROWS[:24]), abs=1e-7)
     assert mixed.score(ROWS[24:]) == pytest.approx(plain.score(ROWS[24:]), abs=1e-3)
 
 
-def test_a_processor_without_the_instructions_takes_the_plain_path(learner, monkeypatch):
+def test_a_processor_without_the_instructions_takes_the_plain_path(member, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "DEFAULT")
-    plain, mixed = learner(), learner(mixed_precision=True, quick=True)
+    plain, mixed = member(), member(mixed_precision=True, quick=True)
     np.testing.assert_array_equal(mixed.score(ROWS[24:]), plain.score(ROWS[24:]))
 
 
 @pytest.mark.parametrize("tune_embeddings", [False, True])
-def test_a_snapshot_holds_the_token_embeddings_only_if_they_are_tuned(tune_embeddings, learner):
-    first, second = (learner(tune_embeddings=tune_embeddings) for _ in range(2))
+def test_a_state_holds_the_token_embeddings_only_if_they_are_tuned(tune_embeddings, member):
+    first, second = (member(tune_embeddings=tune_embeddings) for _ in range(2))
     first.learn(LESSON)
-    second.restore(state := first.snapshot())
+    second.load(state := first.state())
     assert ("body.embeddings.word_embeddings.weight" in state) == tune_embeddings
     np.testing.assert_array_equal(first.score(ROWS), second.score(ROWS))
 
 
 @pytest.mark.parametrize("quick", [False, True])
-def test_fine_tuning_lowers_the_loss_and_a_reset_undoes_it(quick, learner):
-    one = learner(mixed_precision=quick, quick=quick)
+def test_fine_tuning_lowers_the_loss_and_a_reset_undoes_it(quick, member):
+    one = member(mixed_precision=quick, quick=quick)
     before = one.score(ROWS)
     assert one.learn(LESSON).loss > one.learn(LESSON).loss
     one.reset(0)
     np.testing.assert_array_equal(one.score(ROWS), before)
 
 
-def test_a_snapshot_carries_the_optimiser(learner):
-    first, second = learner(), learner()
+def test_a_state_carries_the_optimiser(member):
+    first, second = member(), member()
     first.learn(LESSON)
-    second.restore(first.snapshot(with_optimizer=True))
+    second.load(first.state(with_optimizer=True))
     for one in (first, second):
         one.learn(LESSON)
     np.testing.assert_array_equal(first.score(ROWS), second.score(ROWS))
 
 
-def test_running_out_of_memory_splits_the_batch_and_learns_the_same(learner):
-    roomy, tight = learner(), learner()
+def test_running_out_of_memory_splits_the_batch_and_learns_the_same(member):
+    roomy, tight = member(), member()
     embed = tight.network.embed
 
     def small_device(tokens, half):

@@ -1,0 +1,45 @@
+"""Every method, by the name that users write."""
+
+from dataclasses import replace
+from typing import Any
+
+from raysst.methods.baselines.co_teaching import CoTeaching, CoTeachingPlus
+from raysst.methods.baselines.co_training import CoTraining
+from raysst.methods.baselines.dbst import Dbst
+from raysst.methods.baselines.ds import DistantSupervision
+from raysst.methods.baselines.labels_only import LABELS_ONLY, LabelsOnly
+from raysst.methods.baselines.mutual_learning import MutualLearning
+from raysst.methods.baselines.self_training import SelfTraining
+from raysst.methods.baselines.simple_ft import SimpleFineTuning
+from raysst.methods.baselines.tri_training import TriTraining
+from raysst.methods.baselines.ups import Ups
+from raysst.methods.method import Method
+from raysst.methods.rst import Rst
+from raysst.methods.settings import ENDLESS, RstSettings, Settings, WctSettings
+from raysst.methods.wct import Wct
+
+METHODS: dict[str, type[Method[Any, Any]]] = {
+    LABELS_ONLY: LabelsOnly,
+    "self-training": SelfTraining,
+    "tri-training": TriTraining,
+    "co-training": CoTraining,
+    "mutual-learning": MutualLearning,
+    "ups": Ups,
+    "rst": Rst,
+    "ds": DistantSupervision,
+    "simple-ft": SimpleFineTuning,
+    "dbst": Dbst,
+    "co-teaching": CoTeaching,
+    "co-teaching+": CoTeachingPlus,
+    "wct": Wct,
+}
+
+
+def fitted_to(name: str, settings: Settings) -> Settings:
+    """The settings with the method's own members, rounds that end, and no idle steering rows."""
+    method = METHODS[name]
+    if isinstance(settings, RstSettings) and settings.rounds == ENDLESS and not method.uses_up_pool:
+        settings = replace(settings, rounds=RstSettings.rounds)
+    if isinstance(settings, WctSettings) and not method.stops_early:
+        settings = replace(settings, patience=None)
+    return replace(settings, classifiers=method.members or settings.classifiers)

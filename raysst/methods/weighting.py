@@ -1,0 +1,98 @@
+"""WCT's two ways of weighting given labels: the paper's data map, and a model of the noise."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from raysst.methods import lessons
+from raysst.methods.calibration import fit_temperature
+from raysst.methods.committee import Committee
+from raysst.methods.history import History, minmax, raw_weights
+from raysst.methods.noise import noise_matrix, posterior
+from raysst.methods.problem import NO_LABEL, Labeled, Problem, generator
+from raysst.methods.settings import WctSettings
+from raysst.model.lesson import Array
+
+
+class DataMap:
+    """A label's weight is its confidence, less or plus its variability, scaled to [0, 1]."""
+
+    def __init__(self, problem: Problem, settings: WctSettings) -> None:
+        self.problem, self.settings = problem, settings
+
+    def learned(self, clean: Labeled, member: int) -> Labeled:
+        """Which of its clean rows a member learns before step 3."""
+        return clean
+
+    def calibrated(
+        self, logits: dict[int, Array], unseen: Mapping[int, Labeled], committee: Committee
+    ) -> dict[int, Array]:
+        return logits
+
+    def record(self, belief: Array) -> History:
+        return History.begin(belief, self.problem.pool.labels)
+
+    def carried_over(self, histories: list[History]) -> list[History]:
+        """What co-training's histories keep of step 1's."""
+        return [own.last_epoch() for own in histories]
+
+    def weights(self, history: History, member: int, epoch: int) -> Array:
+        """On each given label: c - v for even members, c + v for odd."""
+        settings, labeled = self.settings, self.problem.pool.labels != NO_LABEL
+        if settings.weights == "none":
+            return np.where(labeled, 1.0, 0.0)
+        sign: Array | int = 0
+        if settings.weights == "opposed":
+            sign = 1 if member % 2 else -1
+        elif settings.weights == "random":
+            sign = generator(settings.seed, member, epoch, "sign").choice([-1, 1], labeled.sum())
+        weights = np.zeros(len(labeled))
+        weights[labeled] = self._scaled(raw_weights(history.given[labeled], sign))
+        return weights
+
+    def targets(self, weights: Array, history: History) -> tuple[Array, Array]:
+        """What to learn of each noisy row, and at what weight."""
+        return lessons.one_hot(self.problem.pool.labels, self.problem.classes), weights
+
+    def _scaled(self, raw: Array) -> Array:
+        return minmax(raw)
+
+
+class NoiseModel(DataMap):
+    """A label's weight is the chance that it is right, given its text and how labels go wrong.
+
+    That takes a member's probabilities at their word. An overconfident member would have its own
+    mistakes counted as noise, so each is calibrated on clean rows that it has not learned.
+    """
+
+    def learned(self, clean: Labeled, member: int) -> Labeled:
+        if self.settings.split_clean:
+            return clean
+        return clean.split(0.25, generator(self.settings.seed, member, "calibration"))[0]
+
+    def calibrated(
+        self, logits: dict[int, Array], unseen: Mapping[int, Labeled], committee: Committee
+    ) -> dict[int, Array]:
+        held = committee.score({k: unseen[k].rows for k in logits})
+        return {k: logits[k] / fit_temperature(held[k][None], unseen[k].labels) for k in logits}
+
+    def record(self, belief: Array) -> History:
+        given = self.problem.pool.labels
+        noise = noise_matrix(belief, given, self.settings.noise_prior)
+        return super().record(posterior(belief, given, noise))
+
+    def carried_over(self, histories: list[History]) -> list[History]:
+        """Corrected labels outgrow step 1 altogether."""
+        return []
+
+    def targets(self, weights: Array, history: History) -> tuple[Array, Array]:
+        """What the weight takes from the given label goes to the other classes, as believed."""
+        given, _ = super().targets(weights, history)
+        others = (history.belief + 1e-12) * (1 - given)
+        others /= others.sum(1, keepdims=True)
+        mixed = weights[:, None] * given + (1 - weights[:, None]) * others
+        return mixed.astype(np.float32), np.ones(len(weights))
+
+    def _scaled(self, raw: Array) -> Array:
+        clipped: Array = np.clip(raw, 0, 1)
+        return clipped

@@ -1,0 +1,56 @@
+"""From the settings that an earlier format stored to the same behaviour in the current one."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import fields
+from typing import Any
+
+from raysst.errors import InputError
+from raysst.methods.settings import FAMILIES
+
+FORMAT = 2
+"""Of config files, and of what marks unfinished work. Any change to a default raises it."""
+
+Values = dict[str, Any]
+
+
+def _from_1(stored: Values, family: str) -> Values:
+    """Format 1 gained these settings one by one. Work that names none was done without it."""
+    gained = {
+        "quick_kernels": False,
+        "paired_rivals": False,
+        "shortlist": None,
+        "settle": None,
+        "curriculum": True,
+        "augment": None,
+        "score": "hybrid",
+    }
+    known = {field.name for field in fields(FAMILIES[family])}
+    tuning = "none" if stored.pop("frozen", False) else "every-round"
+    return (
+        {key: value for key, value in gained.items() if key in known} | {"tuning": tuning} | stored
+    )
+
+
+_MIGRATIONS: dict[int, Callable[[Values, str], Values]] = {1: _from_1}
+
+
+def format_of(stored: Mapping[str, Any], where: object) -> int:
+    written = stored.get("format", stored.get("checkpoint format"))
+    if written not in range(1, FORMAT + 1):
+        raise InputError(f"{where} was written by a newer raysst. Upgrade to read it.")
+    return int(written)
+
+
+def migrated(stored: Mapping[str, Any], family: str, where: object) -> Values:
+    """A config, or an unfinished work's marker, with every current setting named."""
+    values = {k: v for k, v in stored.items() if k not in ("format", "checkpoint format")}
+    for written in range(format_of(stored, where), FORMAT):
+        values = _MIGRATIONS[written](values, family)
+    return values
+
+
+def former_model(marker: Mapping[str, Any]) -> Values:
+    """A marker knows its encoder only by its weights. This was the default until `defaults` 2."""
+    return (
+        {} if marker.get("defaults") == 2 else {"model": "sentence-transformers/all-MiniLM-L6-v2"}
+    )
