@@ -27,7 +27,7 @@ def measure(case: Case, methods: list[str]) -> None:
         )
 
         def run(entry: Entry, data: Prepared) -> None:
-            result = run_trial(entry, case.labeled_set, data, drift=False)
+            result = run_trial(entry, case.seed, data, drift=False)
             figures = {"points": case.points(result), "accuracy": 100 * result["accuracy"]}
             record("compare", **case.name, entry=entry.name, **figures, seconds=result["seconds"])
 

@@ -25,7 +25,7 @@ def measure(case: Case, steps: int) -> None:
     model.model_body.max_seq_length = settings.max_tokens
     with tempfile.TemporaryDirectory() as scratch:
         quiet = {"report_to": "none", "save_strategy": "no", "show_progress_bar": False}
-        arguments = TrainingArguments(scratch, max_steps=steps, seed=case.labeled_set, **quiet)
+        arguments = TrainingArguments(scratch, max_steps=steps, seed=case.seed, **quiet)
         start = time.perf_counter()
         Trainer(model, arguments, Dataset.from_pandas(labeled, preserve_index=False)).train()
         seconds = time.perf_counter() - start

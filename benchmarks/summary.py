@@ -9,7 +9,8 @@ if __name__ == "__main__":
         results = pd.read_json(path, lines=True)
         if "task" in results:
             results["settings"] = results["settings"].map(str)
-            rows = [name for name in ("task", "entry") if name in results]
+            results["kind"] = results["set"].str.rpartition("-")[0]
+            rows = [name for name in ("task", "kind", "entry") if name in results]
             latest = results.drop_duplicates([*rows, "set", "method", "settings"], keep="last")
             for kind, own in latest.groupby(["method", "settings"]):
                 means = own.drop(columns="set").groupby(rows).mean(numeric_only=True)

@@ -13,9 +13,10 @@ from raysst.cli.flags import assignments
 from raysst.config import Plan, resolve
 
 TASKS = {
-    "rst": ["ag-news", "ade", "amazon", "banking77", "dynasent", "trec", "yelp"],
-    "wct": ["ag-news", "banking77", "dynasent", "trec", "yelp"],
+    "rst": ["ag-news", "ade", "amazon", "banking77", "dynasent", "sms", "trec", "yelp", "youtube"],
+    "wct": ["ag-news", "banking77", "dynasent", "sms", "trec", "yelp"],
 }
+SETS = [f"{kind}-{draw}" for kind in ("random", "balanced") for draw in range(3)]
 PLAIN = {"quick_kernels": False, "paired_rivals": False, "shortlist": None}
 """Every shortcut turned off."""
 
@@ -26,7 +27,7 @@ class Case:
 
     folder: Path
     method: str
-    labeled_set: int
+    labeled_set: str  # a table's name, such as "random-0"
     settings: Mapping[str, Any]
     pool_rows: int | None = None  # a seeded cut
     scored_rows: int | None = None
@@ -37,6 +38,10 @@ class Case:
     def name(self) -> dict[str, Any]:
         where = {"task": self.folder.name, "set": self.labeled_set}
         return where | {"method": self.method, "settings": {**self.settings, **self._cuts}}
+
+    @property
+    def seed(self) -> int:
+        return int(self.labeled_set.rpartition("-")[2])
 
     @property
     def flags(self) -> list[str]:
@@ -53,6 +58,11 @@ class Case:
         return {key: vars(self)[key] for key in keys if vars(self)[key]}
 
     def table(self, name: str) -> pd.DataFrame:
+        if name == "noisy" and self.folder.name == "sms":  # a skewed pool, with a tenth changed
+            gold = self.table("pool").merge(self.table("pool-gold"), on="id")
+            changed = gold.sample(frac=0.1, random_state=0).index
+            gold.loc[changed, "label"] = gold["label"].map({"ham": "spam", "spam": "ham"})
+            return gold
         return pd.read_csv(self.folder / f"{name}.csv", dtype=str, na_filter=False)
 
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -63,8 +73,9 @@ class Case:
             gold = self.table("pool").merge(self.table("pool-gold"), on="id")
             scored = gold.sample(frac=0.2, random_state=0)
             rows = rows[~rows["id"].isin(scored["id"])]
+            scored = scored[~scored["text"].isin(self.table(self.labeled_set)["text"])]
         return {
-            "labeled": _cut(self.table(f"labeled-{self.labeled_set}"), self.labeled_rows),
+            "labeled": _cut(self.table(self.labeled_set), self.labeled_rows),
             role: _cut(rows, self.pool_rows),
             "test": _cut(scored, self.scored_rows),
         }
@@ -95,7 +106,7 @@ def parser_of(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("data", type=Path, help="the folder that holds the tasks")
     parser.add_argument("method", choices=list(TASKS))
     parser.add_argument("--tasks", nargs="+", help="default: all that the method applies to")
-    parser.add_argument("--labeled-sets", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--labeled-sets", nargs="+", default=SETS)
     parser.add_argument("--frozen", action="store_true")
     parser.add_argument("--set", action="append", metavar="KEY=VALUE")
     parser.add_argument("--pool-rows", type=int, help="cut the pool to this many rows")

@@ -34,6 +34,9 @@ SHARED_BY_TRIALS = (
     "max_tokens",
     "pooling",
     "holdout",
+    "shares",
+    "class_names",
+    "keep_overlap",
     "engine",
     "gpus",
 )

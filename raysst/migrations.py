@@ -14,7 +14,7 @@ Values = dict[str, Any]
 
 
 def _from_1(stored: Values, family: str) -> Values:
-    """Format 1 gained these settings one by one. Work that names none was done without it."""
+    """Work that does not name one of these settings was done before there was a choice."""
     gained = {
         "quick_kernels": False,
         "paired_rivals": False,
@@ -23,6 +23,10 @@ def _from_1(stored: Values, family: str) -> Values:
         "curriculum": True,
         "augment": None,
         "score": "hybrid",
+        "reselect": False,
+        "shares": "labeled",
+        "class_names": False,
+        "keep_overlap": True,
     }
     known = {field.name for field in fields(FAMILIES[family])}
     tuning = "none" if stored.pop("frozen", False) else "every-round"

@@ -65,7 +65,7 @@ def given(tiny, files):
 
 @pytest.fixture(scope="session")
 def finished(given, tmp_path_factory):
-    """A finished fine-tuned run of each method. Tests only read them."""
+    """A finished default run of each method. Tests only read them."""
     import raysst
 
     folder = tmp_path_factory.mktemp("finished")

@@ -38,7 +38,7 @@ def scoring(case: Case) -> dict[str, float]:
     peer = SentenceTransformer(settings.model)
     peer.max_seq_length = settings.max_tokens
     limits = {"batch_size": 32, "truncation": True, "max_length": settings.max_tokens}
-    head = {"weight": np.zeros((2, encoder.config.hidden_size)), "bias": np.zeros(2)}
+    head = {"weight": np.zeros((2, encoder.width)), "bias": np.zeros(2)}
     model = partial(Classifier, [Headed(encoder, head)], "ab", task.pairs)
     works: dict[str, Callable[[list[str]], Any]] = {
         "encode": peer.encode,

@@ -31,7 +31,7 @@ def check(
     from raysst.data.task import read_task, require_pool
 
     plan = resolve(None, given)
-    task, settings = read_task(plan.inputs, plan.reading), plan.settings
+    task, settings = read_task(plan.inputs, plan.reading, plan.settings), plan.settings
     if plan.inputs.pool is not None:
         require_pool(task)
     table([["table", "rows", f"first {'pair' if task.pairs else 'text'}"], *checks.overview(task)])

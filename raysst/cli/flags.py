@@ -32,6 +32,9 @@ Seed = Annotated[int | None, Option(help="Decides every random draw.")]
 Classifiers = Annotated[int | None, Option(help="Members of the committee.")]
 Lambda = Annotated[float | None, Option("--lambda", help="The weight on what the pool taught.")]
 Temperature = Annotated[float | None, Option(help="The temperature of distillation.")]
+Shares = Annotated[
+    str | None, Option(help="The pool's class shares.", metavar="auto|labeled|LABEL=0.9,...")
+]
 Gpus = Annotated[int | None, Option(help="GPUs to use. Default: all that help.")]
 Set = Annotated[
     list[str] | None, Option("--set", help="Any other setting; may repeat.", metavar="KEY=VALUE")

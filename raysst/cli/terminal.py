@@ -40,6 +40,7 @@ def results(metrics: Mapping[str, Any], out: object) -> None:
             for name, own in metrics["scores"].items()
         ]
         table([["", "macro-F1", "accuracy"], *rows])
+    say(f"\n{metrics['shares']['sentence']}")
     if "noise" in metrics:
         share = metrics["noise"]["wrong_share"]
         say(f"\nAn estimated {share:.0%} of the noisy labels are wrong; audit.csv has those first.")

@@ -9,7 +9,7 @@ from raysst.methods.lessons import ensemble, score_all, score_model
 from raysst.methods.local import LocalCommittee
 from raysst.methods.problem import Labeled, Problem
 from raysst.methods.progress import Stage, Watch
-from raysst.methods.runner import run_rounds
+from raysst.methods.runner import run_alone
 from raysst.methods.validation import validation_for
 from raysst.model.lesson import Array
 from raysst.runs.scores import scores_of
@@ -46,8 +46,7 @@ def run_trial(entry: Entry, seed: int, data: Prepared, drift: bool) -> dict[str,
         pseudo_labels = int(stage.figures.get("pseudo_labels", 0))
 
     start = time.perf_counter()
-    method = entry.method(split.problem, settings)
-    model = run_rounds(method, committee, Watch(after_round=after_round)).finish(split.learned)
+    _, model = run_alone(entry.method, split, settings, committee, Watch(after_round=after_round))
     seconds = time.perf_counter() - start - watching
     final = measure(score_model(committee, model, split.held.rows))
     points = [[own["pseudo_labels"], own["macro_f1"]] for own in (*curve, final)]

@@ -33,10 +33,14 @@ def _block(records: pd.DataFrame, first_row: int, tokenizer: Tokenizer, pairs: b
     return pa.table({"row": first_row + np.arange(len(records)), **columns, "tokens": packed})
 
 
-def known_block(task: Task, vocabulary: Vocabulary) -> pa.Table:
-    """The labeled, dev and test rows."""
-    records = pd.concat(table.records for table in task.tables.values())
-    return _block(records, 0, vocabulary.tokenizer(), task.pairs)
+def known_blocks(task: Task, vocabulary: Vocabulary) -> list[pa.Table]:
+    """The labeled, dev and test rows, and the classes' names."""
+    tokenizer, records = vocabulary.tokenizer(), pd.concat(t.records for t in task.tables.values())
+    blocks = [_block(records, 0, tokenizer, task.pairs)]
+    if task.names:
+        names = pd.DataFrame({"id": "", "text": task.classes.phrases, "text_pair": ""})
+        blocks.append(_block(names, task.size, tokenizer, task.pairs))
+    return blocks
 
 
 @dataclass(frozen=True)
@@ -89,7 +93,7 @@ class Blocks:
     def index(
         cls, task: Task, vocabulary: Vocabulary, handles: Sequence[Any], fetch: Callable[[Any], Any]
     ) -> "Blocks":
-        block_of, slot_of = np.empty(task.size, np.int32), np.empty(task.size, np.int32)
+        block_of, slot_of = np.empty((2, task.size + len(task.names)), np.int32)
         for index, handle in enumerate(handles):
             block = fetch(handle)
             if len(block):
@@ -99,8 +103,12 @@ class Blocks:
         first = task.first_pool_row
         return cls(handles, fetch, vocabulary, task.pairs, block_of, slot_of, starts, first)
 
-    def spans(self) -> list[Array]:
-        return np.split(np.arange(len(self.block_of)), self.span_starts[1:])
+    def spans(self, rows: Array | None = None) -> list[Array]:
+        if rows is None:
+            return np.split(np.arange(len(self.block_of)), self.span_starts[1:])
+        # Short spans, so that a small pool still keeps every worker busy to the end.
+        parts = np.split(rows, [np.searchsorted(rows, self.first_pool_row)])
+        return [own[at : at + SPAN // 4] for own in parts for at in range(0, len(own), SPAN // 4)]
 
     def tokens(self, rows: Array, vocabulary: Vocabulary) -> Tokens:
         if vocabulary != self.vocabulary:
@@ -128,4 +136,4 @@ class Blocks:
 def local_blocks(task: Task, vocabulary: Vocabulary) -> Blocks:
     """Every row, tokenised and held in this process."""
     pool = [block for shard in shards_of(task) for block in shard.blocks(vocabulary)]
-    return Blocks.index(task, vocabulary, [known_block(task, vocabulary), *pool], lambda own: own)
+    return Blocks.index(task, vocabulary, [*known_blocks(task, vocabulary), *pool], lambda own: own)

@@ -67,9 +67,13 @@ def _table_counts(task: Task) -> list[tuple[int, str]]:
 def _pool_counts(task: Task) -> list[tuple[int, str]]:
     pool = task.pool
     ids = pool.id_hashes[pool.id_hashes != 0]
+    overlap = "Pool rows left out for being labeled rows too"
+    if not task.drops_overlap:
+        overlap = "Pool rows that may flatter the verdict, being labeled rows too"
     counts = [
         (int(pool.empty.sum()), "Pool rows left out for an empty text"),
         (int(task.leaked.sum()), "Pool rows left out for being in the dev or test table"),
+        (int(task.overlap.sum()), overlap),
         (len(ids) - len(pd.unique(ids)), "Pool rows that repeat an earlier id"),
         *_repeats(pool.text_hashes[~pool.empty], pool.labels[~pool.empty], "the pool"),
     ]

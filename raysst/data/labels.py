@@ -40,6 +40,16 @@ class Classes:
     def __len__(self) -> int:
         return len(self.names)
 
+    @property
+    def phrases(self) -> list[str]:
+        """Each name's words, as a text: `card_arrival` and `CardArrival` give "card arrival"."""
+        spaced = (re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name) for name in self.names)
+        return [" ".join(re.findall(r"[^\W\d_]{2,}", name)).lower() for name in spaced]
+
+    def code_of(self, label: object) -> int:
+        """Negative for a label that is no class."""
+        return self._codes.get(label_key(str(label)), _UNKNOWN)
+
     def encode(self, records: pd.DataFrame, where: str) -> Array:
         """A code for each row's label, or NO_LABEL where it is empty."""
         positions, spellings = pd.factorize(records["label"])

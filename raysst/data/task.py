@@ -1,6 +1,6 @@
 """The user's tables, read and checked, with one number for every row.
 
-Rows are numbered through the labeled, dev and test tables, and then the pool.
+Rows are numbered through the labeled, dev and test tables, the pool, and any classes' names.
 """
 
 import hashlib
@@ -16,15 +16,18 @@ from raysst.data.columns import Reading, listing
 from raysst.data.labels import Classes
 from raysst.data.pool import Pool, survey, text_hashes
 from raysst.data.records import Reader, check_pairs, is_blank
+from raysst.data.shares import given_shares
 from raysst.data.sources import Source, is_location, parts_of
 from raysst.errors import InputError
-from raysst.methods.problem import Labeled, Problem
+from raysst.methods.problem import Labeled, Problem, Shares
+from raysst.methods.settings import Settings
 from raysst.model.lesson import Array
 from raysst.model.tokens import spans
 from raysst.storage import without_secrets
 
 MAX_LABELED = 200_000
 MAX_CLASSES = 2_000
+_DEFAULTS = Settings()
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,9 @@ class Task:
     tables: dict[str, Table]  # "labeled", then "dev" and "test" if given
     known: dict[str, Labeled]  # the same tables as row numbers and class codes
     pool: Pool
+    keeps_overlap: bool = False
+    learns_names: bool = False
+    stated: Shares | None = None
 
     @property
     def first_pool_row(self) -> int:
@@ -71,19 +77,45 @@ class Task:
         return leaked
 
     @cached_property
+    def overlap(self) -> Array:
+        """Which of the pool's rows are labeled rows too."""
+        labeled = [text_hashes(t.records) for role, t in self.tables.items() if role == "labeled"]
+        found = np.isin(self.pool.text_hashes, np.concatenate([np.empty(0, "u8"), *labeled]))
+        overlap: Array = found & ~self.leaked
+        return overlap
+
+    @property
+    def drops_overlap(self) -> bool:
+        """It stays if nothing else would: one table may be given as both clean and noisy."""
+        rest = ~self.pool.empty & ~self.leaked & ~self.overlap
+        useful = rest & (self.pool.labels >= 0) if self.noisy else rest
+        return not self.keeps_overlap and bool(useful.any())
+
+    @cached_property
+    def names(self) -> Labeled:
+        """With many classes, each has few rows, and its name is worth one more."""
+        worded = len(set(self.classes.phrases) - {""}) == len(self.classes)
+        wanted = self.learns_names and worded and not self.pairs and len(self.classes) >= 20
+        codes = np.arange(len(self.classes) * wanted)
+        return Labeled(self.size + codes, codes)
+
+    @cached_property
     def usable(self) -> Labeled:
         """The pool's rows that training may use."""
-        positions = np.flatnonzero(~self.pool.empty & ~self.leaked)
+        positions = np.flatnonzero(
+            ~self.pool.empty & ~self.leaked & ~(self.overlap & self.drops_overlap)
+        )
         return Labeled(positions + self.first_pool_row, self.pool.labels[positions])
 
     @property
     def problem(self) -> Problem:
-        return Problem(len(self.classes), self.known["labeled"], self.usable)
+        labeled = self.known["labeled"]
+        return Problem(len(self.classes), labeled, self.usable, None, self.stated, self.names)
 
     def spans(self) -> list[Array]:
         """All rows in spans that start afresh in each table, so cached features carry over."""
         tables = [labeled.rows for labeled in self.known.values()]
-        tables.append(np.arange(self.first_pool_row, self.size))
+        tables += [np.arange(self.first_pool_row, self.size), self.names.rows]
         return [span for rows in tables for span in spans(rows)]
 
     def fingerprint(self) -> str:
@@ -124,7 +156,7 @@ def read_table(source: Source, role: str, reading: Reading, pairs: bool | None) 
     return Table(name, records[~blank], without_label, int(blank.sum()))
 
 
-def read_task(inputs: Inputs, reading: Reading) -> Task:
+def read_task(inputs: Inputs, reading: Reading, settings: Settings = _DEFAULTS) -> Task:
     labeled = read_table(inputs.labeled, "labeled", reading, None)
     pairs = not is_blank(labeled.records["text_pair"]).all()
     classes = Classes.found_in(labeled.records["label"])
@@ -146,7 +178,9 @@ def read_task(inputs: Inputs, reading: Reading) -> Task:
         codes = classes.encode(table.records, table.name)
         known[role] = Labeled(first + np.arange(len(codes)), codes)
         first += len(codes)
-    return Task(classes, pairs, inputs.noisy, tables, known, _pool(inputs, reading, classes, pairs))
+    stated, pool = given_shares(settings.shares, classes), _pool(inputs, reading, classes, pairs)
+    choices = settings.keep_overlap, settings.class_names, stated
+    return Task(classes, pairs, inputs.noisy, tables, known, pool, *choices)
 
 
 def read_texts(pool: Source, held: Mapping[str, Source], reading: Reading) -> Task:

@@ -17,7 +17,7 @@ from raysst.engine.coordinator import Coordinator, Exchange, fetch
 from raysst.engine.member import MemberActor
 from raysst.engine.placement import Placement, wait_for
 from raysst.errors import RaysstError, WorkerLostError
-from raysst.methods.committee import dealt
+from raysst.methods.committee import Model, dealt
 from raysst.methods.progress import Stage
 from raysst.methods.settings import Settings
 from raysst.model.encoder import Encoder
@@ -66,6 +66,7 @@ class RayCommittee:
         self.classes, self.settings, self.placement = classes, settings, placement
         self.twins, self.heads = dealt(encoders, settings.classifiers), False
         self._actors, self._stage = actors, Stage("starting", 0)
+        self._features: list[str] = []
         # A survivor's last post may arrive late, so no key repeats an earlier committee's.
         self._serial = (f"{run}-{number}" for run in [uuid.uuid4().hex[:8]] for number in count())
         names = [f"member-{k}" for k in range(settings.classifiers)]
@@ -110,14 +111,25 @@ class RayCommittee:
         with kept_actors() as actors, plain_errors():
             yield cls(actors, encoders, read, classes, settings, placement)
 
-    def encode(self) -> list[Features]:
-        """Every row's features, for each group of twins. A group shares its spans out."""
-        spans, helpers = self.blocks.spans(), self._live_scorers()
-        jobs = [[(self._key("features"), rows) for rows in spans] for _ in self.twins]
+    def freeze(self, tuned: Model, rows: Array) -> None:
+        keys = [self._exchange.post(self._key("tuned"), state) for state in tuned]
+        helpers = self._live_scorers()
+        takers = [(self.members[k], keys[at]) for at, own in enumerate(self.twins) for k in own]
+        takers += [(helper, keys[0]) for helper in helpers]
+        _gather([actor.adopt.remote(key) for actor, key in takers])
+        self.coordinator.forget.remote([*keys, *self._features])
+        self.use_features(self.encode(rows, helpers))
+
+    def encode(self, rows: Array | None = None, helpers: list[Any] | None = None) -> list[Features]:
+        """The features of these rows, or of all, for each group of twins, which shares the work."""
+        spans = self.blocks.spans(rows)
+        helpers = self._live_scorers() if helpers is None else helpers
+        jobs = [[(self._key("features"), span) for span in spans] for _ in self.twins]
         queues = list(map(deque, jobs))
         workers = [(self.members[k], queues[at]) for at, own in enumerate(self.twins) for k in own]
         self._use_threads(range(len(self.members)), helpers)
         _drain([*workers, *((helper, queues[0]) for helper in helpers)], self._caller("encode"))
+        self._features = [key for own in jobs for key, _ in own]
         handles = (self._exchange.references([key for key, _ in own]) for own in jobs)
         return [Features.of(spans, own, fetch) for own in handles]
 

@@ -42,6 +42,9 @@ class MemberActor:
 
         torch.set_num_threads(threads)
 
+    def adopt(self, key: str) -> None:
+        self._network.adopt(self._exchange.read(key))
+
     def encode(self, key: str, rows: Array) -> str:
         return self._exchange.post(key, self._network.encode(rows))
 

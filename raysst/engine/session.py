@@ -22,6 +22,7 @@ _PRIVATE = {
     "RAY_GRAFANA_HOST": "DISABLED",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "GLOO_SOCKET_IFNAME": "lo",
+    "RAY_worker_niceness": "0",  # at Ray's usual 15, workers starve on a busy laptop
 }
 
 

@@ -6,17 +6,20 @@ from typing import Any
 
 import pyarrow as pa
 import ray
-import ray.data
 
-from raysst.data.blocks import Blocks, known_block, shards_of
+from raysst.data.blocks import Blocks, known_blocks, shards_of
 from raysst.data.sources import Part
 from raysst.data.task import Task
 from raysst.engine.coordinator import fetch
 from raysst.model.tokens import Vocabulary
 
+_SMALL = 10_000  # rows of one local file, which tokenise sooner than a Dataset's workers start
 
-def read_parts(parts: Sequence[Part], read: Callable[[int], Iterator[Any]]) -> ray.data.Dataset:
+
+def read_parts(parts: Sequence[Part], read: Callable[[int], Iterator[Any]]) -> Any:
     """A Dataset of what `read` yields for each part's index, with one task a part."""
+    import ray.data  # it takes seconds, and a small pool does without
+
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
     context.target_max_block_size = 16 << 20
@@ -45,11 +48,14 @@ def read_parts(parts: Sequence[Part], read: Callable[[int], Iterator[Any]]) -> r
 
 def shard(task: Task, vocabulary: Vocabulary) -> Blocks:
     shards = shards_of(task)
-    stored = [ray.put(own) for own in shards]  # a DataFrame travels once, and only to its task
+    if len(shards) == 1 and shards[0].size <= _SMALL and not shards[0].part.is_remote:
+        pool = list(map(ray.put, shards[0].blocks(vocabulary)))
+    else:
+        stored = list(map(ray.put, shards))  # a DataFrame travels once, and only to its task
 
-    def read(index: int) -> Iterator[pa.Table]:
-        yield from ray.get(stored[index]).blocks(vocabulary)
+        def read(index: int) -> Iterator[pa.Table]:
+            yield from ray.get(stored[index]).blocks(vocabulary)
 
-    pool = read_parts([own.part for own in shards], read).materialize()
-    known = [ray.put(known_block(task, vocabulary))] if task.known else []
-    return Blocks.index(task, vocabulary, [*known, *pool.to_arrow_refs()], fetch)
+        pool = read_parts([own.part for own in shards], read).materialize().to_arrow_refs()
+    known = list(map(ray.put, known_blocks(task, vocabulary))) if task.known else []
+    return Blocks.index(task, vocabulary, [*known, *pool], fetch)

@@ -21,6 +21,9 @@ class Committee(Protocol):
     def twins(self) -> list[list[int]]:
         """The members, grouped by encoder. A state fits any member of its group."""
 
+    def freeze(self, tuned: Model, rows: Array) -> None:
+        """The members become heads on these rows' features, from one state for each encoder."""
+
     def reset(self, seeds: Mapping[int, int | None]) -> None:
         """Forget everything learned. No seed means a zero head."""
 

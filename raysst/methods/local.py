@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import torch
 
-from raysst.methods.committee import dealt
+from raysst.methods.committee import Model, dealt
 from raysst.methods.settings import Settings
 from raysst.model.encoder import Encoder
 from raysst.model.features import Features
@@ -31,9 +31,14 @@ class LocalCommittee:
         self.members: list[Member] = list(self._networks)
         self.heads = False
 
-    def encode(self) -> list[Features]:
-        """Every row's features, for each group of twins."""
-        spans = self._corpus.spans()
+    def freeze(self, tuned: Model, rows: Array) -> None:
+        for (member, *_), state in zip(self.twins, tuned, strict=True):
+            self._networks[member].adopt(state)
+        self.use_features(self.encode(rows))
+
+    def encode(self, rows: Array | None = None) -> list[Features]:
+        """The features of these rows, or of all, for each group of twins."""
+        spans = self._corpus.spans(rows)
         encoded = ([self._networks[k].encode(span) for span in spans] for k, *_ in self.twins)
         return [Features.of(spans, own, lambda array: array) for own in encoded]
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from raysst.methods.problem import NO_LABEL
-from raysst.model.lesson import Array
+from raysst.model.lesson import Array, softmax
 
 _PRIOR_ROWS = 4.0  # for each cell, so that many classes or a rare one do not overfit the matrix
 
@@ -35,6 +35,19 @@ def noise_matrix(probabilities: Array, given: Array, prior: float) -> Array:
         counts = counts.T + pull * _uniform_noise(classes, right)
         noise = counts / counts.sum(1, keepdims=True)
     return noise
+
+
+def flattening(logits: Array, given: Array, prior: float) -> float:
+    """The temperature, from 1 up, under which the given labels are likeliest, noise and all."""
+    present = np.flatnonzero(given != NO_LABEL)[:2000]
+    logits, given = logits[present], given[present]
+
+    def likelihood(temperature: float) -> float:
+        probabilities = softmax(logits / temperature)
+        noise = noise_matrix(probabilities, given, prior)
+        return float(np.log((probabilities * noise.T[given]).sum(1)).sum())
+
+    return max((1.0, 1.4, 2.0, 2.8, 4.0), key=likelihood) if len(given) else 1.0
 
 
 def _uniform_noise(classes: int, right: float) -> Array:

@@ -1,7 +1,7 @@
 """What a method is given: row numbers and class codes, never text."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -62,6 +62,11 @@ class Labeled:
                 dealt += len(own)
         return self[~held], self[held]
 
+    def at_most(self, count: int, rng: np.random.Generator) -> "Labeled":
+        if len(self) <= count:
+            return self
+        return self[np.sort(rng.choice(len(self), count, replace=False))]
+
     def shares(self, classes: int) -> Array:
         """Class shares, smoothed by one row a class."""
         counts = np.bincount(self.labels, minlength=classes) + 1.0
@@ -70,11 +75,32 @@ class Labeled:
 
 
 @dataclass(frozen=True)
+class Shares:
+    """Of each class in the pool."""
+
+    values: Array
+    source: str  # "given", "labeled" or "estimated"
+    why: str
+    slack: float = 0.0  # how far RST's rounds may move them towards the members' predictions
+
+    def towards(self, predicted: Array) -> "Shares":
+        counts = np.bincount(predicted, minlength=len(self.values)) + 1.0
+        moved = (1 - self.slack) * self.values + self.slack * counts / counts.sum()
+        return replace(self, values=moved)
+
+
+@dataclass(frozen=True)
 class Problem:
     classes: int
     labeled: Labeled
     pool: Labeled  # the given labels, or NO_LABEL
     steering: Labeled | None = None  # rows that decide when to stop
+    stated: Shares | None = None  # None: not looked into yet
+    names: Labeled = field(default_factory=Labeled.empty)  # each class's name, as a row to learn
+
+    @property
+    def shares(self) -> Array:
+        return self.labeled.shares(self.classes) if self.stated is None else self.stated.values
 
     @property
     def noisy(self) -> bool:

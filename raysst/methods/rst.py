@@ -40,12 +40,13 @@ class Rst(Method[RstSettings, Growth]):
         self._distil(committee, labeled, pseudo, at)
         # 3. Each learns its sample of L, with Eq. 1.
         self._learn_labels(committee, labeled, pseudo, at)
-        # 4. Score U.
+        # 4. Score U. With `reselect`, all of S returns to it first.
+        kept = state.pseudo[np.full(len(state.pseudo), not self.settings.reselects)]
         size = self._size_after(state)
-        scored = self._score_pool(state, size, committee)
+        scored, shares = self._score_pool(state, kept, size, committee)
         # 5. Move the best rows by Eq. 2 to S.
-        added = selection.select(scored, state.pseudo, size, self._shares, round_, self.settings)
-        return self._after(state, scored, added, size)
+        added = selection.select(scored, kept, size, shares, round_, self.settings)
+        return self._after(state, scored, kept + added.dated_by(state.pseudo), size)
 
     def conclude(self, state: Growth, committee: Committee) -> Growth:
         """One member distils all of S."""
@@ -70,10 +71,6 @@ class Rst(Method[RstSettings, Growth]):
         return {"pseudo_labels": len(state.pseudo), "agreement": state.agreement}
 
     @property
-    def _shares(self) -> Array:
-        return self.problem.labeled.shares(self.problem.classes)
-
-    @property
     def _goal(self) -> int:
         return selection.goal(len(self.problem.pool), self.settings)
 
@@ -83,7 +80,9 @@ class Rst(Method[RstSettings, Growth]):
         settings, labeled, sampled = self.settings, {}, {}
         for member in range(settings.classifiers):
             rng = generator(settings.seed, member, round_, "sample")
-            labeled[member] = self.problem.labeled.sample(settings.sample, rng)
+            # Once samples of S tell the members apart, a head loses by missing any label.
+            share = 1.0 if settings.reselects and len(pseudo) else settings.sample
+            labeled[member] = self.problem.labeled.sample(share, rng)
             order = rng.permutation(len(pseudo))
             sampled[member] = pseudo[np.sort(order[: int(np.ceil(settings.sample * len(pseudo)))])]
         return labeled, sampled
@@ -121,27 +120,34 @@ class Rst(Method[RstSettings, Growth]):
     def _size_after(self, state: Growth) -> int:
         sizes = len(state.pseudo), len(self.problem.labeled), len(self.problem.pool)
         paced = replace(self.settings, rounds=state.last_round)
+        if paced.reselects and paced.step is None:  # no choice is final, so the steps are even
+            return int(np.ceil(self._goal * (state.round + 1) / state.last_round))
         return selection.size_after(state.round + 1, *sizes, paced)
 
-    def _score_pool(self, state: Growth, size: int, committee: Committee) -> Scored:
-        settings, pseudo, round_ = self.settings, state.pseudo, state.round + 1
+    def _score_pool(
+        self, state: Growth, pseudo: PseudoLabels, size: int, committee: Committee
+    ) -> tuple[Scored, Array]:
+        """The scores, and the class shares to which they are aligned."""
+        problem, settings, round_ = self.problem, self.settings, state.round + 1
         earlier = None if committee.heads else state.everything  # a head scores at no cost
-        best = selection.shortlist(earlier, pseudo, size, self._shares, round_, settings)
-        pool = self.problem.pool.rows
+        best = selection.shortlist(earlier, pseudo, size, problem.shares, round_, settings)
+        pool = problem.pool.rows
         rows = best if len(best) else selection.candidates(pool, pseudo, settings, round_)
         logits = lessons.score_all(committee, settings.classifiers, rows)
-        aligned = selection.aligned(logits, self.problem, pseudo, settings)
-        return Scored(rows, aligned, shortlisted=bool(len(best)))
+        if settings.reselects and state.round and problem.stated:
+            problem = replace(problem, stated=problem.stated.towards(logits.mean(0).argmax(1)))
+        aligned = selection.aligned(logits, problem, pseudo, settings)
+        return Scored(rows, aligned, shortlisted=bool(len(best))), problem.shares
 
-    def _after(self, state: Growth, scored: Scored, added: PseudoLabels, size: int) -> Growth:
-        round_, pseudo, last_round = state.round + 1, state.pseudo + added, state.last_round
+    def _after(self, state: Growth, scored: Scored, pseudo: PseudoLabels, size: int) -> Growth:
+        round_, last_round = state.round + 1, state.last_round
         before, settle = state.everything, self.settings.settle
         if before and settle and not scored.shortlisted and scored.changed_since(before) < settle:
             last_round = min(last_round, round_ + 1)
         stopped = ""
         if len(pseudo) >= self._goal:
             stopped = "the pseudo-labeled set reached its size"
-        elif len(added) == 0 and size > len(pseudo):
+        elif len(pseudo) == len(state.pseudo) < size:
             stopped = "no further row passed the selection"
         elif round_ == last_round:
             stopped = "the last round ended"

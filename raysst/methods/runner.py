@@ -1,45 +1,68 @@
 """The one loop that runs any method, for a training run, a sweep's trial or a comparison's."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from typing import Any
 
 from raysst.methods.committee import Committee, Model
-from raysst.methods.method import C, Findings, Method, S
-from raysst.methods.problem import Labeled
+from raysst.methods.method import Findings, Method
+from raysst.methods.problem import Labeled, Problem
 from raysst.methods.progress import Stage, Watch
+from raysst.methods.settings import Settings
+from raysst.methods.shares import with_shares
+from raysst.methods.tuning import tune
+from raysst.methods.validation import Split
+
+Kind = type[Method[Any, Any]]
 
 
 @dataclass(frozen=True)
 class Outcome:
     """A method whose rounds have ended."""
 
+    problem: Problem  # as the method saw it
     finish: Callable[[Labeled], Model]
     derived: Callable[[Model, Labeled], dict[str, Model]]
     findings: Findings | None
     stopped: str
 
 
-def run_rounds(method: Method[C, S], committee: Committee, watch: Watch) -> Outcome:
-    members = range(method.settings.classifiers) if method.keeps_members else ()
-    begins, ends = method.doing
+def run_rounds(
+    kind: Kind, problem: Problem, settings: Settings, committee: Committee, watch: Watch
+) -> Outcome:
     watch.announce(Stage("preparing the first round", 0))
+    problem = with_shares(problem, committee, settings)
+    problem = replace(problem, labeled=problem.labeled + problem.names)
+    method, (begins, ends) = kind(problem, settings), kind.doing
+    members = range(settings.classifiers) if kind.keeps_members else ()
     state = method.start(committee)
     watch.checkpoint(members)
     while not state.stopped:
-        before = Stage(begins, method.progress(state), state.round + 1)
-        watch.announce(before)
+        watch.announce(Stage(begins, method.progress(state), state.round + 1))
         state = method.step(state, committee)
-        after = Stage(ends, method.progress(state), state.round, method.figures(state))
-        watch.after_round(after)
+        ended = Stage(ends, method.progress(state), state.round, method.figures(state))
+        watch.after_round(ended)
         watch.checkpoint(members)
-        watch.announce(after)
+        watch.announce(ended)
     watch.announce(Stage("making the final classifier", method.progress(state)))
     state = method.conclude(state, committee)
     watch.checkpoint(())
     return Outcome(
-        partial(method.finish, state, committee=committee),
-        partial(method.derived, committee=committee),
+        problem,
+        lambda labeled: method.finish(state, labeled + problem.names, committee),
+        lambda model, labeled: method.derived(model, labeled + problem.names, committee),
         method.audit(state),
         state.stopped,
     )
+
+
+def run_alone(
+    kind: Kind, split: Split, settings: Settings, committee: Committee, watch: Watch
+) -> tuple[Outcome, Model]:
+    """One method from its encoder to its model, as a trial runs it."""
+    problem = split.problem
+    [tuned] = tune(committee, [problem], settings, watch)
+    if tuned:
+        committee.freeze(tuned, split.rows)
+    outcome = run_rounds(kind, problem, settings, committee, watch)
+    return outcome, outcome.finish(split.learned)

@@ -1,6 +1,6 @@
 """Which pool rows RST pseudo-labels next."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -32,6 +32,13 @@ class PseudoLabels:
     @property
     def hard(self) -> Labeled:
         return Labeled(self.rows, self.labels)
+
+    def dated_by(self, earlier: "PseudoLabels") -> "PseudoLabels":
+        """A row that is chosen again, with the same label, keeps its round."""
+        _, now, then = np.intersect1d(self.rows, earlier.rows, return_indices=True)
+        same, rounds = self.labels[now] == earlier.labels[then], self.rounds.copy()
+        rounds[now[same]] = earlier.rounds[then[same]]
+        return replace(self, rounds=rounds)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -137,7 +144,7 @@ def aligned(logits: Array, problem: Problem, pseudo: PseudoLabels, settings: Rst
     """With `align`, each member's logits shifted to the class shares expected in the rest of U."""
     if not settings.align:
         return logits
-    expected = problem.labeled.shares(problem.classes) * len(problem.pool)
+    expected = problem.shares * len(problem.pool)
     left = np.maximum(expected - np.bincount(pseudo.labels, minlength=problem.classes), 0.5)
     return np.stack([align(own, left / left.sum()) for own in logits])
 

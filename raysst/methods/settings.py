@@ -1,5 +1,6 @@
 """Every setting, with its default, its bounds and its meaning. `raysst.config` checks them."""
 
+import sys
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
@@ -10,11 +11,12 @@ def _setting(default: Any, description: str, **bounds: float) -> Any:
     return field(default=default, metadata={"description": description, **bounds})
 
 
-_HEADS_ONLY = frozenset({"pool_c", "closing_c"})
-_NETWORKS_ONLY = frozenset(
-    {"probe", "tune_embeddings", "learning_rate", "batch_size", "epochs"}
-    | {"closing_epochs", "closing_rate", "shortlist", "mix", "curriculum"}
-)
+_IN_ROUNDS = frozenset({"closing_epochs", "closing_rate", "shortlist", "mix", "curriculum"})
+_IDLE = {
+    "none": _IN_ROUNDS | {"probe", "tune_embeddings", "learning_rate", "batch_size", "epochs"},
+    "once": _IN_ROUNDS,
+    "every-round": frozenset({"pool_c", "closing_c"}),
+}
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Settings:
 
     model: str = _setting("intfloat/e5-small-v2", "The encoder: a name or folder.")
     revision: str | None = _setting(None, "The model's commit on the hub.")
-    tuning: Literal["none", "every-round"] = _setting("every-round", "When the encoder learns.")
+    tuning: Literal["none", "once", "every-round"] = _setting("once", "When the encoder learns.")
     seed: int = _setting(0, "Decides every random draw.", ge=0, lt=2**32)
     classifiers: int = _setting(2, "Members of the committee.", ge=1, le=64)
     max_tokens: int = _setting(128, "Longer texts are cut to this many tokens.", ge=8, le=8192)
@@ -43,14 +45,17 @@ class Settings:
     labeled_c: float | None = _setting(
         None, "A head's inverse L2 strength on labeled rows. Unset: by mode and classes.", gt=0
     )
-    pool_c: float = _setting(0.3, "The same on the pool, times sqrt(classes / 2).", gt=0)
-    closing_c: float = _setting(0.5, "The same in the closing lesson, scaled likewise.", gt=0)
+    pool_c: float = _setting(1.0, "The same on the pool, times sqrt(classes / 2).", gt=0)
+    closing_c: float = _setting(0.2, "The same in the closing lesson, scaled likewise.", gt=0)
     lambda_: float = _setting(0.3, "Eq. 1: the weight on what the pool taught.", ge=0, le=1)
     temperature: float = _setting(2.0, "The temperature of distillation and of Eq. 1.", gt=0)
-    align: bool = _setting(True, "Shift pool predictions to the labeled class shares.")
-    folds: int = _setting(3, "Cross-validation folds of a frozen verdict.", ge=2, le=20)
+    align: bool = _setting(True, "Shift pool predictions to the pool's class shares.")
+    shares: str | dict[str | int, float] = _setting("auto", "auto, labeled, or LABEL=0.9,...")
+    class_names: bool = _setting(True, "With 20 classes or more, learn each one's name as a row.")
+    keep_overlap: bool = _setting(False, "Leave texts in the pool that are labeled rows too.")
+    folds: int = _setting(3, "Cross-validation folds of a verdict on heads.", ge=2, le=20)
     holdout: float = _setting(
-        0.2, "The labeled share that validates a fine-tuned run.", gt=0, le=0.5
+        0.2, "The labeled share that validates networks or trials.", gt=0, le=0.5
     )
     paired_rivals: bool = _setting(True, "Train a run's two labels-only models side by side.")
     engine: Literal["ray", "local"] = _setting("ray", "Ray actors, or everything in one process.")
@@ -67,9 +72,13 @@ class Settings:
         return False
 
     @property
+    def most_scored(self) -> int:
+        return sys.maxsize
+
+    @property
     def idle(self) -> frozenset[str]:
         """The settings that have no effect, given the others."""
-        return _NETWORKS_ONLY if self.frozen else _HEADS_ONLY
+        return _IDLE[self.tuning]
 
     @property
     def mode(self) -> Mode:
@@ -80,6 +89,7 @@ class Settings:
 class RstSettings(Settings):
     family: ClassVar[str] = "rst"
 
+    reselect: bool = _setting(True, "Heads choose all their pseudo-labels anew in each round.")
     rounds: int = _setting(5, "The most rounds of pseudo-labeling.", ge=1)
     shortlist: float | None = _setting(
         2.0, "A fine-tuned round scores this many times the rows it may add. Unset: all.", ge=1
@@ -87,8 +97,8 @@ class RstSettings(Settings):
     settle: float | None = _setting(
         None, "Go to the last round once a smaller share of the predictions changes.", gt=0, le=1
     )
-    step: int | None = _setting(None, "Rows added a round (K). Unset: geometric growth.", ge=1)
-    pool_share: float = _setting(0.9, "The share of the pool to pseudo-label.", gt=0, le=1)
+    step: int | None = _setting(None, "Rows added a round (K). Unset: by `rounds`.", ge=1)
+    pool_share: float = _setting(1.0, "The share of the pool to pseudo-label.", gt=0, le=1)
     sample: float = _setting(0.7, "Each member's share of both training sets.", gt=0, le=1)
     pool_epochs: int = _setting(1, "Epochs on each round's pseudo-labels.", ge=1)
     mix: float = _setting(0.2, "The share of rows moved to another round's turn.", ge=0, le=1)
@@ -101,7 +111,7 @@ class RstSettings(Settings):
     )
     alpha: float = _setting(0.1, "Eq. 2: the smoothing term.", gt=0)
     min_confidence: float = _setting(0.0, "No row below this is pseudo-labeled.", ge=0, le=1)
-    quotas: bool = _setting(True, "Select rows in the labeled class shares.")
+    quotas: bool = _setting(True, "Select rows in the pool's class shares.")
     sharpen: float = _setting(4.0, "Multiplies the stored logits.", gt=0)
     rehearse: float = _setting(3.0, "The weight of labeled rows within distillation.", ge=0)
     max_scored: int = _setting(50_000, "The most pool rows scored in a round.", ge=1)
@@ -109,7 +119,16 @@ class RstSettings(Settings):
 
     @property
     def idle(self) -> frozenset[str]:
-        return super().idle | ({"pool_epochs"} if self.tuning != "every-round" else set())
+        return super().idle | {"reselect" if self.tuning == "every-round" else "pool_epochs"}
+
+    @property
+    def most_scored(self) -> int:
+        return self.max_scored
+
+    @property
+    def reselects(self) -> bool:
+        """A network would pay for it with a pass over the whole pool in every round."""
+        return self.reselect and self.tuning != "every-round"
 
 
 @dataclass(frozen=True)
@@ -117,7 +136,6 @@ class WctSettings(Settings):
     family: ClassVar[str] = "wct"
 
     pool_c: float = _setting(2.0, "The same on the pool, times sqrt(classes / 2).", gt=0)
-    closing_c: float = _setting(0.2, "The same in the closing lesson, scaled likewise.", gt=0)
     pool_epochs: int = _setting(4, "Epochs of co-training on the noisy rows.", ge=1)
     records: int = _setting(1, "How often step 1 stops to record the noisy rows.", ge=1)
     weights: Literal["opposed", "confidence", "random", "none"] = _setting(
@@ -167,6 +185,8 @@ ENDLESS = 10**6
 _BEST = {"model": "intfloat/e5-base-v2", "max_tokens": 256, "learning_rate": 5e-5}
 _AS_PUBLISHED = {
     "tuning": "every-round",
+    "shares": "labeled",
+    "class_names": False,
     "quick_kernels": False,
     "pooling": "cls",
     "probe": False,
@@ -184,6 +204,7 @@ _PAPER: dict[str, dict[str, Any]] = {
         "closing_epochs": 3,
         "closing_rate": 1.0,
         "rounds": ENDLESS,
+        "reselect": False,
         "shortlist": None,
         "step": 100,
         "pool_share": 1.0,

@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from raysst.methods.problem import Labeled, Problem, generator
 from raysst.methods.settings import Settings
+from raysst.model.lesson import Array
 
 _STEERING_SHARE = 0.15
 
@@ -13,6 +16,13 @@ class Split:
     problem: Problem  # what the rounds see
     learned: Labeled  # what the finished model learns: the problem's rows, and any that steered
     held: Labeled  # neither learned nor steering
+
+    @property
+    def rows(self) -> Array:
+        """All that a member must be able to score."""
+        problem = self.problem
+        parts = (self.learned, self.held, problem.pool, problem.names, problem.steering)
+        return np.unique(np.concatenate([own.rows for own in parts if own]))
 
 
 @dataclass(frozen=True)
@@ -29,8 +39,10 @@ def validation_for(
     A `verdict` is made once, so it may cross-validate, and may spare half of `given` to steer.
     """
     labeled, rng = whole.labeled, generator(settings.seed, "verdict")
+    if settings.tuning == "once" and not whole.noisy:  # no more is encoded than a round may score
+        whole = _cut(whole, settings.most_scored, settings)
 
-    def split(learned: Labeled, held: Labeled) -> Split:
+    def split(learned: Labeled, held: Labeled, whole: Problem = whole) -> Split:
         if not settings.stops_early:
             return Split(replace(whole, labeled=learned), learned, held)
         kept, steering = learned.split(_STEERING_SHARE, generator(settings.seed, "steering"))
@@ -44,5 +56,13 @@ def validation_for(
     if not verdict or settings.tuning == "every-round":
         return Validation([split(*labeled.split(settings.holdout, rng))], "held-out labeled rows")
     folds = labeled.folds(settings.folds, rng)
-    splits = [split(labeled[folds != k], labeled[folds == k]) for k in range(folds.max() + 1)]
+    # Each fold has an encoder of its own, so a sample of the pool stands in for the whole.
+    sample = whole if settings.frozen else _cut(whole, max(1000, 25 * whole.classes), settings)
+    splits = [
+        split(labeled[folds != k], labeled[folds == k], sample) for k in range(folds.max() + 1)
+    ]
     return Validation([*splits, split(labeled, Labeled.empty())], "cross-validated labeled rows")
+
+
+def _cut(problem: Problem, rows: int, settings: Settings) -> Problem:
+    return replace(problem, pool=problem.pool.at_most(rows, generator(settings.seed, "pool")))

@@ -175,8 +175,7 @@ class Wct(Method[WctSettings, Epochs]):
     ) -> list[Array]:
         logits = self.policy.calibrated(logits, unseen, committee)
         if self.settings.align:
-            shares = self.problem.labeled.shares(self.problem.classes)
-            logits = {member: lessons.align(own, shares) for member, own in logits.items()}
+            logits = {k: lessons.align(own, self.problem.shares) for k, own in logits.items()}
         return [softmax(logits[member]) for member in self._members]
 
     def _stopping(self, state: Epochs, committee: Committee) -> Epochs:

@@ -8,10 +8,10 @@ from raysst.methods import lessons
 from raysst.methods.calibration import fit_temperature
 from raysst.methods.committee import Committee
 from raysst.methods.history import History, minmax, raw_weights
-from raysst.methods.noise import noise_matrix, posterior
+from raysst.methods.noise import flattening, noise_matrix, posterior
 from raysst.methods.problem import NO_LABEL, Labeled, Problem, generator
 from raysst.methods.settings import WctSettings
-from raysst.model.lesson import Array
+from raysst.model.lesson import Array, softmax
 
 
 class DataMap:
@@ -78,6 +78,9 @@ class NoiseModel(DataMap):
 
     def record(self, belief: Array) -> History:
         given = self.problem.pool.labels
+        if self.settings.tuning == "once":  # the encoder has learned the calibrating rows too
+            logits = np.log(belief + 1e-12)
+            belief = softmax(logits / flattening(logits, given, self.settings.noise_prior))
         noise = noise_matrix(belief, given, self.settings.noise_prior)
         return super().record(posterior(belief, given, noise))
 

@@ -1,23 +1,25 @@
 """A pretrained encoder as a value: loaded once, then handed to workers that have no copy."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from raysst.errors import InputError
-from raysst.model.lesson import State
+from raysst.model.lesson import Array, State
 from raysst.model.tokens import Vocabulary
 
 
 @dataclass(frozen=True)
 class Encoder:
-    config: Any  # transformers' configuration
+    config: str  # transformers' configuration as JSON: a head never has to import transformers
     weights: State
     vocabulary: Vocabulary
     pooling: str  # "mean" (then scaled to unit length) or "cls"
     segments: bool  # whether the model takes token_type_ids
     padding_id: int
     fingerprint: str  # of the weights and the pooling, so that it outlasts library upgrades
+    width: int
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,13 @@ class Pretrained:
     tokenizer: Any  # transformers' tokenizer, for the export
     revision: str | None
     most_tokens: int  # that the model can read
+
+
+def digest_of(arrays: Iterable[Array], salt: str = "") -> str:
+    digest = hashlib.sha256(salt.encode())
+    for array in arrays:
+        digest.update(array.tobytes())
+    return digest.hexdigest()
 
 
 def load_pretrained(name: str, revision: str | None, pooling: str, max_tokens: int) -> Pretrained:
@@ -59,13 +68,18 @@ def load_pretrained(name: str, revision: str | None, pooling: str, max_tokens: i
         raise InputError(f'"{name}" reads at most {limit} tokens. Use --set max_tokens={limit}.')
 
     weights = {key: tensor.numpy() for key, tensor in model.state_dict().items()}
-    digest = hashlib.sha256(pooling.encode())
-    for array in weights.values():
-        digest.update(array.tobytes())
+    fingerprint = digest_of(weights.values(), pooling)
     tokenizer.model_max_length = max_tokens
     segments = "token_type_ids" in tokenizer.model_input_names
     vocabulary = Vocabulary(tokenizer.backend_tokenizer.to_str(), max_tokens)
     encoder = Encoder(
-        config, weights, vocabulary, pooling, segments, tokenizer.pad_token_id, digest.hexdigest()
+        config.to_json_string(),
+        weights,
+        vocabulary,
+        pooling,
+        segments,
+        tokenizer.pad_token_id,
+        fingerprint,
+        config.hidden_size,
     )
     return Pretrained(encoder, tokenizer, getattr(config, "_commit_hash", None) or revision, limit)

@@ -8,7 +8,7 @@ import torch
 
 from raysst.model import kernels
 from raysst.model.lesson import Array, Lesson, Trace
-from raysst.model.losses import Objective
+from raysst.model.losses import Objective, contrastive
 from raysst.model.network import Network
 from raysst.model.tokens import Tokens, lengths_of, training_batches, within_budget
 
@@ -54,8 +54,12 @@ def finetune(
             positions = network.send(batch[part])
             lent = kernels.for_training(network.body, half, lengths.max())
             with lent if network.quick else nullcontext():
-                logits = network.head(network.embed([tokens[i] for i in batch[part]], half))
+                features = network.embed([tokens[i] for i in batch[part]], half)
+            logits = network.head(features)
             loss = objective(logits, positions)
+            if lesson.contrast:  # among the rows that fit the device together
+                labels = objective.targets[positions].argmax(1)
+                loss = loss + lesson.contrast * contrastive(features, labels)
             scaler.scale(loss.sum() / len(batch)).backward()
             probabilities[positions] = torch.softmax(logits.detach(), -1)
             losses[positions] = loss.detach()

@@ -51,6 +51,7 @@ class Lesson:
     retain: float = 0.0  # lambda of RST's Eq. 1
     retain_temperature: float = 1.0
     turns: Array | None = None  # (n,) a curriculum: rows of an earlier turn are learned first
+    contrast: float = 0.0  # the weight of a contrastive loss on a network's features
     head_only: bool = False
     ruled_out: Array | None = None  # (n, classes) adds the mean of -log(1 - p) over these classes
 

@@ -19,6 +19,15 @@ def negative_cross_entropy(ruled_out: Tensor, logits: Tensor) -> Tensor:
     return -(ruled_out * absent.log()).sum(-1) / ruled_out.sum(-1).clamp(min=1)
 
 
+def contrastive(features: Tensor, labels: Tensor) -> Tensor:
+    """For each row, how unlike its class's other rows it is (Khosla et al. 2020), or 0 if alone."""
+    unit = torch.nn.functional.normalize(features, dim=-1)
+    itself = torch.eye(len(unit), dtype=torch.bool, device=unit.device)
+    nearness = (unit @ unit.T / 0.05).masked_fill(itself, -1e4).log_softmax(1)
+    alike = (labels[:, None] == labels) & ~itself
+    return -(nearness * alike).sum(1) / alike.sum(1).clamp(min=1)
+
+
 @dataclass(frozen=True)
 class Objective:
     """A lesson's loss, on the device."""

@@ -9,12 +9,12 @@ import torch
 from torch import nn
 
 from raysst.model.cache import cached
-from raysst.model.encoder import Encoder
+from raysst.model.encoder import Encoder, digest_of
 from raysst.model.finetune import finetune
 from raysst.model.lesson import Array, Lesson, Mode, State, Trace, under
 from raysst.model.losses import Objective
 from raysst.model.network import Network, half_precision, load_arrays, logits_of, quickest_precision
-from raysst.model.probe import solve_head
+from raysst.model.probe import solve_head, threads_for
 from raysst.model.tokens import Corpus, spans
 
 
@@ -54,7 +54,8 @@ class HeadMember:
         objective = self.objective(lesson)
         features = np.concatenate([self._features(span) for span in spans(lesson.rows)])
         device = self._head.weight.device
-        return solve_head(self._head, torch.tensor(features, device=device), objective)
+        with threads_for(features.size * self._head.out_features):
+            return solve_head(self._head, torch.tensor(features, device=device), objective)
 
     def objective(self, lesson: Lesson) -> Objective:
         earlier = self.score(lesson.rows) if lesson.retain else None
@@ -84,7 +85,7 @@ class NetworkMember:
         self._half = half_precision(device) if mode.mixed_precision else None
         quick = mode.mixed_precision and mode.quick_kernels
         self._pool_precision = quickest_precision(device) if quick else self._half
-        self._pristine = True  # the encoder still has its pretrained weights
+        self._weights: str | None = ""  # names the tuning, for the cache. None: still learning
         self._optimizer: torch.optim.Optimizer | None = None
 
     def head_on(self, features: Callable[[Array], Array]) -> HeadMember:
@@ -92,16 +93,16 @@ class NetworkMember:
         return HeadMember(self.network.head, features)
 
     def reset(self, seed: int | None) -> None:
-        if not self._pristine:
+        if self._weights != "":
             load_arrays(self.network.body, self.network.encoder.weights)
-        self._pristine, self._optimizer = True, None
+        self._weights, self._optimizer = "", None
         self._head.reset(seed)
 
     def learn(self, lesson: Lesson) -> Trace:
         if lesson.head_only or len(lesson.rows) == 0:
             return self._head.learn(lesson)
         objective, tokens = self._head.objective(lesson), self._tokens(lesson.rows)
-        self._pristine = False
+        self._weights = None
         return finetune(self.network, self._adam(), tokens, objective, self._half)
 
     def score(self, rows: Array) -> Array:
@@ -114,11 +115,11 @@ class NetworkMember:
         """
         network, tokens = self.network, self._tokens(rows)
         bits = self._pool_precision if rows.min() >= self._corpus.first_pool_row else None
-        if not self._pristine:
+        if self._weights is None:
             return network.features(tokens, bits)
         # Device and threads change the last bits, and a seed must give one result.
         key = f"{network.encoder.fingerprint} {network.device} {torch.get_num_threads()} {bits}"
-        key += f" {network.quick} {torch.__version__} {network.encoder.config.to_json_string()}"
+        key += f" {network.quick} {torch.__version__} {network.encoder.config}{self._weights}"
         return cached(partial(network.features, precision=bits), tokens, key)
 
     def state(self, with_optimizer: bool = False) -> State:
@@ -132,7 +133,7 @@ class NetworkMember:
     def load(self, state: State) -> None:
         weights = {name: own for name, own in state.items() if not name.startswith("optimizer.")}
         load_arrays(self._trainable(), weights, whole=False)
-        self._pristine, self._optimizer = False, None
+        self._weights, self._optimizer = None, None
         moments: dict[int, dict[str, torch.Tensor]] = {}
         for name, array in under("optimizer.", state).items():
             index, moment = name.split(".")
@@ -140,6 +141,11 @@ class NetworkMember:
         if moments:
             optimizer = self._adam()
             optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
+
+    def adopt(self, state: State) -> None:
+        """Load weights that will learn no more, so that their features may be cached."""
+        self.load(state)
+        self._weights = digest_of(state.values())
 
     def _tokens(self, rows: Array) -> list[Array]:
         return self._corpus.tokens(rows, self.network.encoder.vocabulary)

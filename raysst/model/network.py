@@ -1,6 +1,6 @@
 """The network: an encoder, pooling and a linear head."""
 
-import copy
+import json
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cached_property
@@ -65,19 +65,18 @@ class Network:
         self.encoder = encoder
         self.device = device
         self.quick = quick and device.type == "cpu"  # may use `kernels`
-        self.head = nn.Linear(encoder.config.hidden_size, classes, device=device)
+        self.head = nn.Linear(encoder.width, classes, device=device)
         # A CPU is fastest while a batch's activations stay in its cache.
         self.budget = 32768 if device.type == "cuda" else 1024
 
     @cached_property
     def body(self) -> Any:
         """The transformer, built on first use: a head on cached features never needs it."""
-        from transformers import AutoModel
+        from transformers import AutoConfig, AutoModel
 
         with torch.random.fork_rng(devices=[]):
-            body: nn.Module = AutoModel.from_config(
-                copy.deepcopy(self.encoder.config), dtype=torch.float32
-            )
+            config = AutoConfig.for_model(**json.loads(self.encoder.config))
+            body: nn.Module = AutoModel.from_config(config, dtype=torch.float32)
         load_arrays(body, self.encoder.weights)
         # Once it has freed a block this large, glibc keeps such memory (see mallopt(3)).
         # Otherwise every batch's activations are page-faulted in afresh.

@@ -1,5 +1,9 @@
 """Fit a linear head on fixed features by solving its convex problem."""
 
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor, nn
 
@@ -7,6 +11,28 @@ from raysst.model.lesson import Trace
 from raysst.model.losses import Objective
 
 _BIAS_PULL = 0.01  # nearly free, yet finite for a class that the lesson lacks
+
+
+class _Solver(torch.optim.LBFGS):
+    """Without the wrappers that import torch's compiler, which takes each new actor seconds."""
+
+    add_param_group = inspect.unwrap(torch.optim.LBFGS.add_param_group)
+    zero_grad = inspect.unwrap(torch.optim.LBFGS.zero_grad)
+
+
+@contextmanager
+def threads_for(products: int) -> Iterator[None]:
+    """One thread for a small problem.
+
+    Threads meet after each of its many short steps. On shared cores, one that has lost its core
+    keeps the others waiting far longer than the step takes.
+    """
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1 if products < 1 << 26 else threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def solve_head(head: nn.Linear, features: Tensor, objective: Objective) -> Trace:
@@ -32,7 +58,7 @@ def solve_head(head: nn.Linear, features: Tensor, objective: Objective) -> Trace
     def logits() -> Tensor:
         return before + nn.functional.linear(standard, weight, bias * bias_scale)
 
-    optimizer = torch.optim.LBFGS(
+    optimizer = _Solver(
         [weight, bias],
         max_iter=100,
         history_size=10,

@@ -38,8 +38,8 @@ class Corpus(Protocol):
 
     def tokens(self, rows: Array, vocabulary: Vocabulary) -> Tokens: ...
 
-    def spans(self) -> list[Array]:
-        """Every row, in the spans in which it is encoded."""
+    def spans(self, rows: Array | None = None) -> list[Array]:
+        """These rising rows, or all, in the spans in which they are encoded."""
 
 
 def tokenize(tokenizer: Tokenizer, texts: Sequence[str], pairs: Sequence[str] | None) -> Tokens:

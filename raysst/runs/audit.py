@@ -13,11 +13,12 @@ from raysst.data.task import Task
 from raysst.data.writers import spreadsheet_safe, write_table
 from raysst.methods.history import GivenLabels, History
 from raysst.methods.method import Findings
+from raysst.methods.problem import Problem
 from raysst.methods.selection import PseudoLabels
 from raysst.model.lesson import Array, softmax
 from raysst.storage import Place
 
-_COLLAPSE = 0.25  # a class's share of the pool's labels may exceed its labeled share by this
+_COLLAPSE = 0.25  # a class's share of the pool's labels may exceed its expected share by this
 
 
 @dataclass(frozen=True)
@@ -27,22 +28,22 @@ class Audit:
     warnings: list[str]
 
 
-def audit_of(findings: Findings, task: Task) -> Audit:
+def audit_of(findings: Findings, problem: Problem, task: Task) -> Audit:
     if isinstance(findings, PseudoLabels):
-        return _of_pseudo_labels(findings, task)
-    return _of_given_labels(findings, task)
+        return _of_pseudo_labels(findings, problem, task)
+    return _of_given_labels(findings, problem, task)
 
 
-def predicted_findings(probabilities: Array, task: Task) -> Findings:
+def predicted_findings(probabilities: Array, problem: Problem) -> Findings:
     """A finished model's view of the pool, for a method that keeps no record of its own."""
-    pool = task.usable
-    if task.noisy:
+    pool = problem.pool
+    if problem.noisy:
         return GivenLabels([History.begin(probabilities, pool.labels)], np.full(len(pool), np.nan))
     logits = np.log(probabilities + 1e-12)
     return PseudoLabels(pool.rows, logits, np.ones(len(pool), int), probabilities.max(1))
 
 
-def _of_pseudo_labels(pseudo: PseudoLabels, task: Task) -> Audit:
+def _of_pseudo_labels(pseudo: PseudoLabels, problem: Problem, task: Task) -> Audit:
     names = task.classes.names
     rows = pd.DataFrame(
         {
@@ -58,14 +59,14 @@ def _of_pseudo_labels(pseudo: PseudoLabels, task: Task) -> Audit:
         for round_ in range(1, int(pseudo.rounds.max(initial=0)) + 1)
     ]
     by_round = [dict(zip(names, own, strict=True)) for own in counts]
-    warnings = _collapse(pseudo.labels, task, "pseudo-labels")
+    warnings = _collapse(pseudo.labels, problem.shares, task, "pseudo-labels")
     if len(pseudo) == 0:
         warnings.append("No row passed the selection, so the unlabeled text was not used.")
     summary = {"pseudo_labels": {"rows": len(pseudo), "by_round": by_round}}
     return Audit(rows.sort_values("confidence", kind="stable"), summary, warnings)
 
 
-def _of_given_labels(given: GivenLabels, task: Task) -> Audit:
+def _of_given_labels(given: GivenLabels, problem: Problem, task: Task) -> Audit:
     pool, names, histories = task.usable, task.classes.names, given.histories
     predicted = np.mean([history.belief for history in histories], axis=0).argmax(1)
     rows = pd.DataFrame(
@@ -93,30 +94,29 @@ def _of_given_labels(given: GivenLabels, task: Task) -> Audit:
         },
         "unlabeled_rows": int((pool.labels < 0).sum()),
     }
-    warnings = _collapse(predicted, task, "suggested labels")
+    warnings = _collapse(predicted, problem.shares, task, "suggested labels")
     return Audit(rows.sort_values("confidence", kind="stable"), {"noise": noise}, warnings)
 
 
-def _collapse(labels: Array, task: Task, what: str) -> list[str]:
+def _collapse(labels: Array, expected: Array, task: Task, what: str) -> list[str]:
     if len(labels) < 20:
         return []
     shares = np.bincount(labels, minlength=len(task.classes)) / len(labels)
-    expected = np.bincount(task.known["labeled"].labels) / len(task.known["labeled"])
     return [
         f'The {what} collapsed onto "{task.classes.names[code]}": {shares[code]:.0%} of them, '
-        f"against {expected[code]:.0%} of the labeled rows. Check that the pool resembles those."
+        f"against {expected[code]:.0%} expected. If that is wrong, give --shares."
         for code in np.flatnonzero(
             shares > np.minimum(expected + _COLLAPSE, (1 + 2 * expected) / 3)
         )
     ]
 
 
-def doubtful_rows(audit: Audit, task: Task, seed: int, most: int = 500) -> Array:
+def doubtful_rows(audit: Audit, problem: Problem, seed: int, most: int = 500) -> Array:
     """Pool rows that the finished model may be unsure of: those that the method was."""
     rng = np.random.default_rng(seed)
     rated = audit.rows["confidence"].dropna()
-    unrated = rng.permutation(np.setdiff1d(task.usable.rows, rated.index))[:most]
-    doubt = (rated - 0.5).abs() if task.noisy else rated
+    unrated = rng.permutation(np.setdiff1d(problem.pool.rows, rated.index))[:most]
+    doubt = (rated - 0.5).abs() if problem.noisy else rated
     return np.sort(np.concatenate([unrated, doubt.nsmallest(most - len(unrated)).index]))
 
 

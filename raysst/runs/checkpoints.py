@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 
 from raysst.errors import InputError
-from raysst.methods.committee import Committee
+from raysst.methods.committee import Committee, Model
 from raysst.model.lesson import Array, Lesson, State, Trace
 from raysst.storage import Place
 
@@ -35,6 +35,7 @@ class Journal:
         self._next = next(self._recorded, None)
         self._unsaved: list[Answer] = []
         self._told = ""  # the calls with no answer, since the last that had one
+        self._frozen: tuple[Model, Array] | None = None  # the last that was asked for in a replay
 
     @property
     def replaying(self) -> bool:
@@ -42,11 +43,18 @@ class Journal:
 
     @property
     def heads(self) -> bool:
-        return self._committee.heads
+        return self._committee.heads or self._frozen is not None
 
     @property
     def twins(self) -> list[list[int]]:
         return self._committee.twins
+
+    def freeze(self, tuned: Model, rows: Array) -> None:
+        self._told += f"freeze {len(rows)}"
+        if self.replaying:
+            self._frozen = tuned, rows
+        else:
+            self._committee.freeze(tuned, rows)
 
     def reset(self, seeds: Mapping[int, int | None]) -> None:
         self._told += f"reset {dict(seeds)}"
@@ -115,6 +123,8 @@ class Journal:
             )
         self._next = next(self._recorded, None)
         if self._next is None:
+            if self._frozen:
+                self._committee.freeze(*self._frozen)
             states = _load(_file(self._folder, self.resumed_at, "members"))
             self._committee.restore(states.get(0, {}))
         return {k: {n: a for n, a in own.items() if n != _REQUEST} for k, own in answer.items()}

@@ -12,7 +12,7 @@ from raysst.methods.lessons import ensemble, macro_f1, score_all, score_model
 from raysst.methods.problem import Labeled, Problem
 from raysst.methods.progress import Stage, Watch
 from raysst.methods.registry import METHODS
-from raysst.methods.runner import run_rounds
+from raysst.methods.runner import run_alone
 from raysst.methods.settings import Settings
 from raysst.methods.validation import validation_for
 from raysst.model.lesson import Array
@@ -59,7 +59,7 @@ def run_trial(config: dict[str, Any], base: Settings, capacity: Capacity, data: 
 
         if shared.features:
             committee.use_features(shared.features)
-        method = METHODS[data.method](split.problem, settings)
-        outcome = run_rounds(method, committee, Watch(committee.announce, after_round=after_round))
-        logits = score_model(committee, outcome.finish(split.learned), held.rows)
+        watch = Watch(committee.announce, after_round=after_round)
+        _, model = run_alone(METHODS[data.method], split, settings, committee, watch)
+        logits = score_model(committee, model, held.rows)
     report(logits, True)

@@ -12,11 +12,11 @@ from raysst.data.task import Task
 from raysst.methods.baselines.labels_only import LABELS_ONLY, side_by_side
 from raysst.methods.committee import Committee, Model
 from raysst.methods.lessons import score_model
-from raysst.methods.method import Findings
 from raysst.methods.problem import Labeled, Problem
 from raysst.methods.progress import Stage, Watch
 from raysst.methods.registry import METHODS
 from raysst.methods.runner import Outcome, run_rounds
+from raysst.methods.tuning import tune
 from raysst.methods.validation import validation_for
 from raysst.model.lesson import Array
 
@@ -26,8 +26,8 @@ Models = dict[str, Model]
 @dataclass(frozen=True)
 class Fitted:
     models: Models  # each has learned every labeled row
-    findings: Findings | None
-    stopped: str
+    tuned: Model  # with `tuning=once`, the encoders that the models are heads on
+    outcome: Outcome
     validation: Labeled  # rows that the compared models neither learned nor were steered by
     validation_is: str
     logits: dict[str, Array]  # for those rows, (members, n, classes)
@@ -37,10 +37,20 @@ def fit(task: Task, committee: Committee, plan: Plan, watch: Watch) -> Fitted:
     labeled = task.known["labeled"]
     validation = validation_for(task.problem, task.known.get("dev"), plan.settings, verdict=True)
     splits, scored = validation.splits, []
-    for index, split in enumerate(splits):
+    tunings = tune(committee, [own.problem for own in splits], plan.settings, watch.part(0, 0.45))
+    # With tuning once, most of the time goes to that and to encoding the pool.
+    weights = [len(own.rows) for own in splits]
+    marks = np.interp(np.cumsum([0, *weights]), [0, sum(weights)], [0.45 * bool(tunings[0]), 0.95])
+    for index, (split, tuned) in enumerate(zip(splits, tunings, strict=True)):
         ships = split is splits[-1]
         name = "" if ships else f"cross-validating, fold {index + 1}"
-        part = watch.part(0.95 * index / len(splits), 0.95 * (index + 1) / len(splits), name)
+        part = watch.part(marks[index], marks[index + 1], name)
+        if tuned:
+            test = task.known.get("test", Labeled.empty()) if ships else Labeled.empty()
+            rows = np.union1d(split.rows, test.rows)
+            part.announce(Stage(f"encoding {len(rows):,} texts", 0))
+            committee.freeze(tuned, rows)
+            part = part.part(0.9, 1)
         sets = [split.learned] + [labeled] * (ships and len(split.learned) < len(labeled))
         outcome, each = _train(split.problem, sets, committee, plan, part)
         if split.held:
@@ -48,7 +58,7 @@ def fit(task: Task, committee: Committee, plan: Plan, watch: Watch) -> Fitted:
     models, empty = each[-1], np.empty((1, 0, len(task.classes)), np.float32)
     logits = {name: np.hstack([own[name] for own in scored] or [empty]) for name in models}
     held = reduce(add, (split.held for split in splits))
-    return Fitted(models, outcome.findings, outcome.stopped, held, validation.rows_are, logits)
+    return Fitted(models, tunings[-1], outcome, held, validation.rows_are, logits)
 
 
 def score_models(committee: Committee, models: Models, rows: Labeled) -> dict[str, Array]:
@@ -60,7 +70,7 @@ def _train(
 ) -> tuple[Outcome, list[Models]]:
     """Run the rounds once. Then finish the method, and train labels-only, on each of `sets`."""
     settings = plan.settings
-    outcome = run_rounds(METHODS[plan.method](problem, settings), committee, watch.part(0, 0.88))
+    outcome = run_rounds(METHODS[plan.method], problem, settings, committee, watch.part(0, 0.88))
     at_once = len(committee.twins[0]) if settings.paired_rivals else 1
     results: list[Models] = []
     plain: Model = []
@@ -71,7 +81,8 @@ def _train(
         if plan.method != LABELS_ONLY:
             if index == len(plain):
                 watch.announce(Stage("training labels-only", done + 0.05 / len(sets)))
-                plain += side_by_side(committee, sets[index:][:at_once], problem.classes, settings)
+                named = [own + problem.names for own in sets[index:][:at_once]]
+                plain += side_by_side(committee, named, problem.classes, settings)
             models[LABELS_ONLY] = [plain[index]]
         results.append(models | outcome.derived(models[plan.method], labeled))
         watch.checkpoint(())

@@ -6,6 +6,8 @@ from dataclasses import asdict
 from itertools import cycle, islice
 from typing import Any
 
+import numpy as np
+
 from raysst.config import Plan
 from raysst.data.blocks import Blocks
 from raysst.data.task import Task
@@ -13,7 +15,7 @@ from raysst.methods.baselines.labels_only import LABELS_ONLY
 from raysst.methods.calibration import fit_temperature
 from raysst.methods.committee import Committee, Model
 from raysst.methods.lessons import ensemble, score_model
-from raysst.methods.problem import Labeled
+from raysst.methods.problem import Labeled, Problem
 from raysst.methods.progress import Stage, Watch
 from raysst.methods.wct import DISTILLED
 from raysst.model.classifier import Classifier, Headed
@@ -56,16 +58,16 @@ def write_results(
     metrics = _measure(fitted, task, plan, rows, logits, temperatures)
     kept = metrics["kept"]
 
-    findings = fitted.findings
+    problem, findings = fitted.outcome.problem, fitted.outcome.findings
     if findings is None:
-        pool = score_model(committee, fitted.models[plan.method], task.usable.rows)
-        findings = audits.predicted_findings(ensemble(pool, temperatures[plan.method]), task)
-    audit = audits.audit_of(findings, task)
+        pool = score_model(committee, fitted.models[plan.method], problem.pool.rows)
+        findings = audits.predicted_findings(ensemble(pool, temperatures[plan.method]), problem)
+    audit = audits.audit_of(findings, problem, task)
     for warning in audit.warnings:
         log.warning(warning)
     metrics |= audit.summary | {"warnings": warnings + audit.warnings}
     audits.write_audit(audit, blocks, task.pairs, out)
-    doubtful = audits.doubtful_rows(audit, task, plan.settings.seed)
+    doubtful = audits.doubtful_rows(audit, problem, plan.settings.seed)
     doubts = ensemble(score_model(committee, fitted.models[kept], doubtful), temperatures[kept])
     next_rows = audits.label_next(doubtful, doubts, task)
     audits.write_csv(next_rows, blocks, task.pairs, out / "label-next.csv")
@@ -74,6 +76,7 @@ def write_results(
         (out / folder).remove()  # what an interrupted attempt wrote
         if name in fitted.models:
             model = [_calibrated(state, temperatures[name]) for state in fitted.models[name]]
+            model = [body | own for body, own in zip(cycle(fitted.tuned or [{}]), model)]
             _write_model(model, name, metrics, task, pretrained, out / folder)
 
     curves = {"before": ensemble(logits[kept]), "after": ensemble(logits[kept], temperatures[kept])}
@@ -118,8 +121,10 @@ def _measure(
         "scores_describe": describe if len(rows) else "No row could be held out to score on.",
         "verdict": asdict(verdict),
         "labels": names,
-        "rows": {role: len(own) for role, own in task.known.items()} | {"pool": len(task.usable)},
-        "stopped": fitted.stopped,
+        "rows": {role: len(own) for role, own in task.known.items()}
+        | {"pool": len(fitted.outcome.problem.pool)},
+        "stopped": fitted.outcome.stopped,
+        "shares": _shares(fitted.outcome.problem, names),
         "calibration": {"temperature": temperatures[kept]},
     }
     if len(rows):
@@ -130,6 +135,26 @@ def _measure(
             error = calibration_error(rows.labels, ensemble(logits[kept], temperature))
             metrics["calibration"][f"error_{when}"] = error
     return metrics
+
+
+def _shares(problem: Problem, names: Sequence[str]) -> dict[str, Any]:
+    shares = problem.stated
+    assert shares is not None
+    source = {
+        "estimated": "estimated from the pool",
+        "labeled": "the labeled rows'",
+        "given": "given",
+    }
+    largest = [
+        f"{names[code]} {shares.values[code]:.0%}" for code in np.argsort(-shares.values)[:6]
+    ]
+    return {
+        "from": shares.source,
+        "values": dict(zip(names, map(float, shares.values), strict=True)),
+        "sentence": f"The class shares are {source[shares.source]}"
+        + (f", as {shares.why}" if shares.why else "")
+        + f": {', '.join(largest)}{', and so on' * (len(names) > 6)}.",
+    }
 
 
 def _calibrated(state: State, temperature: float) -> State:

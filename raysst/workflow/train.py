@@ -23,7 +23,7 @@ ONLY_WHERE = ("engine", "gpus", "threads", "wait_minutes", "revision")  # a resu
 def load_inputs(plan: Plan) -> tuple[Plan, Task, Pretrained, list[str]]:
     """Every check that needs no Ray. The plan comes back with the model's revision."""
     settings = plan.settings
-    task = read_task(plan.inputs, plan.reading)
+    task = read_task(plan.inputs, plan.reading, settings)
     require_pool(task)
     model = load_pretrained(
         settings.model, settings.revision, settings.pooling, settings.max_tokens

@@ -7,7 +7,7 @@ from raysst.config import resolve
 from raysst.methods.lessons import ensemble, score_model
 from raysst.methods.progress import Watch
 from raysst.methods.registry import METHODS
-from raysst.methods.runner import run_rounds
+from raysst.methods.runner import run_alone
 from raysst.methods.validation import validation_for
 from raysst.workflow.engines import open_committee
 from raysst.workflow.train import load_inputs
@@ -24,13 +24,12 @@ def noting(verb, calls):
 def observed(kind, settings, task, encoder):
     """Run a method on real members, and keep every lesson and score with its answer."""
     [split] = validation_for(task.problem, task.known["test"], settings).splits
-    run = SimpleNamespace(problem=split.problem, calls=[], scores=[], stages=[])
+    run = SimpleNamespace(problem=split.problem, calls=[], scores=[])
     with open_committee(task, [encoder], settings) as opened:
         committee, run.features = opened.committee, next(iter(opened.features), None)
         committee.learn = noting(committee.learn, run.calls)
         committee.score = noting(committee.score, run.scores)
-        run.outcome = run_rounds(kind(split.problem, settings), committee, Watch(run.stages.append))
-        run.model = run.outcome.finish(split.learned)
+        run.outcome, run.model = run_alone(kind, split, settings, committee, Watch())
         predicted = ensemble(score_model(committee, run.model, split.held.rows)).argmax(1)
     run.scores.pop()
     run.lessons = [own for own, _ in run.calls]
@@ -51,8 +50,9 @@ def watched(given):
 def baseline(given):
     """An entry of a comparison, on the noisy task."""
 
-    def run(name, frozen=True):
-        plan, task, pretrained, _ = load_inputs(resolve("wct", given("wct", frozen=frozen)))
+    def run(name, tuning="none"):
+        arguments = given("wct", tuning=tuning, shares="labeled")
+        plan, task, pretrained, _ = load_inputs(resolve("wct", arguments))
         entry = entries_for(plan, [name])[-1]
         return observed(entry.method, entry.settings, task, pretrained.encoder)
 

@@ -9,7 +9,7 @@ from raysst.methods.registry import METHODS
 from raysst.model.lesson import softmax
 from raysst.model.losses import negative_cross_entropy
 
-PLAIN = ":rounds=2:align=false:quotas=false"
+PLAIN = ":rounds=2:align=false:quotas=false:pool_share=0.9"
 
 
 def labels_in(lesson):
@@ -31,11 +31,11 @@ def most_confident(asked, member, count, allowed=lambda row, label: True):
     return dict([pair for pair in ranked if allowed(*pair)][:count])
 
 
-@pytest.mark.parametrize("frozen", [True, False])
+@pytest.mark.parametrize("tuning", ["none", "once", "every-round"])
 @pytest.mark.parametrize("name", METHODS)
-def test_every_method_learns_the_task(name, frozen, baseline):
+def test_every_method_learns_the_task(name, tuning, baseline):
     shorter = ":rounds=2" if METHODS[name].family == "rst" else ""
-    assert baseline(name + shorter, frozen).accuracy > 0.7  # chance is a third
+    assert baseline(name + shorter, tuning).accuracy > 0.7  # chance is a third
 
 
 def test_labels_only_never_sees_the_pool(baseline):
@@ -91,7 +91,7 @@ def test_tri_training_corrects_a_member_that_the_other_two_outvote(baseline):
 
 
 def test_mutual_learning_imitates_the_peer_on_every_batch(baseline):
-    run = baseline("mutual-learning", frozen=False)
+    run = baseline("mutual-learning", "every-round")
     exchanges = run.lessons[2:]  # after the heads' probe and the labeled rows
     assert len(exchanges) == np.ceil(360 / 32)
     for course, (_, logits) in zip(exchanges, run.scores, strict=True):

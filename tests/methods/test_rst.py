@@ -4,6 +4,8 @@ import pytest
 from raysst.methods.rst import curriculum
 from raysst.model.lesson import softmax
 
+GROWING = {"reselect": False, "shares": "labeled", "pool_share": 0.9}
+
 
 def test_the_curriculum_runs_from_the_newest_round_with_a_share_mixed_in():
     rounds, rng = np.repeat([1, 2, 3], 2000), np.random.default_rng(0)
@@ -12,7 +14,7 @@ def test_the_curriculum_runs_from_the_newest_round_with_a_share_mixed_in():
 
 
 def test_members_distil_their_own_sample_and_then_learn_their_own_labels(watched):
-    run = watched("rst", frozen=True, classifiers=3, sample=0.7, rehearse=0)
+    run = watched("rst", frozen=True, classifiers=3, rehearse=0, **GROWING)
     _, distilled, closed, *_ = (lessons for lessons, _ in run.calls if lessons)
     first_round = run.outcome.findings[run.outcome.findings.rounds == 1]
     for member in range(3):
@@ -21,6 +23,17 @@ def test_members_distil_their_own_sample_and_then_learn_their_own_labels(watched
         assert (distilled[member].temperature, closed[member].retain) == (2, 0.3)
         assert len(closed[member].rows) == 42
     assert len({tuple(lesson.rows) for lesson in closed.values()}) == 3
+
+
+def test_each_round_chooses_its_pseudo_labels_from_the_whole_pool(watched):
+    run = watched("rst", frozen=True, shares="labeled", rehearse=0, sample=1)
+    assert [len(rows[0]) for rows, _ in run.scores] == [300] * 3
+    first, second, last = (own[0] for own in run.lessons if own and own[0].temperature == 2)
+    assert (len(first.rows), len(second.rows)) == (100, 200)
+    targets = dict(zip(last.rows, last.targets, strict=True))
+    assert not np.allclose(first.targets, [targets[row] for row in first.rows], atol=1e-3)
+    pseudo = run.outcome.findings
+    assert set(pseudo.rows[pseudo.rounds == 1]) == set(first.rows) & set(second.rows)
 
 
 def test_the_final_classifier_learns_all_pseudo_labels_and_then_all_labels(watched):
@@ -45,12 +58,12 @@ def test_the_published_loop_moves_confident_rows_a_tenth_at_a_time(watched):
 
 def test_without_the_curriculum_all_rounds_are_one_turn(watched):
     for curriculum_, turns in ((True, 3), (False, 1)):
-        distilled, _ = watched("rst", frozen=True, curriculum=curriculum_).calls[-2]
+        distilled, _ = watched("rst", frozen=True, curriculum=curriculum_, **GROWING).calls[-2]
         assert len(set(distilled[0].turns)) == turns
 
 
 def test_augmentation_learns_hard_pseudo_labels_beside_the_labels_and_distils_nothing(watched):
-    run = watched("rst", frozen=True, augment=0.5, balance=False)
+    run = watched("rst", frozen=True, augment=0.5, balance=False, **GROWING)
     final, pseudo = run.calls[-1][0][0], run.outcome.findings
     assert list(final.weights) == [1] * 60 + [0.5] * len(pseudo)
     np.testing.assert_array_equal(final.targets[60:], np.eye(3)[pseudo.labels])
@@ -59,7 +72,9 @@ def test_augmentation_learns_hard_pseudo_labels_beside_the_labels_and_distils_no
 
 
 def test_a_shortlist_scores_fewer_rows_and_selects_nearly_the_same(watched):
-    short, whole = (watched("rst", shortlist=size) for size in (2, None))
+    short, whole = (
+        watched("rst", shortlist=size, tuning="every-round", **GROWING) for size in (2, None)
+    )
     first, added = np.bincount(whole.outcome.findings.rounds)[1:3]
     assert len(whole.scores[1][0][0]) == 300 - first
     assert len(short.scores[1][0][0]) == 2 * added
@@ -68,6 +83,8 @@ def test_a_shortlist_scores_fewer_rows_and_selects_nearly_the_same(watched):
 
 
 def test_rounds_that_change_few_predictions_give_way_to_the_last(watched):
-    settled, whole = (watched("rst", frozen=True, rounds=6, settle=at) for at in (0.2, None))
+    settled, whole = (
+        watched("rst", frozen=True, rounds=6, settle=at, **GROWING) for at in (0.2, None)
+    )
     assert (settled.outcome.findings.rounds.max(), whole.outcome.findings.rounds.max()) == (3, 6)
     assert len(settled.outcome.findings) > 0.9 * len(whole.outcome.findings)

@@ -53,7 +53,7 @@ def test_each_member_trains_on_the_other_members_weights(watched):
 
 
 def test_by_default_a_rows_weight_comes_from_a_member_that_has_not_learned_it(watched):
-    run = watched("wct", frozen=True, classifiers=3)
+    run = watched("wct", frozen=True, classifiers=3, shares="labeled")
     pool = set(run.problem.pool.rows)
     epochs = [lessons for lessons, _ in run.calls if set(lessons[0].rows) <= pool]
     judged = [pool - {row for epoch in epochs[:-1] for row in epoch[k].rows} for k in range(3)]
@@ -96,7 +96,15 @@ def test_cvh_adds_a_members_clean_rows_at_full_weight(split_clean, rows, watched
 
 
 def test_early_stopping_waits_out_its_patience_and_keeps_the_best_epoch(watched):
-    run = watched("wct", frozen=True, patience=2, pool_epochs=20, closing_c=1e-12, correct=False)
+    run = watched(
+        "wct",
+        frozen=True,
+        patience=2,
+        pool_epochs=20,
+        closing_c=1e-12,
+        correct=False,
+        shares="labeled",
+    )
     steering = run.problem.steering
     assert not set(steering.rows) & set(run.lessons[0][0].rows)
     checks = [own for rows, own in run.scores if np.array_equal(rows[0], steering.rows)]

@@ -17,7 +17,7 @@ KINDS = {
     "frozen texts": ("rst", False, {"frozen": True}),
     "fine-tuned texts, first token": ("rst", False, {"pooling": "cls"}),
     "frozen pairs": ("wct", True, {"frozen": True}),
-    "an ensemble on pairs": ("wct", True, {}),
+    "an ensemble on pairs": ("wct", True, {"tuning": "every-round"}),
 }
 
 

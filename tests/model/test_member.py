@@ -1,3 +1,4 @@
+import json
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,12 +31,13 @@ class MemoryCorpus:
 @pytest.fixture
 def member(tiny):
     model = load_pretrained(tiny, None, "mean", 128)
-    model.encoder.config.hidden_dropout_prob = model.encoder.config.attention_probs_dropout_prob = 0
+    steady = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
+    encoder = replace(model.encoder, config=json.dumps(json.loads(model.encoder.config) | steady))
     tokens = tokenize(model.encoder.vocabulary.tokenizer(), topics.table(48, 0)["text"], None)
 
     def make(tune_embeddings=False, mixed_precision=False, quick=False):
         mode = Mode(tune_embeddings, mixed_precision, quick)
-        made = NetworkMember(model.encoder, MemoryCorpus(tokens, 24), 3, mode, torch.device("cpu"))
+        made = NetworkMember(encoder, MemoryCorpus(tokens, 24), 3, mode, torch.device("cpu"))
         made.reset(0)
         return made
 

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+import raysst
 from raysst import InputError, RaysstError
 from raysst.runs import checkpoints
 from tests.runner import assert_same_run, run
@@ -10,7 +11,7 @@ from tests.runner import assert_same_run, run
 
 def interrupted(method, arguments, out):
     def listen(stage):
-        if stage.round == 3 or stage.name.endswith("fold 2"):
+        if stage.round == 3:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
@@ -50,6 +51,15 @@ def test_a_full_disk_loses_nothing_complete(method, given, finished, files, tmp_
     monkeypatch.undo()
     assert resumed_rounds(method, given(method), tmp_path) == [3]
     assert_same_run(tmp_path, finished[method], files.test)
+
+
+@pytest.mark.parametrize("method", ["rst", "wct"])
+def test_networks_resume_with_their_optimisers(method, given, files, tmp_path):
+    arguments = given(method, tuning="every-round")
+    whole = getattr(raysst, method)(out=tmp_path / "whole", **arguments)
+    interrupted(method, arguments, tmp_path / "cut")
+    assert resumed_rounds(method, arguments, tmp_path / "cut") == [3]
+    assert_same_run(tmp_path / "cut", whole, files.test)
 
 
 def test_an_unfinished_run_goes_on_only_when_asked_and_unchanged(given, files, tmp_path):

@@ -69,7 +69,7 @@ def test_a_method_that_does_not_fit_is_refused(command, change, words, given):
         resolve(command, given(command) | change)
 
 
-@pytest.mark.parametrize("tuning", ["none", "every-round"])
+@pytest.mark.parametrize("tuning", ["none", "once", "every-round"])
 def test_members_with_different_encoders_are_saved_and_loaded(tuning, given, files, tmp_path):
     plan, task, first, _ = load_inputs(resolve("wct", given("wct", tuning=tuning)))
     other = save_tiny_encoder(tmp_path / "other", topics.WORDS[::-1], width=48)

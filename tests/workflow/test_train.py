@@ -34,8 +34,10 @@ def test_config_yaml_repeats_a_run(method, finished, files, tmp_path):
     assert_same_run(tmp_path, finished[method], files.test)
 
 
-def test_labels_only_models_are_the_same_side_by_side_as_in_turn(given, finished):
-    assert raysst.rst(**given("rst", paired_rivals=False)).metrics == finished["rst"].metrics
+def test_labels_only_models_are_the_same_side_by_side_as_in_turn(given):
+    arguments = given("rst", tuning="every-round", rounds=1)
+    paired, in_turn = (raysst.rst(**arguments, paired_rivals=on) for on in (True, False))
+    assert paired.metrics == in_turn.metrics
 
 
 def test_test_labels_steer_nothing(given, finished, files, tmp_path):
@@ -61,17 +63,19 @@ def test_extra_data_that_hurts_is_not_shipped(given, files):
 
 
 def test_dev_rows_decide_and_a_distilled_model_has_its_own_score(given, files, tmp_path):
-    run = raysst.wct(out=tmp_path, **given("wct", dev=topics.table(45, 5), distill=True))
+    run = raysst.wct(
+        out=tmp_path, **given("wct", dev=topics.table(45, 5), distill=True, tuning="every-round")
+    )
     assert "on 45 dev rows" in run.verdict
     own = raysst.load(tmp_path / "distilled").evaluate(files.test)
     assert own["macro_f1"] == run.metrics["scores"]["wct-distilled"]["macro_f1"]
 
 
 @pytest.mark.parametrize("method", ["rst", "wct"])
-@pytest.mark.parametrize("frozen", [True, False])
-def test_one_row_a_class_and_one_pool_row_still_train(method, frozen, given):
+@pytest.mark.parametrize("tuning", ["none", "once", "every-round"])
+def test_one_row_a_class_and_one_pool_row_still_train(method, tuning, given):
     pool = {"unlabeled" if method == "rst" else "noisy": topics.table(1, 9)}
-    arguments = given(method, labeled=topics.table(3, 0), test=None, frozen=frozen, **pool)
+    arguments = given(method, labeled=topics.table(3, 0), test=None, tuning=tuning, **pool)
     run = getattr(raysst, method)(**arguments)
     assert run.metrics["scored_on"] == "none"
     assert np.isfinite(run.predict_proba(["soup"])).all()
@@ -79,5 +83,7 @@ def test_one_row_a_class_and_one_pool_row_still_train(method, frozen, given):
 
 def test_pseudo_labels_that_collapse_get_a_warning(given):
     pool = topics.table(300, 1).query("label == 'food'")
-    run = raysst.rst(**given("rst", unlabeled=pool, frozen=True, align=False, quotas=False))
+    run = raysst.rst(
+        **given("rst", unlabeled=pool, frozen=True, align=False, quotas=False, shares="labeled")
+    )
     assert any('collapsed onto "food"' in warning for warning in run.metrics["warnings"])

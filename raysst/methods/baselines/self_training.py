@@ -83,7 +83,7 @@ class SelfTraining(Method[RstSettings, Grown]):
             Scored(rows[passed], logits[:, passed]),
             pseudo,
             selection.size_after(round_, *sizes, settings),
-            problem.labeled.shares(problem.classes),
+            problem.shares,
             round_,
             replace(settings, score="confidence"),
         )

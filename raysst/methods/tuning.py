@@ -1,0 +1,37 @@
+"""`tuning=once`: the encoder learns the labeled rows, and then the members are heads on it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from raysst.methods.committee import Committee, Model
+from raysst.methods.lessons import draw_seed, labeled_lesson, start_afresh
+from raysst.methods.problem import Problem
+from raysst.methods.progress import Stage, Watch
+from raysst.methods.settings import Settings
+
+_CONTRAST = 0.5  # later heads read the features, so these must part the classes by themselves
+
+
+def tune(
+    committee: Committee, problems: Sequence[Problem], settings: Settings, watch: Watch
+) -> list[Model]:
+    """For each problem, a state for each of the committee's encoders.
+
+    Twins tune for different problems side by side. With any other `tuning`, there are no states.
+    """
+    if settings.tuning != "once":
+        return [[] for _ in problems]
+    sets, classes = [own.labeled + own.names for own in problems], problems[0].classes
+    tuned: list[Model] = []
+    at_once, seed = min(map(len, committee.twins)), draw_seed(settings, "tuning")
+    for first in range(0, len(sets), at_once):
+        watch.announce(Stage("tuning the encoder on the labeled rows", first / len(sets)))
+        turn = sets[first : first + at_once]
+        crews = [[group[at] for group in committee.twins] for at in range(len(turn))]
+        labeled = {k: own for own, crew in zip(turn, crews, strict=True) for k in crew}
+        start_afresh(committee, labeled, classes, settings, "tuning")
+        course = {k: labeled_lesson(own, classes, settings, seed) for k, own in labeled.items()}
+        committee.learn({k: replace(own, contrast=_CONTRAST) for k, own in course.items()})
+        tuned += [committee.snapshot(crew) for crew in crews]
+        watch.checkpoint(())
+    return tuned
