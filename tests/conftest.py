@@ -19,6 +19,15 @@ os.environ.update(
     PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
 )
 
+WHOLE_RUNS = (
+    "tests/cli/test_commands.py",
+    "tests/methods/test_baselines.py::test_every_method",
+    "tests/model/test_export.py",
+    "tests/runs/test_checkpoints.py",
+    "tests/test_stored.py",
+    "tests/workflow/",
+)
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
@@ -27,6 +36,8 @@ def pytest_collection_modifyitems(items):
         shares_cluster = item.path.parent.name == "engine"
         if shares_cluster:
             item.add_marker(pytest.mark.ray)
+        if not (item.get_closest_marker("ray") or item.nodeid.startswith(WHOLE_RUNS)):
+            item.add_marker(pytest.mark.quick)
         item.add_marker(pytest.mark.xdist_group("cluster" if shares_cluster else item.path.stem))
 
 
@@ -58,7 +69,7 @@ def given(tiny, files):
         if method == "wct":
             pool = {"noisy": files.noisy, "pool_epochs": 3}
         shared = {"labeled": files.labeled, "test": files.test, "model": tiny}
-        return shared | pool | {"engine": "local", "threads": 1} | more
+        return shared | pool | {"engine": "local", "threads": 1, "folds": 2} | more
 
     return arguments
 

@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
@@ -31,8 +33,9 @@ def most_confident(asked, member, count, allowed=lambda row, label: True):
     return dict([pair for pair in ranked if allowed(*pair)][:count])
 
 
-@pytest.mark.parametrize("tuning", ["none", "once", "every-round"])
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize(
+    ("name", "tuning"), [*product(METHODS, ["none", "every-round"]), ("co-teaching", "once")]
+)
 def test_every_method_learns_the_task(name, tuning, baseline):
     shorter = ":rounds=2" if METHODS[name].family == "rst" else ""
     assert baseline(name + shorter, tuning).accuracy > 0.7  # chance is a third

@@ -84,7 +84,7 @@ def test_true_likelihoods_give_the_true_shares(seed, noisy):
     labels = rng.choice(3, 4000, p=shares)
     likelihoods = softmax(2 * rng.normal(2 * np.eye(3)[labels]))
     given = np.where(rng.random(4000) < 0.2, rng.integers(3, size=4000), labels)
-    found = likeliest_shares(likelihoods, given if noisy else np.full(4000, -1), 0.1)
+    found = likeliest_shares(likelihoods, given if noisy else np.full(4000, -1))
     assert found == pytest.approx(shares, abs=0.03)
 
 

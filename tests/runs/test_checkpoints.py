@@ -73,10 +73,11 @@ def test_an_unfinished_run_goes_on_only_when_asked_and_unchanged(given, files, t
 
 
 @pytest.mark.parametrize("change", [{"seed": 1}, {"sample": 0.9}, {"lambda": 0.5}, {"sharpen": 1}])
-def test_an_answer_to_another_request_is_refused(change, given, tmp_path):
+def test_an_answer_to_another_request_is_refused(change, given, files, tmp_path):
     """The marker is another run's, as if the code that makes the requests had changed."""
-    interrupted("rst", given("rst", frozen=True), tmp_path / "first")
-    interrupted("rst", given("rst", frozen=True, **change), tmp_path / "second")
+    arguments = given("rst", frozen=True, dev=files.test)
+    interrupted("rst", arguments, tmp_path / "first")
+    interrupted("rst", arguments | change, tmp_path / "second")
     shutil.copy(tmp_path / "second/checkpoints/run.json", tmp_path / "first/checkpoints")
     with pytest.raises(InputError, match="records other steps"):
-        run("rst", given("rst", frozen=True, **change), tmp_path / "first", resume=True)
+        run("rst", arguments | change, tmp_path / "first", resume=True)

@@ -47,7 +47,7 @@ def test_no_fold_is_validated_on_rows_that_tuned_it_and_the_pool_is_encoded_once
     *folds, whole = tuned_on
     assert whole == set(range(60))
     assert sorted(row for fold in folds for row in whole - fold) == list(range(60))
-    assert encoded == [1000, 1000, 1000, 1200]
+    assert encoded == [1000, 1000, 1200]
 
 
 def test_the_contrastive_loss_is_its_definition():
