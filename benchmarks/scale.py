@@ -40,6 +40,7 @@ def one_pass(plan: Plan, workers: int) -> dict[str, float]:
 def main(news: Path, scratch: Path) -> None:
     os.environ["RAYSST_CACHE"] = ""
     given = {"labeled": news / "labeled-0.csv", "model": tiny_encoder(news, scratch), **PLAIN}
+    given |= {"tuning": "every-round", "shares": "labeled"}
     for rows in (10_000, 100_000, 1_000_000):
         pool = scratch / str(rows)
         pool.mkdir()

@@ -1,4 +1,4 @@
-"""A frozen sweep of ag-news, one setting at a time, judged on a fifth of the pool."""
+"""A frozen sweep of ag-news, one setting at a time, scored on a fifth of the pool."""
 
 import tempfile
 from pathlib import Path
@@ -24,6 +24,7 @@ if __name__ == "__main__":
         dev.to_csv(Path(scratch, "dev.csv"), index=False)
         tables = [f"--labeled={news}/labeled-0.csv", f"--unlabeled={news}/pool.csv"]
         tables.append(f"--config={Path(__file__).with_name('minilm.yaml')}")
+        tables += ["--set=pool_c=0.3", "--set=closing_c=0.5", "--set=pool_share=0.9"]
         search = ["--search=axes", "--no-asha", *(f"--vary={k}={v}" for k, v in VARIED.items())]
         out = "--out=results/sensitivity"
         main(["sweep", "--frozen", *tables, f"--dev={scratch}/dev.csv", *search, out])

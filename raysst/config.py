@@ -111,6 +111,8 @@ def resolve(command: str | None, given: Mapping[str, Any]) -> Plan:
     fitted = fitted_to(method, settings)
     if "classifiers" in flags and fitted.classifiers != settings.classifiers:
         raise InputError(f"{method} always has classifiers={fitted.classifiers}. Leave that out.")
+    if fitted.tuning == "once" and (idle := fitted.idle & set(flags)):
+        log.warning("Only tuning=every-round reads %s.", ", ".join(sorted(idle)))
     return Plan(method, fitted, reading, inputs, preset, named)
 
 

@@ -63,3 +63,9 @@ def test_the_papers_endless_rounds_go_only_to_methods_that_use_up_the_pool():
     endless = {entry.name for entry in entries if entry.settings.rounds == ENDLESS}
     assert endless == {"rst", "self-training", "co-training"}
     assert resolve("rst", TABLES | {"preset": "paper", "method": "ups"}).settings.rounds < 10
+
+
+def test_a_setting_that_the_default_tuning_ignores_gets_a_warning(caplog):
+    resolve("rst", TABLES | {"closing_epochs": 6, "tuning": "every-round"})
+    resolve("rst", TABLES | {"closing_rate": 1, "epochs": 6})
+    assert caplog.messages == ["Only tuning=every-round reads closing_rate."]

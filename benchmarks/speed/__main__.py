@@ -15,7 +15,7 @@ PARTS = {
 
 if __name__ == "__main__":
     parser = parser_of(__doc__)
-    parser.set_defaults(tasks=["ag-news", "yelp"], labeled_sets=[0])
+    parser.set_defaults(tasks=["ag-news", "yelp"], labeled_sets=["labeled-0"])
     parser.add_argument("--parts", nargs="+", choices=list(PARTS), default=list(PARTS))
     flags = parser.parse_args()
     for part in flags.parts:

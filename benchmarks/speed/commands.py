@@ -83,7 +83,10 @@ def against_setfit(case: Case) -> dict[str, float]:
 def default_rst(case: Case) -> dict[str, float]:
     published = estimated_seconds(case)
     with _runs(case) as run:
-        plain, default = run("plain", **PLAIN), run("default")
+        plain, default = (
+            run(name, tuning="every-round", **own)
+            for name, own in (("plain", PLAIN), ("default", {}))
+        )
     return _named(default=default, plain=plain, published={"seconds": published}) | {
         "to_plain": default["seconds"] / plain["seconds"],
         "published_to_default": published / default["seconds"],

@@ -97,7 +97,7 @@ def claim(out: Place, marker: Place, identity: Mapping[str, Any]) -> None:
 
 
 def _changes(marker: Place, now: Mapping[str, Any]) -> list[str]:
-    before = json.loads(marker.read())
+    before, now = json.loads(marker.read()), json.loads(json.dumps(now))
     if "family" in now:
         family = before.get("family", before["method"])
         before = migrated(before, family, marker) | {"family": family, "format": now["format"]}

@@ -41,6 +41,10 @@ def sweep(
     marker = out / "sweep.json"
     plan = as_begun(plan, marker)
     space = space_of(plan.method, plan.settings, search.vary)
+    idle = plan.settings.idle & set(space)
+    if idle and "tuning" not in plan.named and plan.settings.tuning == "once":
+        log.warning("The trials use tuning=every-round, since only that reads %s.", min(idle))
+        plan = replace(plan, settings=replace(plan.settings, tuning="every-round"))
     if not marker.exists():
         check_effect(plan.method, plan.settings, space)
     values = candidates(plan.settings, space, search.kind, search.trials)

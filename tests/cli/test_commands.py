@@ -10,6 +10,10 @@ import pandas as pd
 import pytest
 import ray
 
+from raysst import ClusterError
+from raysst.config import resolve
+from raysst.storage import Place
+from raysst.sweep.run import Search, sweep
 from tests import topics
 
 
@@ -49,6 +53,13 @@ def test_a_sweep_refuses_a_setting_that_no_trial_depends_on(tuning, key, given, 
     result = cli("sweep", "--vary", f"{key}=0.1,0.2", "--out", tmp_path / "out", **arguments)
     assert (result.code, key in result.err) == (2, True)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_sweep_of_a_setting_for_networks_runs_networks(given, tmp_path):
+    plan = resolve("rst", given("rst", engine="ray"))
+    with pytest.raises(ClusterError, match="not through ray://"):
+        sweep(plan, Search({"mix": [0, 0.5]}), Place.of(tmp_path), address="ray://127.0.0.1:9")
+    assert json.loads((tmp_path / "sweep.json").read_text())["tuning"] == "every-round"
 
 
 def test_a_finished_run_is_never_overwritten(given, finished, cli):

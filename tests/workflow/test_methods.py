@@ -41,7 +41,9 @@ def test_a_baseline_leaves_a_whole_run_folder(method, given, files, tmp_path):
 
 
 def test_a_baseline_that_exchanges_on_every_batch_resumes(given, files, tmp_path):
-    arguments = given("wct", tuning="every-round", pool_epochs=2, batch_size=128) | {"method": "co-teaching"}
+    arguments = given("wct", tuning="every-round", pool_epochs=2, batch_size=128) | {
+        "method": "co-teaching"
+    }
     whole, stages = raysst.wct(out=tmp_path / "whole", **arguments), []
 
     def interrupt(stage):
