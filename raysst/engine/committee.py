@@ -64,7 +64,7 @@ class RayCommittee:
     ) -> None:
         """Starts the actors while `read` fetches the rows."""
         self.classes, self.settings, self.placement = classes, settings, placement
-        self.twins, self.heads = dealt(encoders, settings.classifiers), False
+        self.twins, self.heads = dealt(len(encoders), settings.classifiers), False
         self._actors, self._stage = actors, Stage("starting", 0)
         self._features: list[str] = []
         # A survivor's last post may arrive late, so no key repeats an earlier committee's.

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from raysst.model.encoder import Encoder
 from raysst.model.lesson import Array, Lesson, State, Trace
 
 Model = list[State]
@@ -37,6 +36,6 @@ class Committee(Protocol):
     def restore(self, states: Mapping[int, State]) -> None: ...
 
 
-def dealt(encoders: Sequence[Encoder], members: int) -> list[list[int]]:
+def dealt(encoders: int, members: int) -> list[list[int]]:
     """The members that hold each encoder: they take one each, in turn."""
-    return [list(range(first, members, len(encoders))) for first in range(members)][: len(encoders)]
+    return [list(range(first, members, encoders)) for first in range(min(members, encoders))]

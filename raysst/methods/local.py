@@ -23,7 +23,7 @@ class LocalCommittee:
         if settings.threads:
             torch.set_num_threads(settings.threads)
         device, self._corpus = best_device(settings.gpus != 0), corpus
-        self.twins = dealt(encoders, settings.classifiers)
+        self.twins = dealt(len(encoders), settings.classifiers)
         self._networks = [
             NetworkMember(encoders[k % len(encoders)], corpus, classes, settings.mode, device)
             for k in range(settings.classifiers)
