@@ -31,7 +31,7 @@ def differences(commit: str, folder: Path) -> dict[str, float]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("commit")
-    os.environ.update(RAYSST_CACHE="", OMP_NUM_THREADS="1")
+    os.environ.update(RAYSST_CACHE="", OMP_NUM_THREADS="1", RAY_worker_niceness="0")
     with tempfile.TemporaryDirectory() as scratch:
         found = differences(parser.parse_args().commit, Path(scratch))
     for name, difference in found.items():
