@@ -14,8 +14,8 @@ pip install uv
 
 if [ "$(uname)" = Linux ] && ! nvidia-smi -L >/dev/null 2>&1; then
   # A wheel that is installed, or that pip is set up to find on disk, comes before a download.
-  pip install --no-deps --no-compile --no-index "$torch" 2>/dev/null ||
-    pip install --no-deps --no-compile --index-url https://download.pytorch.org/whl/cpu "$torch"
+  pip install --no-deps --no-index "$torch" 2>/dev/null ||
+    pip install --no-deps --index-url https://download.pytorch.org/whl/cpu "$torch"
 fi
 "$venv/bin/uv" pip install --quiet --compile-bytecode --python "$venv/bin/python" \
   "$torch" --editable ".${1:+[$1]}"
