@@ -57,7 +57,7 @@ def features_of(case: Case, committee: LocalCommittee, problem: Problem, setting
 
 def peers(problem: Problem, features: Features, scored: Array, points: Points) -> dict[str, Any]:
     """They get raysst's standardised features, class balance and rows, and three times its C."""
-    labeled = problem.labeled + problem.names
+    labeled = problem.labeled + problem.extra
     both = labeled + problem.pool
     centred = features(both.rows) - (mean := features(both.rows).mean(0))
     scale = np.sqrt(np.square(centred).sum(1).mean())

@@ -1,13 +1,20 @@
 """raysst from Python."""
 
+import io
 import os
 import tempfile
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+
 from raysst.config import resolve
+from raysst.console import progress
 from raysst.data.sources import Source
+from raysst.data.writers import as_typed
 from raysst.errors import InputError
 from raysst.model.lesson import Array
+from raysst.runs.folder import TABLES, RunFolder
 from raysst.storage import Place
 from raysst.workflow.train import train
 
@@ -18,14 +25,14 @@ Location = str | os.PathLike[str]
 
 
 class Run:
-    """A finished run with its model in memory. Get one from `rst`, `wct` or `load`.
+    """A finished run with one of its models in memory. Get one from `rst`, `wct` or `load`.
 
     `texts` is a list of texts or of pairs, a DataFrame, a dataset or a path. `columns` takes
     text_column, pair_column, label_column and encoding.
     """
 
-    def __init__(self, saved: "Saved", path: str | None) -> None:
-        self._saved = saved
+    def __init__(self, saved: "Saved", path: str | None, folder: "RunFolder | _InMemory") -> None:
+        self._saved, self._folder = saved, folder
         self.path = path
         self.labels: list[str] = list(saved.classifier.labels)
         self.metrics: dict[str, Any] = saved.metrics
@@ -33,24 +40,66 @@ class Run:
     def __repr__(self) -> str:
         return f"<raysst.Run {self.path or 'in memory'}: {self.verdict}>"
 
+    def _repr_html_(self) -> str | None:
+        from raysst.runs.report import render
+
+        return render("notebook.html", run=self.metrics) if self.metrics else None
+
     @property
     def verdict(self) -> str:
         """One line on whether the extra data helped. Empty for a bare model folder."""
         return str(self.metrics.get("verdict", {}).get("sentence", ""))
 
+    @property
+    def audit(self) -> pd.DataFrame:
+        """The pool's labels, the most suspect first."""
+        return pd.read_parquet(io.BytesIO(self._folder.read("audit.parquet")))
+
+    @property
+    def label_next(self) -> pd.DataFrame:
+        """Rows worth labeling. Fill in `label`, and list the table beside the labeled one."""
+        return self._table("label-next.csv")
+
+    @property
+    def disputed(self) -> pd.DataFrame:
+        """Rows on which the two models differ. Fill in `label`, and give them to `settle`."""
+        return self._table("disputed.csv")
+
+    def settle(self, answers: Source, **columns: str) -> dict[str, Any]:
+        """Which model is better: outcome, difference in accuracy, interval, use and sentence."""
+        from raysst.workflow.settle import settle
+
+        return settle(self.metrics, self._folder.read("disputed.json"), answers, columns)
+
+    def use(self, name: str) -> "Run":
+        """The same run with another of the models in `metrics["scores"]`."""
+        from raysst.workflow.predict import Saved
+
+        folder = self._folder
+        saved = (
+            Saved.open(folder.place, name) if isinstance(folder, RunFolder) else folder.model(name)
+        )
+        return Run(saved, self.path, folder)
+
     def predict_proba(self, texts: Source, **columns: str) -> Array:
         """(rows, labels), in the order of `labels`. An empty text gets NaN."""
-        from raysst.workflow.predict import probabilities_for
+        return self._outputs(texts, columns)
 
-        if isinstance(texts, str) and " " in texts and not os.path.exists(texts):
-            raise InputError("A string is read as a path. Put one text in a list: [text].")
-        return probabilities_for(self._saved, texts, self._saved.reading(texts, columns))
-
-    def predict(self, texts: Source, **columns: str) -> list[str]:
-        """A label for each row. An empty text gets an empty string."""
+    def predict(
+        self, texts: Source, *, precision: float | None = None, **columns: str
+    ) -> list[str]:
+        """A label for each row. An empty text gets "", as does one too unsure for `precision`."""
         from raysst.workflow.predict import labels_for
 
-        return list(labels_for(self.predict_proba(texts, **columns), self.labels))
+        threshold = self._saved.threshold(precision)
+        return list(labels_for(self._outputs(texts, columns), self.labels, threshold))
+
+    def unfamiliar(self, texts: Source, **columns: str) -> Array:
+        """For each row, from 0 to 1, how unlike the training texts it is."""
+        from raysst.workflow.predict import FOR_UNFAMILIAR
+
+        self._saved.assurance(FOR_UNFAMILIAR)
+        return self._outputs(texts, columns, unfamiliar=True)[:, -1]
 
     def evaluate(self, labeled: Source, **columns: str) -> dict[str, Any]:
         """macro_f1, accuracy and per_class, from 0 to 1."""
@@ -58,12 +107,45 @@ class Run:
 
         return evaluate(self._saved, labeled, columns)
 
+    def _outputs(self, texts: Source, columns: dict[str, str], unfamiliar: bool = False) -> Array:
+        from raysst.workflow.predict import outputs_for
 
-def load(run: Location) -> Run:
-    """Open a run folder, or a model folder from one."""
+        if isinstance(texts, str) and " " in texts and not os.path.exists(texts):
+            raise InputError("A string is read as a path. Put one text in a list: [text].")
+        return outputs_for(self._saved, texts, self._saved.reading(texts, columns), unfamiliar)
+
+    def _table(self, name: str) -> pd.DataFrame:
+        table = pd.read_csv(io.BytesIO(self._folder.read(name)), dtype=str, na_filter=False)
+        numbers = {column: float for column in ("confidence", "margin") if column in table}
+        return table.apply(as_typed).astype(numbers)
+
+
+class _InMemory:
+    """What a run with no `out` keeps of its folder."""
+
+    def __init__(self, place: Place) -> None:
+        from raysst.workflow.predict import Saved
+
+        folder = RunFolder(place)
+        self._models = {name: Saved.open(place, name) for name in folder.metrics()["models"]}
+        self._files: Mapping[str, bytes] = {name: folder.read(name) for name in TABLES}
+        self.kept = self._models[folder.metrics()["kept"]]
+
+    def read(self, name: str) -> bytes:
+        return self._files[name]
+
+    def model(self, name: str) -> "Saved":
+        if name not in self._models:
+            raise InputError(f'The run has no model "{name}". It has: {", ".join(self._models)}.')
+        return self._models[name]
+
+
+def load(run: Location, use: str | None = None) -> Run:
+    """Open a run folder, or a model folder from one. `use` names another than the kept model."""
     from raysst.workflow.predict import Saved
 
-    return Run(Saved.open(Place.of(run)), os.fspath(run))
+    place = Place.of(run)
+    return Run(Saved.open(place, use), os.fspath(run), RunFolder(place))
 
 
 def rst(
@@ -114,7 +196,11 @@ def _train(
     plan = resolve(method, {k: v for k, v in tables.items() if v is not None} | settings)
     with tempfile.TemporaryDirectory() as scratch:
         place = Place.of(scratch) if out is None else Place.for_output(out)
-        train(plan, place, resume, address)
-        from raysst.workflow.predict import Saved
+        with progress(in_logs=False) as listener:
+            train(plan, place, resume, address, listener)
+        if out is None:
+            memory = _InMemory(place)
+            return Run(memory.kept, None, memory)
+    from raysst.workflow.predict import Saved
 
-        return Run(Saved.open(place), None if out is None else str(place))
+    return Run(Saved.open(place), str(place), RunFolder(place))

@@ -13,12 +13,12 @@ import yaml
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from raysst.data.columns import Reading
-from raysst.data.sources import is_location
+from raysst.data.sources import is_location, stored_as
 from raysst.data.task import Inputs
 from raysst.errors import InputError
 from raysst.methods.registry import METHODS, fitted_to
 from raysst.methods.settings import FAMILIES, PRESETS, PretrainSettings, Settings
-from raysst.migrations import FORMAT, format_of, former_model, migrated
+from raysst.migrations import FORMAT, format_of, former_defaults, former_model, migrated
 from raysst.storage import Place, without_secrets
 
 log = logging.getLogger("raysst")
@@ -54,6 +54,7 @@ class Plan:
     inputs: Inputs
     preset: str
     named: frozenset[str] = frozenset()  # the settings that are not left to their defaults
+    written: int = FORMAT  # the format of the stored work that it repeats or resumes
 
     @property
     def command(self) -> str:
@@ -65,7 +66,7 @@ class Plan:
         sources = {"labeled": inputs.labeled, _POOL_KEY[self.command]: inputs.pool}
         sources |= {"dev": inputs.dev, "test": inputs.test}
         values: dict[str, Any] = {"format": FORMAT, "method": method, "preset": self.preset}
-        values |= {key: without_secrets(s) for key, s in sources.items() if is_location(s)}
+        values |= {key: name for key, own in sources.items() if (name := stored_as(own))}
         values |= asdict(self.reading) | {"frozen": self.settings.frozen} | by_key(self.settings)
         return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
 
@@ -90,7 +91,9 @@ def resolve(command: str | None, given: Mapping[str, Any]) -> Plan:
     if command == "wct" and not METHODS[method].needs_noisy and METHODS[method].family:
         raise InputError(f"{method} reads no noisy labels. Run it with `raysst rst`.")
     family = METHODS[method].family or command
+    written = FORMAT
     if "format" in stored:  # raysst wrote it, and named every setting that it had
+        written = format_of(stored, config)
         stored = _under_preset(migrated(stored, family, config), flags, family)
     values = _merged(stored, flags)
     values.pop("method", None)
@@ -113,7 +116,7 @@ def resolve(command: str | None, given: Mapping[str, Any]) -> Plan:
         raise InputError(f"{method} always has classifiers={fitted.classifiers}. Leave that out.")
     if fitted.tuning == "once" and (idle := fitted.idle & set(flags)):
         log.warning("Only tuning=every-round reads %s.", ", ".join(sorted(idle)))
-    return Plan(method, fitted, reading, inputs, preset, named)
+    return Plan(method, fitted, reading, inputs, preset, named, written)
 
 
 def method_named(written: str, noisy: bool) -> str:
@@ -129,7 +132,7 @@ def method_named(written: str, noisy: bool) -> str:
 def as_begun(plan: Plan, marker: Place) -> Plan:
     """Work of an earlier format had other defaults. It keeps each setting that is not named."""
     stored = json.loads(marker.read()) if marker.exists() else {"format": FORMAT}
-    if format_of(stored, marker) == FORMAT:
+    if (written := format_of(stored, marker)) == FORMAT:
         return plan
     begun = migrated(stored, plan.settings.family, marker)
     del begun["model"]
@@ -137,13 +140,13 @@ def as_begun(plan: Plan, marker: Place) -> Plan:
         del begun["tuning"]
     unnamed = by_key(plan.settings).keys() - plan.named
     kept = {key: value for key, value in (begun | former_model(stored)).items() if key in unnamed}
-    return replace(plan, settings=with_values(plan.settings, kept))
+    return replace(plan, settings=with_values(plan.settings, kept), written=written)
 
 
-def preset_settings(family: str, preset: object) -> Settings:
+def preset_settings(family: str, preset: object, written: int = FORMAT) -> Settings:
     if str(preset) not in PRESETS:
         raise InputError(f'There is no preset "{preset}". Choose from: {", ".join(PRESETS)}.')
-    return FAMILIES[family](**PRESETS[str(preset)][family])
+    return FAMILIES[family](**former_defaults(written, family) | PRESETS[str(preset)][family])
 
 
 def reading_from(values: Mapping[str, Any]) -> Reading:

@@ -27,6 +27,8 @@ def _from_1(stored: Values, family: str) -> Values:
         "shares": "labeled",
         "class_names": False,
         "keep_overlap": True,
+        "close_call": "method",
+        "withhold": 0.0,
     }
     known = {field.name for field in fields(FAMILIES[family])}
     tuning = "none" if stored.pop("frozen", False) else "every-round"
@@ -36,6 +38,15 @@ def _from_1(stored: Values, family: str) -> Values:
 
 
 _MIGRATIONS: dict[int, Callable[[Values, str], Values]] = {1: _from_1}
+_DEFAULTS: dict[tuple[int, str], Values] = {
+    (1, "rst"): {"reselect": False, "pool_share": 0.9, "pool_c": 0.3, "closing_c": 0.5},
+    (1, "wct"): {"withhold": 0.0},
+}
+
+
+def former_defaults(written: int, family: str) -> Values:
+    """A comparison runs both papers' methods, and its config names the settings of only one."""
+    return _DEFAULTS.get((written, family), {})
 
 
 def format_of(stored: Mapping[str, Any], where: object) -> int:

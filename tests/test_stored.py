@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 import raysst
+from raysst.compare.entries import entries_for
 from raysst.config import as_begun, by_key, resolve
 from raysst.migrations import migrated
 from raysst.storage import Place
@@ -77,6 +78,12 @@ def test_a_resume_keeps_the_defaults_that_its_run_began_with():
     settings = as_begun(resolve("rst", {"labeled": "labeled.csv"}), marker).settings
     assert (settings.model, settings.labeled_c) == ("sentence-transformers/all-MiniLM-L6-v2", 10)
     assert (settings.quick_kernels, settings.paired_rivals, settings.shortlist) == (0, 0, None)
+
+
+def test_the_other_papers_baselines_keep_the_defaults_of_a_stored_config():
+    plan = resolve(None, {"config": "b0012cc/wct-frozen/config.yaml"})
+    dbst = entries_for(plan, ["dbst"])[-1].settings
+    assert (dbst.pool_share, dbst.pool_c, dbst.closing_c, dbst.reselect) == (0.9, 0.3, 0.5, False)
 
 
 def test_a_migrated_config_names_every_setting():

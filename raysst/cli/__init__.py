@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import typer
 
 from raysst.cli import data, train, trials, use
-from raysst.cli.terminal import Warnings, say
+from raysst.cli.terminal import Warnings
+from raysst.console import say
 from raysst.errors import RaysstError
 
 app = typer.Typer(
@@ -23,6 +24,7 @@ for command in (
     data.check,
     use.predict,
     use.evaluate,
+    use.settle,
     use.export,
     trials.sweep,
     trials.compare,

@@ -5,7 +5,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from raysst.cli import flags
-from raysst.cli.terminal import say, table
+from raysst.cli.terminal import table
+from raysst.console import say
 
 
 def check(

@@ -12,7 +12,7 @@ def _table(description: str) -> Any:
     return Option(help=description, metavar="FILE")
 
 
-Labeled = Annotated[str | None, _table("Texts with labels that you trust.")]
+Labeled = Annotated[list[str] | None, _table("Texts with labels that you trust; may repeat.")]
 Unlabeled = Annotated[str | None, _table("Texts. Default: the --labeled rows with no label.")]
 Noisy = Annotated[str | None, _table("Texts labeled by rules, a crowd or a language model.")]
 Dev = Annotated[str | None, _table("Labeled rows that decide which model is kept.")]
@@ -22,6 +22,9 @@ Config = Annotated[str | None, _table("Settings in YAML, such as a run's config.
 Out = Annotated[str, Option(help="The folder to write: a path or a URI.", metavar="DIR")]
 OutFile = Annotated[str, _table("A new .csv, .tsv, .jsonl, .parquet or .xlsx file.")]
 Run = Annotated[str, Argument(help="A run folder, or a model folder from one.")]
+Use = Annotated[
+    str | None, Option(help="A model in the run's scores. Default: the kept one.", metavar="NAME")
+]
 
 Model = Annotated[str | None, Option(help="A Hugging Face encoder.", metavar="NAME|DIR")]
 Frozen = Annotated[
@@ -62,4 +65,6 @@ def given(flags: Mapping[str, Any], *besides: str) -> dict[str, Any]:
     """The flags that were named, and what --set adds, without those in `besides`."""
     skipped = ("set_", "out", "resume", "address", *besides)
     named = {key: value for key, value in flags.items() if value is not None and key not in skipped}
+    if len(named.get("labeled", ())) == 1:
+        [named["labeled"]] = named["labeled"]
     return assignments("--set", flags.get("set_")) | named

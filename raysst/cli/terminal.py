@@ -1,23 +1,12 @@
-"""Results to standard output, progress to standard error. A user's text is never markup."""
+"""Results, as a command prints them. A user's text is never markup."""
 
 import logging
 import math
-import re
 import sys
-import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from datetime import timedelta
-from typing import TYPE_CHECKING, Any, TextIO
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-if TYPE_CHECKING:
-    from raysst.methods.progress import Listener, Stage
-
-
-def say(text: str, stream: TextIO | None = None) -> None:
-    """Print, with control characters shown and not obeyed."""
-    shown = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
-    print(shown, file=stream or sys.stdout, flush=True)
+from raysst.console import say
 
 
 def table(rows: Sequence[Sequence[object]]) -> None:
@@ -28,6 +17,8 @@ def table(rows: Sequence[Sequence[object]]) -> None:
 
 
 def results(metrics: Mapping[str, Any], out: object) -> None:
+    if metrics["verdict"]["contradiction"]:
+        say(metrics["verdict"]["contradiction"] + "\n")
     say(metrics["verdict"]["sentence"])
     if metrics["scores"]:
         say(f"\n{metrics['scores_describe']}")
@@ -77,45 +68,3 @@ def points(score: float) -> str:
 class Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         say(f"Warning: {record.getMessage()}", sys.stderr)
-
-
-@contextmanager
-def progress() -> Iterator["Listener"]:
-    """A bar on a terminal; elsewhere, such as in a job's log, a line for each stage."""
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
-    start = time.monotonic()
-    began: tuple[float, float] | None = None  # when training began, and from what share
-    last = ""
-    columns = (BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
-    on_terminal = sys.stderr.isatty()
-    with Progress(
-        *columns, console=Console(stderr=True), transient=True, disable=not on_terminal
-    ) as bar:
-        task = bar.add_task("reading the tables", total=1)
-
-        def listen(stage: "Stage") -> None:
-            nonlocal began, last
-            now, line = time.monotonic(), _describe(stage)
-            repeated, last = line == last, line
-            if began is None and (stage.done or stage.round):
-                began = (now, stage.done)
-            if began and stage.done > began[1] + 0.05:
-                left = (now - began[0]) * (1 - stage.done) / (stage.done - began[1])
-                line += f" (about {timedelta(seconds=round(left))} left)"
-            if on_terminal:
-                bar.update(task, completed=stage.done, description=line)
-            elif not repeated:
-                say(f"[{timedelta(seconds=round(now - start))}] {line}", sys.stderr)
-
-        yield listen
-
-
-def _describe(stage: "Stage") -> str:
-    line = f"{stage.name}, round {stage.round}" if stage.round else stage.name
-    if "pseudo_labels" in stage.figures:
-        line += f", {stage.figures['pseudo_labels']:,.0f} pseudo-labels"
-    if "agreement" in stage.figures:
-        line += f", {stage.figures['agreement']:.0%} agreement"
-    return line

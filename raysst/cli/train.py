@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from raysst.cli import flags, terminal
+from raysst.console import progress, say
 from raysst.errors import InputError
 
 
@@ -90,7 +91,7 @@ def demo(
     RunFolder(Place.for_output(name)).check_free(resume)
     folder = Place.for_output(name) / "data"
     tables = write_demo(folder)
-    terminal.say(f"Which library is a docstring from? The tables are in {folder}\n")
+    say(f"Which library is a docstring from? The tables are in {folder}\n")
     roles = ("labeled", "test", "unlabeled" if method == "rst" else "noisy")
     _train(method, given | {role: str(tables[role]) for role in roles}, name, resume, address)
 
@@ -120,14 +121,14 @@ def pretrain(
     from raysst.storage import Place
 
     place = Place.for_output(out)
-    with terminal.progress() as listener:
+    with progress() as listener:
         result = run.pretrain(given, place, resume, address, listener)
-    terminal.say(
+    say(
         f"The loss on {result['held_out']:,} held-out texts went from "
         f"{result['loss_before']:.2f} to {result['loss_after']:.2f}"
         + (", partly because the model had no head for this." if result["new_head"] else ".")
     )
-    terminal.say(f"That need not make a better classifier. Try it with: --model {place}")
+    say(f"That need not make a better classifier. Try it with: --model {place}")
 
 
 def _train(method: str, given: dict[str, Any], out: str, resume: bool, address: str | None) -> None:
@@ -136,6 +137,6 @@ def _train(method: str, given: dict[str, Any], out: str, resume: bool, address: 
     from raysst.workflow.train import train
 
     plan, place = resolve(method, given), Place.for_output(out)
-    with terminal.progress() as listener:
+    with progress() as listener:
         metrics = train(plan, place, resume, address, listener)
     terminal.results(metrics, place)

@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from raysst.cli import flags, terminal
+from raysst.console import progress, say
 
 
 def sweep(
@@ -47,14 +48,14 @@ def sweep(
 
     varied = {key: values.split(",") for key, values in flags.assignments("--vary", vary).items()}
     plan, place = resolve(None, given), Place.for_output(out)
-    with terminal.progress() as listener:
+    with progress() as listener:
         found = run.sweep(
             plan, run.Search(varied, search, trials, asha), place, resume, address, listener
         )
     shown = found.drop(columns="error").assign(macro_f1=found["macro_f1"].map(terminal.points))
     terminal.table([list(shown), *shown.itertuples(index=False)])
     command = f"raysst {plan.command} --config {place / 'best.yaml'} --out DIR"
-    terminal.say(f"\nTrain the best with: {command}")
+    say(f"\nTrain the best with: {command}")
 
 
 def compare(
@@ -101,6 +102,6 @@ def compare(
 
     names = [name for text in methods or () for name in text.split(",") if name.strip()]
     plan, place = resolve(None, given), Place.for_output(out)
-    with terminal.progress() as listener:
+    with progress() as listener:
         found = run.compare(plan, names, seeds, place, drift, resume, address, listener)
     terminal.comparison(found.table.to_dict("records"), found.scored_on, place)

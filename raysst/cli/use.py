@@ -7,7 +7,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from raysst.cli import flags
-from raysst.cli.terminal import points, say, table
+from raysst.cli.terminal import points, table
+from raysst.console import say
 from raysst.errors import InputError
 
 
@@ -18,6 +19,13 @@ def predict(
     prefix: Annotated[str, Option(help="Put before the new columns' names.")] = "",
     probabilities: Annotated[bool, Option("--probabilities", help="Add p_LABEL columns.")] = False,
     fast: Annotated[bool, Option("--fast", help="In 16 or 8 bits. Near ties may change.")] = False,
+    precision: Annotated[
+        float | None, Option(help="Answer only rows that are right this often, such as 0.95.")
+    ] = None,
+    unfamiliar: Annotated[
+        bool, Option("--unfamiliar", help="Add how unlike the training texts each one is.")
+    ] = False,
+    use: flags.Use = None,
     text_column: flags.TextColumn = None,
     pair_column: flags.PairColumn = None,
     encoding: flags.Encoding = None,
@@ -25,32 +33,39 @@ def predict(
     address: Annotated[str | None, Option(help="A Ray cluster. Default: $RAY_ADDRESS.")] = None,
 ) -> None:
     """Copy a table, adding `predicted` and `confidence`."""
+    from raysst.data.writers import check_target
     from raysst.storage import Place
-    from raysst.workflow.predict import predict_file
+
+    check_target(place := Place.for_output(out))
+    from raysst.workflow.predict import Asked, Saved, predict_file
 
     columns = {"text_column": text_column, "pair_column": pair_column, "encoding": encoding}
-    place = Place.for_output(out)
-    rows = predict_file(
-        Place.of(run), file, place, columns, prefix, probabilities, ray, address, fast
+    saved, asked = (
+        Saved.open(Place.of(run), use),
+        Asked(prefix, probabilities, precision, unfamiliar, fast),
     )
+    rows, answered = predict_file(saved, file, place, columns, asked, ray, address)
     say(f"Wrote {rows:,} rows to {place}")
+    if precision:
+        say(f"{answered:,} are sure enough for a precision of {precision:g}. The rest are empty.")
 
 
 def evaluate(
     run: flags.Run,
     file: Annotated[str, Argument(help="Texts with labels.")],
     as_json: Annotated[bool, Option("--json", help="Print JSON, with scores from 0 to 1.")] = False,
+    use: flags.Use = None,
     text_column: flags.TextColumn = None,
     pair_column: flags.PairColumn = None,
     label_column: flags.LabelColumn = None,
     encoding: flags.Encoding = None,
 ) -> None:
     """Score a run's model on labeled rows."""
-    columns = flags.given(locals(), "run", "file", "as_json")
+    columns = flags.given(locals(), "run", "file", "as_json", "use")
     from raysst.storage import Place
     from raysst.workflow import predict
 
-    scores = predict.evaluate(predict.Saved.open(Place.of(run)), file, columns)
+    scores = predict.evaluate(predict.Saved.open(Place.of(run), use), file, columns)
     if as_json:
         say(json.dumps(scores, indent=2))
         return
@@ -66,12 +81,32 @@ def evaluate(
     table([["class", "F1", "precision", "recall", "rows"], *rows])
 
 
+def settle(
+    run: Annotated[str, Argument(help="A run folder.")],
+    file: Annotated[str, Argument(help="Its disputed.csv, with labels filled in.")],
+    as_json: Annotated[bool, Option("--json", help="Print JSON, with scores from 0 to 1.")] = False,
+    label_column: flags.LabelColumn = None,
+    id_column: flags.IdColumn = None,
+    encoding: flags.Encoding = None,
+) -> None:
+    """Say which of a run's two models is better, from the rows on which they differ."""
+    columns = flags.given(locals(), "run", "file", "as_json")
+    from raysst.runs.folder import RunFolder
+    from raysst.storage import Place
+    from raysst.workflow.settle import settle
+
+    folder = RunFolder(Place.of(run))
+    result = settle(folder.metrics(), folder.read("disputed.json"), file, columns)
+    say(json.dumps(result, indent=2) if as_json else result["sentence"])
+
+
 def export(
     run: flags.Run,
     onnx: Annotated[
         bool, Option("--onnx", help="One graph, from tokens to probabilities.")
     ] = False,
     out: Annotated[str | None, Option(help="A new folder. Default: RUN/onnx.")] = None,
+    use: flags.Use = None,
 ) -> None:
     """Write a run's model for serving without torch."""
     if not onnx:
@@ -89,5 +124,5 @@ def export(
     if place.exists() and (not place.is_folder() or place.files()):
         raise InputError(f"{place} already exists. Name another --out, or remove it.")
     with staged(place) as folder:
-        save_onnx(Saved.open(Place.of(run)).classifier, folder)
+        save_onnx(Saved.open(Place.of(run), use).classifier, folder)
     say(f"Wrote model.onnx, tokenizer.json and labels.json to {place}")

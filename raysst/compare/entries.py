@@ -3,13 +3,12 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
 
 from raysst.config import SHARED_BY_TRIALS, Plan, key_of, method_named, preset_settings, with_values
 from raysst.errors import InputError
 from raysst.methods.baselines.labels_only import LABELS_ONLY
-from raysst.methods.method import Method
 from raysst.methods.registry import METHODS, fitted_to
+from raysst.methods.runner import Kind
 from raysst.methods.settings import Settings
 
 log = logging.getLogger("raysst")
@@ -18,7 +17,7 @@ log = logging.getLogger("raysst")
 @dataclass(frozen=True)
 class Entry:
     name: str
-    method: type[Method[Any, Any]]
+    method: Kind
     settings: Settings
 
 
@@ -56,7 +55,8 @@ def _settings(plan: Plan, family: str) -> Settings:
     """The plan's settings. The other paper's methods keep its encoder and what the user changed."""
     if family == plan.command:
         return plan.settings
-    given, preset = vars(plan.settings), vars(preset_settings(plan.command, plan.preset))
+    own, other = (preset_settings(k, plan.preset, plan.written) for k in (plan.command, family))
+    given, preset = vars(plan.settings), vars(own)
     names = [field.name for field in fields(Settings)]
     kept = {n: given[n] for n in names if n in SHARED_BY_TRIALS or given[n] != preset[n]}
-    return replace(preset_settings(family, plan.preset), **kept)
+    return replace(other, **kept)

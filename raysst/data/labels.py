@@ -19,8 +19,12 @@ _UNKNOWN = -2
 
 def label_key(label: str) -> str:
     """Case, width, padding and the `.0` of `1.0` make no class. `007` is not `7`."""
-    key = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
-    return re.sub(r"^(-?(?:0|[1-9]\d*))\.0+$", r"\1", key)
+    return id_key(" ".join(unicodedata.normalize("NFKC", label).casefold().split()))
+
+
+def id_key(id_: str) -> str:
+    """A spreadsheet may save 101 as `101.0`."""
+    return re.sub(r"^(-?(?:0|[1-9]\d*))\.0+$", r"\1", id_.strip())
 
 
 class Classes:

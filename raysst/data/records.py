@@ -9,12 +9,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raysst.data.columns import Reading, find_columns, listing
+from raysst.data.columns import Reading, find_columns, header_key, listing
 from raysst.data.formats import without_blank_rows
 from raysst.data.sources import Part
+from raysst.data.writers import as_typed
 from raysst.errors import InputError
 
 MAX_CHARACTERS = 1_000_000
+SUGGESTED = "suggested"
 
 
 def as_text(column: pd.Series) -> pd.Series:
@@ -85,7 +87,22 @@ class Reader:
             records = to_records(frame, self.reading, self.required, part.name)
             records["id"] = records["id"].str.strip()
             records = without_blank_rows(records, is_blank)
-            yield records[is_blank(records["label"])] if self.only_unlabeled else records
+            records[SUGGESTED] = "label" in self.required and _suggested(frame, part)
+            if records[SUGGESTED].any():
+                for role in ("id", "text", "text_pair"):
+                    records[role] = records[role].mask(records[SUGGESTED], as_typed(records[role]))
+            if self.only_unlabeled:
+                records = records[is_blank(records["label"]) & ~records[SUGGESTED]]
+            yield records
+
+
+def _suggested(frame: pd.DataFrame, part: Part) -> pd.Series | bool:
+    """The rows of a run's label-next.csv or disputed.csv, known by its name or its columns."""
+    keys = [header_key(name) for name in frame.columns]
+    if {"predicted", "confidence", "margin"} <= set(keys):
+        return ~is_blank(as_text(frame.iloc[:, keys.index("margin")]))
+    name = part.content.name.lower() if part.suffix else ""
+    return name.startswith(("label-next", "disputed."))
 
 
 def check_pairs(records: pd.DataFrame, pairs: bool, reading: Reading, where: str) -> None:

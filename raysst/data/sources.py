@@ -19,10 +19,10 @@ import pyarrow.parquet as pq
 from raysst.data import formats
 from raysst.data.columns import Reading, listing
 from raysst.errors import InputError
-from raysst.storage import Place
+from raysst.storage import Place, without_secrets
 
 Source = Any
-"""A path, URI, folder or glob; a DataFrame; a `datasets.Dataset`; or a list of texts or pairs."""
+"""A path, URI, folder or glob; a DataFrame or dataset; or a list of those, of texts or of pairs."""
 
 _SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".txt")
 
@@ -96,10 +96,33 @@ def is_location(source: Source) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
+def stored_as(source: Source) -> str | list[str] | None:
+    """How a config file names a source. One that is in memory has no name."""
+    if _is_several(source, "input") and all(map(is_location, source)):
+        return [without_secrets(own) for own in source]
+    return without_secrets(source) if is_location(source) else None
+
+
+def _is_several(source: Source, role: str) -> bool:
+    """Whether a list holds tables. Where it could hold texts, each must be a file that exists."""
+
+    def is_table(item: object) -> bool:
+        if not isinstance(item, str):
+            return isinstance(item, os.PathLike | pd.DataFrame | pa.Table) or hasattr(item, "iter")
+        if role in ("labeled", "noisy", "dev", "test", "answers"):
+            return True
+        stored = item.startswith(("s3://", "gs://")) or os.path.isfile(os.path.expanduser(item))
+        return stored and _suffix(item.partition("?")[0]) in _SUFFIXES
+
+    return isinstance(source, list | tuple) and bool(source) and all(map(is_table, source))
+
+
 def parts_of(source: Source, role: str, reading: Reading) -> list[Part]:
     """`role` names a source in messages when it has no file name."""
     if is_location(source):
         return _parts_at(Place.of(source))
+    if _is_several(source, role):
+        return [part for own in source for part in parts_of(own, role, reading)]
     name = f"The {role} table"
     if isinstance(source, pd.DataFrame):
         return [Part(name, source)]

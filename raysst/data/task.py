@@ -15,15 +15,14 @@ import pandas as pd
 from raysst.data.columns import Reading, listing
 from raysst.data.labels import Classes
 from raysst.data.pool import Pool, survey, text_hashes
-from raysst.data.records import Reader, check_pairs, is_blank
+from raysst.data.records import SUGGESTED, Reader, check_pairs, is_blank
 from raysst.data.shares import given_shares
-from raysst.data.sources import Source, is_location, parts_of
+from raysst.data.sources import Source, parts_of, stored_as
 from raysst.errors import InputError
 from raysst.methods.problem import Labeled, Problem, Shares
 from raysst.methods.settings import Settings
 from raysst.model.lesson import Array
 from raysst.model.tokens import spans
-from raysst.storage import without_secrets
 
 MAX_LABELED = 200_000
 MAX_CLASSES = 2_000
@@ -100,6 +99,13 @@ class Task:
         return Labeled(self.size + codes, codes)
 
     @cached_property
+    def suggested(self) -> Array:
+        """Which labeled rows a run asked for. A class that has no others counts them as drawn."""
+        labels, asked = self.known["labeled"].labels, self.tables["labeled"].records[SUGGESTED]
+        suggested: Array = asked.to_numpy() & np.isin(labels, labels[~asked.to_numpy()])
+        return suggested
+
+    @cached_property
     def usable(self) -> Labeled:
         """The pool's rows that training may use."""
         positions = np.flatnonzero(
@@ -110,7 +116,8 @@ class Task:
     @property
     def problem(self) -> Problem:
         labeled = self.known["labeled"]
-        return Problem(len(self.classes), labeled, self.usable, None, self.stated, self.names)
+        drawn, extra = labeled[~self.suggested], labeled[self.suggested] + self.names
+        return Problem(len(self.classes), drawn, self.usable, None, self.stated, extra)
 
     def spans(self) -> list[Array]:
         """All rows in spans that start afresh in each table, so cached features carry over."""
@@ -125,6 +132,8 @@ class Task:
             digest.update(text_hashes(table.records).tobytes() + labels.tobytes())
         for column in (self.pool.text_hashes, self.pool.labels):
             digest.update(column.tobytes())
+        if self.known:
+            digest.update(np.flatnonzero(self.suggested).tobytes())
         return digest.hexdigest()
 
 
@@ -133,7 +142,7 @@ def read_table(source: Source, role: str, reading: Reading, pairs: bool | None) 
     named_pair = pairs or reading.pair_column != Reading.pair_column
     reader = Reader(reading, ("text", "label", "text_pair") if named_pair else ("text", "label"))
     parts = parts_of(source, role, reading)
-    name = parts[0].name if len(parts) == 1 else without_secrets(source)
+    name = listing([part.name for part in parts], most=2)
     kept, count, without_label = [], 0, 0
     for part in parts:
         for records in reader.records(part):
@@ -224,6 +233,4 @@ def _pool(inputs: Inputs, reading: Reading, classes: Classes, pairs: bool) -> Po
 
 
 def _same(first: Source, second: Source) -> bool:
-    if is_location(first) and is_location(second):
-        return without_secrets(first) == without_secrets(second)
-    return first is second
+    return first is second or (stored_as(first) or 0) == stored_as(second)

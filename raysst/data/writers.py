@@ -17,6 +17,7 @@ from raysst.errors import InputError
 from raysst.storage import Place
 
 _SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
+_FORMULA = r"[\t\r]|\s*[=+\-@]"
 
 
 def check_target(place: Place) -> None:
@@ -47,9 +48,14 @@ def spreadsheet_safe(frame: pd.DataFrame) -> pd.DataFrame:
     safe = frame.copy()
     for name in frame.select_dtypes(exclude=["number", "bool"]):
         text = frame[name].fillna("").astype(str)
-        formula = text.str.match(r"[\t\r]|\s*[=+\-@]") & ~text.str.fullmatch(r"[+-]?\d+(\.\d+)?")
+        formula = text.str.match(_FORMULA) & ~text.str.fullmatch(r"[+-]?\d+(\.\d+)?")
         safe[name] = text.mask(formula, "'" + text)
     return safe
+
+
+def as_typed(column: pd.Series) -> pd.Series:
+    """Texts without the apostrophe that `spreadsheet_safe` gave them."""
+    return column.str.replace(f"^'({_FORMULA})", r"\1", regex=True)
 
 
 def _suffix(place: Place) -> str:

@@ -166,6 +166,12 @@ class RayCommittee:
             for member, own in jobs.items()
         }
 
+    def embed(self, rows: Mapping[int, Array]) -> dict[int, Array]:
+        self._use_threads(list(rows))
+        call = self._caller("embed")
+        calls = [call(self.members[k], self._key(f"features/{k}"), own) for k, own in rows.items()]
+        return dict(zip(rows, self._exchange.take(_gather(calls)), strict=True))
+
     def snapshot(self, members: Sequence[int], with_optimizer: bool = False) -> list[State]:
         return self._exchange.take(self._post_states(members, with_optimizer))
 

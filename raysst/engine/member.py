@@ -69,6 +69,9 @@ class MemberActor:
         self._exchange.gauge(rows_per_second=len(rows) / (time.perf_counter() - start))
         return self._exchange.post(key, logits)
 
+    def embed(self, key: str, rows: Array) -> str:
+        return self._exchange.post(key, self._member.embed(rows))
+
     def snapshot(self, key: str, with_optimizer: bool) -> str:
         return self._exchange.post(key, self._member.state(with_optimizer))
 

@@ -24,15 +24,15 @@ class Predictor:
     def ready(self) -> None:
         """Returns once the actor has its place and its model."""
 
-    def probabilities(self, texts: list[str], pairs: list[str] | None) -> Array:
-        probabilities: Array = self._classifier.probabilities(texts, pairs)
-        return probabilities
+    def predict(self, *arguments: Any) -> Array:
+        predicted: Array = self._classifier.predict(*arguments)
+        return predicted
 
 
 def predict_on_cluster(
-    classifier: Any, jobs: Iterable[tuple[T, tuple[Any, Any]]]
+    classifier: Any, jobs: Iterable[tuple[T, tuple[Any, ...]]]
 ) -> Generator[tuple[T, Array], None, None]:
-    """For each (tag, (texts, pairs)), the tag and the probabilities. Few jobs are in flight."""
+    """For each tag and arguments of `predict`, the tag and the result. Few jobs are in flight."""
     placement = place(Capacity.of_cluster(), 1, None, None)
     kind: Any = ray.remote(max_restarts=3, max_task_retries=3, **placement.share.options)(Predictor)
     # Given the bare reference, Ray logs an error in case it is gone by a restart. This one stays.
@@ -47,7 +47,7 @@ def predict_on_cluster(
             for index, (tag, texts) in enumerate(jobs):
                 up = ray.wait(list(ready), num_returns=len(ready), timeout=0)[0]
                 workers = [actors[0], *(ready[call] for call in up)]
-                flying.append((tag, workers[index % len(workers)].probabilities.remote(*texts)))
+                flying.append((tag, workers[index % len(workers)].predict.remote(*texts)))
                 if len(flying) > 2 * len(workers):
                     tag, call = flying.popleft()
                     yield tag, ray.get(call)

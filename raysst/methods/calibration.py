@@ -9,7 +9,10 @@ from raysst.model.lesson import Array
 
 
 def fit_temperature(
-    logits: Array, labels: Array, then: Callable[[Array], Array] = lambda own: own
+    logits: Array,
+    labels: Array,
+    then: Callable[[Array], Array] = lambda own: own,
+    weights: Array | None = None,
 ) -> float:
     """The divisor of (members, n, classes) logits under which held-out labels are most likely.
 
@@ -22,6 +25,8 @@ def fit_temperature(
     if count == 0:
         return 1.0
     targets = (one_hot(labels, classes) * count + 1 / classes) / (count + 1)
+    if weights is not None:
+        targets = targets * weights[:, None]
 
     def loss(log_temperature: float) -> float:
         probabilities = ensemble(then(logits.astype(np.float64) / np.exp(log_temperature)))

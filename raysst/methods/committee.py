@@ -31,6 +31,9 @@ class Committee(Protocol):
     def score(self, rows: Mapping[int, Array]) -> dict[int, Array]:
         """Each member's logits for its rows, (n, classes)."""
 
+    def embed(self, rows: Mapping[int, Array]) -> dict[int, Array]:
+        """The features that each member's head reads, (n, width). No method may rely on them."""
+
     def snapshot(self, members: Sequence[int], with_optimizer: bool = False) -> list[State]: ...
 
     def restore(self, states: Mapping[int, State]) -> None: ...

@@ -32,6 +32,7 @@ class GivenLabels:
 
     histories: list[History]  # one a member
     weights: Array  # (n,) the members' mean weight on each given label
+    unlearned: Array | None = None  # the rows that no member trained on
 
 
 def extended(histories: list[History], latest: list[History]) -> list[History]:

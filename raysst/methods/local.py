@@ -59,6 +59,9 @@ class LocalCommittee:
     def score(self, rows: Mapping[int, Array]) -> dict[int, Array]:
         return {member: self.members[member].score(own) for member, own in rows.items()}
 
+    def embed(self, rows: Mapping[int, Array]) -> dict[int, Array]:
+        return {member: self.members[member].embed(own) for member, own in rows.items()}
+
     def snapshot(self, members: Sequence[int], with_optimizer: bool = False) -> list[State]:
         return [self.members[member].state(with_optimizer) for member in members]
 

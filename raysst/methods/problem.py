@@ -96,7 +96,8 @@ class Problem:
     pool: Labeled  # the given labels, or NO_LABEL
     steering: Labeled | None = None  # rows that decide when to stop
     stated: Shares | None = None  # None: not looked into yet
-    names: Labeled = field(default_factory=Labeled.empty)  # each class's name, as a row to learn
+    # Learned as labeled rows, but no draw from the pool, so they neither validate nor give shares.
+    extra: Labeled = field(default_factory=Labeled.empty)
 
     @property
     def shares(self) -> Array:

@@ -32,7 +32,7 @@ def run_rounds(
 ) -> Outcome:
     watch.announce(Stage("preparing the first round", 0))
     problem = with_shares(problem, committee, settings)
-    problem = replace(problem, labeled=problem.labeled + problem.names)
+    problem = replace(problem, labeled=problem.labeled + problem.extra)
     method, (begins, ends) = kind(problem, settings), kind.doing
     members = range(settings.classifiers) if kind.keeps_members else ()
     state = method.start(committee)
@@ -49,8 +49,8 @@ def run_rounds(
     watch.checkpoint(())
     return Outcome(
         problem,
-        lambda labeled: method.finish(state, labeled + problem.names, committee),
-        lambda model, labeled: method.derived(model, labeled + problem.names, committee),
+        lambda labeled: method.finish(state, labeled + problem.extra, committee),
+        lambda model, labeled: method.derived(model, labeled + problem.extra, committee),
         method.audit(state),
         state.stopped,
     )

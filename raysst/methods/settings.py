@@ -57,6 +57,9 @@ class Settings:
     holdout: float = _setting(
         0.2, "The labeled share that validates networks or trials.", gt=0, le=0.5
     )
+    close_call: Literal["evidence", "method"] = _setting(
+        "evidence", "What a verdict that is too close to tell keeps: the model ahead, or this."
+    )
     paired_rivals: bool = _setting(True, "Train a run's two labels-only models side by side.")
     engine: Literal["ray", "local"] = _setting("ray", "Ray actors, or everything in one process.")
     gpus: int | None = _setting(None, "GPUs to use. Unset: those the cluster has or can add.", ge=0)
@@ -147,6 +150,9 @@ class WctSettings(Settings):
     correct: bool = _setting(True, "Model the noise, and relabel what a weight takes away.")
     noise_prior: float = _setting(0.1, "The pull of that model towards uniform noise.", ge=0)
     cross_fit: bool = _setting(True, "Judge each row by a member that has not learned it.")
+    withhold: float = _setting(
+        0.1, "The share of noisy rows, up to 600, left unlearned for disputed.csv.", ge=0, le=0.5
+    )
     patience: int | None = _setting(None, "Stop after this many epochs with no gain.", ge=1)
     distill: bool = _setting(False, "Also distil the ensemble into one model.")
 
@@ -228,6 +234,7 @@ _PAPER: dict[str, dict[str, Any]] = {
         "split_clean": True,
         "correct": False,
         "cross_fit": False,
+        "withhold": 0.0,
     },
 }
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {

@@ -21,7 +21,7 @@ def tune(
     """
     if settings.tuning != "once":
         return [[] for _ in problems]
-    sets, classes = [own.labeled + own.names for own in problems], problems[0].classes
+    sets, classes = [own.labeled + own.extra for own in problems], problems[0].classes
     tuned: list[Model] = []
     at_once, seed = min(map(len, committee.twins)), draw_seed(settings, "tuning")
     for first in range(0, len(sets), at_once):

@@ -21,7 +21,7 @@ class Split:
     def rows(self) -> Array:
         """All that a member must be able to score."""
         problem = self.problem
-        parts = (self.learned, self.held, problem.pool, problem.names, problem.steering)
+        parts = (self.learned, self.held, problem.pool, problem.extra, problem.steering)
         return np.unique(np.concatenate([own.rows for own in parts if own]))
 
 

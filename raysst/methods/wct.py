@@ -21,6 +21,7 @@ from raysst.methods.weighting import DataMap, NoiseModel
 from raysst.model.lesson import Array, Lesson, Schedule, Trace, softmax
 
 DISTILLED = "wct-distilled"
+_MOST_WITHHELD = 600
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +46,7 @@ class Wct(Method[WctSettings, Epochs]):
         self._unseen = {k: labeled[~np.isin(labeled.rows, self._clean[k].rows)] for k in shares}
         order = generator(settings.seed, "noisy folds").permutation(len(problem.pool))
         self._folds = order % settings.classifiers
+        self._withheld = order < min(_MOST_WITHHELD, int(settings.withhold * len(order)))
 
     def start(self, committee: Committee) -> Epochs:
         """Step 1: each member learns its clean rows, and records the noisy ones."""
@@ -102,7 +104,8 @@ class Wct(Method[WctSettings, Epochs]):
 
     def audit(self, state: Epochs) -> GivenLabels:
         weights = [self.weights(state.histories, k, 0) for k in self._members]
-        return GivenLabels(state.histories, np.mean(weights, axis=0))
+        unlearned = self.problem.pool.rows[self._withheld]
+        return GivenLabels(state.histories, np.mean(weights, axis=0), unlearned)
 
     def progress(self, state: Epochs) -> float:
         return (state.round + 1) / (self.settings.pool_epochs + 1)
@@ -128,9 +131,10 @@ class Wct(Method[WctSettings, Epochs]):
         settings, classes, rows = self.settings, self.problem.classes, self.problem.pool.rows
         weights = self.weights(histories, member, epoch)
         targets, weights = self.policy.targets(weights, histories[self._peer(member)])
+        own = ~self._withheld
         if settings.cross_fits and epoch < settings.pool_epochs - 1:
-            own = self._folds != member
-            rows, targets, weights = rows[own], targets[own], weights[own]
+            own &= self._folds != member
+        rows, targets, weights = rows[own], targets[own], weights[own]
         if settings.mix_clean:
             clean = self._clean[member]
             rows = np.concatenate([rows, clean.rows])
@@ -154,9 +158,18 @@ class Wct(Method[WctSettings, Epochs]):
             unseen = dict.fromkeys(self._members, self.problem.labeled)
         if settings.cross_fits:
             return self._observe(committee, unseen) if epoch < settings.pool_epochs - 1 else []
-        count = len(self.problem.pool)
-        seen = {k: np.log(own.probabilities[:count] + 1e-12) for k, own in traces.items()}
+        seen = self._as_trained(traces, committee)
         return list(map(self.policy.record, self._beliefs(seen, unseen, committee)))
+
+    def _as_trained(self, traces: Mapping[int, Trace], committee: Committee) -> dict[int, Array]:
+        """Each row's logits from its training pass. Withheld rows have none, and are scored."""
+        rows, withheld = self.problem.pool.rows, self._withheld
+        scored = committee.score(dict.fromkeys(traces if withheld.any() else (), rows[withheld]))
+        seen = {k: np.empty((len(rows), self.problem.classes), np.float32) for k in traces}
+        for member, own in seen.items():
+            own[~withheld] = np.log(traces[member].probabilities[: (~withheld).sum()] + 1e-12)
+            own[withheld] = scored.get(member, 0)
+        return seen
 
     def _observe(self, committee: Committee, unseen: Mapping[int, Labeled]) -> list[History]:
         """One record for each member, in evaluation mode."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from raysst.model.assurance import Assurance
 from raysst.model.encoder import Encoder
 from raysst.model.lesson import Array, State, softmax, under
 from raysst.model.network import Network, best_device, load_arrays, logits_of, quickest_precision
@@ -38,6 +39,7 @@ class Classifier:
     labels: Sequence[str]
     pairs: bool
     fast: bool = False  # in the quickest precision, which may change a near tie
+    assurance: Assurance | None = None  # the first release stored none
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_ready"}
@@ -47,14 +49,20 @@ class Classifier:
         device = best_device()
         return [(own.encoder.vocabulary.tokenizer(), own.network(device)) for own in self.members]
 
-    def probabilities(self, texts: Sequence[str], pairs: Sequence[str] | None) -> Array:
-        """(n, classes)."""
-        result = np.empty((len(texts), len(self.labels)), np.float32)
+    def predict(
+        self, texts: Sequence[str], pairs: Sequence[str] | None, unfamiliar: bool = False
+    ) -> Array:
+        """Probabilities, (n, classes). With `unfamiliar`, that score is one more column."""
+        classes = len(self.labels)
+        result = np.empty((len(texts), classes + unfamiliar), np.float32)
         for start in range(0, len(texts), SPAN):
             span, logits = slice(start, start + SPAN), []
             for tokenizer, network in self._ready:
                 tokens = tokenize(tokenizer, texts[span], None if pairs is None else pairs[span])
                 precision = quickest_precision(network.device) if self.fast else None
-                logits.append(logits_of(network.head, network.features(tokens, precision)))
-            result[span] = softmax(np.stack(logits)).mean(0)
+                features = network.features(tokens, precision)
+                if unfamiliar and self.assurance and not logits:
+                    result[span, classes] = self.assurance.familiar.unfamiliar(features)
+                logits.append(logits_of(network.head, features))
+            result[span, :classes] = softmax(np.stack(logits)).mean(0)
         return result

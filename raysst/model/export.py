@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,14 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from raysst.errors import InputError
+from raysst.model.assurance import Assurance, Familiar, Record
 from raysst.model.classifier import Classifier, Headed
 from raysst.model.encoder import load_pretrained
+from raysst.model.lesson import under
 
 FORMAT = 1
 MANIFEST = "raysst.json"
+_ASSURANCE = "raysst/assurance.safetensors"  # apart, so that no loader takes it for weights
 
 
 def save_classifier(classifier: Classifier, tokenizers: Sequence[Any], folder: Path) -> None:
@@ -35,6 +39,13 @@ def save_classifier(classifier: Classifier, tokenizers: Sequence[Any], folder: P
         "max_tokens": classifier.members[0].encoder.vocabulary.max_tokens,
     }
     _write(folder / MANIFEST, manifest)
+    if classifier.assurance:
+        parts = asdict(classifier.assurance).items()
+        arrays = {
+            f"{part}.{k}": np.ascontiguousarray(v) for part, own in parts for k, v in own.items()
+        }
+        (folder / _ASSURANCE).parent.mkdir()
+        save_file(arrays, folder / _ASSURANCE)
 
 
 def load_classifier(folder: Path) -> Classifier:
@@ -48,9 +59,17 @@ def load_classifier(folder: Path) -> Classifier:
             dense = load_file(folder / name / _modules(pooling)[-1]["path"] / "model.safetensors")
             head = {key: dense[f"linear.{key}"] for key in ("weight", "bias")}
             members.append(Headed(loaded.encoder, head))
-        return Classifier(members, manifest["labels"], manifest["pairs"])
+        assurance = _load_assurance(folder / _ASSURANCE)
+        return Classifier(members, manifest["labels"], manifest["pairs"], assurance=assurance)
     except (OSError, ValueError, KeyError, SafetensorError) as error:
         raise InputError(f"Cannot load the model in {folder}: {error}.") from error
+
+
+def _load_assurance(path: Path) -> Assurance | None:
+    if not path.exists():
+        return None
+    arrays = load_file(path)
+    return Assurance(Record(**under("record.", arrays)), Familiar(**under("familiar.", arrays)))
 
 
 def _modules(pooling: str) -> list[dict[str, Any]]:

@@ -29,6 +29,9 @@ class Member(Protocol):
     def score(self, rows: Array) -> Array:
         """Logits, (n, classes)."""
 
+    def embed(self, rows: Array) -> Array:
+        """Features, (n, width)."""
+
     def state(self, with_optimizer: bool = False) -> State:
         """The weights that learning may change."""
 
@@ -52,8 +55,7 @@ class HeadMember:
         if len(lesson.rows) == 0:
             return Trace(np.zeros_like(lesson.targets, np.float32), 0.0)
         objective = self.objective(lesson)
-        features = np.concatenate([self._features(span) for span in spans(lesson.rows)])
-        device = self._head.weight.device
+        features, device = self.embed(lesson.rows), self._head.weight.device
         with threads_for(features.size * self._head.out_features):
             return solve_head(self._head, torch.tensor(features, device=device), objective)
 
@@ -65,6 +67,10 @@ class HeadMember:
         empty = np.empty((0, self._head.out_features), np.float32)
         parts = [logits_of(self._head, self._features(span)) for span in spans(rows)]
         return np.concatenate([empty, *parts])
+
+    def embed(self, rows: Array) -> Array:
+        empty = np.empty((0, self._head.in_features), np.float32)
+        return np.concatenate([empty, *map(self._features, spans(rows))])
 
     def state(self, with_optimizer: bool = False) -> State:
         return _arrays({f"head.{name}": own for name, own in self._head.named_parameters()})
@@ -107,6 +113,9 @@ class NetworkMember:
 
     def score(self, rows: Array) -> Array:
         return self._head.score(rows)
+
+    def embed(self, rows: Array) -> Array:
+        return self._head.embed(rows)
 
     def encode(self, rows: Array) -> Array:
         """The features of one span of rows, from the encoder as it stands.

@@ -111,29 +111,6 @@ def _collapse(labels: Array, expected: Array, task: Task, what: str) -> list[str
     ]
 
 
-def doubtful_rows(audit: Audit, problem: Problem, seed: int, most: int = 500) -> Array:
-    """Pool rows that the finished model may be unsure of: those that the method was."""
-    rng = np.random.default_rng(seed)
-    rated = audit.rows["confidence"].dropna()
-    unrated = rng.permutation(np.setdiff1d(problem.pool.rows, rated.index))[:most]
-    doubt = (rated - 0.5).abs() if problem.noisy else rated
-    return np.sort(np.concatenate([unrated, doubt.nsmallest(most - len(unrated)).index]))
-
-
-def label_next(rows: Array, probabilities: Array, task: Task, most: int = 100) -> pd.DataFrame:
-    """The rows whose two likeliest classes are closest."""
-    ranked = np.sort(probabilities, axis=1)
-    table = pd.DataFrame(
-        {
-            "predicted": pd.Categorical.from_codes(probabilities.argmax(1), task.classes.names),
-            "confidence": ranked[:, -1],
-            "margin": ranked[:, -1] - ranked[:, -2],
-        },
-        index=rows,
-    )
-    return table.nsmallest(most, "margin")
-
-
 def with_text(rows: pd.DataFrame, blocks: Blocks, pairs: bool) -> Iterator[pd.DataFrame]:
     for chunk in in_chunks(rows):
         texts = blocks.texts(chunk.index.to_numpy())

@@ -81,6 +81,10 @@ class Journal:
 
         return {k: own["logits"] for k, own in self._answer("logits", rows, ask, {}).items()}
 
+    def embed(self, rows: Mapping[int, Array]) -> dict[int, Array]:
+        """Not recorded, so it may only follow the last checkpoint."""
+        return self._committee.embed(rows)
+
     def snapshot(self, members: Sequence[int], with_optimizer: bool = False) -> list[State]:
         rows = dict.fromkeys(members, np.empty(0))
         answer = self._answer("head.bias", rows, lambda: self._states(members, with_optimizer), {})

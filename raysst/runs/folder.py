@@ -8,12 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from raysst.errors import InputError
+from raysst.methods.wct import DISTILLED
 from raysst.migrations import migrated
 from raysst.storage import Place
 
 FORMAT = 1
 """Of metrics.json, and of a pretraining."""
-_OURS = ("model", "distilled", "audit.csv", "audit.parquet", "label-next.csv", "report.html")
+EARLIER = "is from an earlier raysst"
+MODEL_FOLDERS = ("model", "alternative", "distilled")
+TABLES = ("audit.parquet", "label-next.csv", "disputed.csv", "disputed.json")
+_OURS = (*MODEL_FOLDERS, *TABLES, "audit.csv", "report.html")
 
 
 class RunFolder:
@@ -67,6 +71,28 @@ class RunFolder:
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"Cannot read {self._metrics}: {error}.") from error
         return metrics
+
+    def model(self, name: str | None) -> Place:
+        """The folder of a model in the run's scores. No name means the kept one."""
+        metrics = self.metrics()
+        models = metrics.get("models") or {metrics["kept"]: "model"}
+        if (self.place / "distilled").exists():
+            models[DISTILLED] = "distilled"
+        wanted = metrics["kept"] if name is None else name.strip().lower().replace("_", "-")
+        if wanted in metrics["scores"] and wanted not in models:
+            raise InputError(
+                f"{self.place} {EARLIER}, which saved only the kept model. Train again."
+            )
+        if wanted not in models or models[wanted] not in MODEL_FOLDERS:
+            raise InputError(f'{self.place} has no model "{name}". It has: {", ".join(models)}.')
+        folder: Place = self.place / models[wanted]
+        return folder
+
+    def read(self, name: str) -> bytes:
+        if not (self.place / name).exists():
+            why = "" if "models" in self.metrics() else f": it {EARLIER}. Train again"
+            raise InputError(f"{self.place} has no {name}{why}.")
+        return (self.place / name).read()
 
     def _has_progress(self) -> bool:
         return any(name.endswith(".answers.npz") for name in self.checkpoints.files())

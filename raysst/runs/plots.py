@@ -76,6 +76,17 @@ def calibration(labels: Array, curves: Mapping[str, Array]) -> bytes:
     return svg.getvalue()
 
 
+def precision(coverage: Array, right: Array, bound: Array) -> bytes:
+    svg, shown = io.BytesIO(), slice(None, None, len(coverage) // 500 + 1)
+    with _axes(svg) as axes:
+        axes.plot(coverage[shown], right[shown], label="on the verdict's rows")
+        axes.plot(coverage[shown], bound[shown], "--", label="lower bound")
+        axes.set(xlabel="coverage: the share of rows answered", ylabel="precision", xlim=(0, 1))
+        axes.set(title="Answering only the surest rows", ylim=(min(0.8, bound[-1] - 0.02), 1.005))
+        axes.legend(frameon=False)
+    return svg.getvalue()
+
+
 def pseudo_labels(by_round: Sequence[Mapping[str, int]]) -> bytes:
     counts = pd.DataFrame(by_round)
     shown = counts[counts.sum().nlargest(_MOST_CLASSES).index]

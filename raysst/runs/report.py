@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
+from raysst.model.assurance import Record
 from raysst.model.lesson import Array
 from raysst.runs import plots
 from raysst.runs.audit import Audit
@@ -34,6 +35,7 @@ def report(
     audit: Audit,
     labels: Array,
     curves: Mapping[str, Array],
+    record: Record,
     tables: Mapping[str, pd.DataFrame],
     config: str,
 ) -> str:
@@ -42,12 +44,16 @@ def report(
     if len(labels):
         figures["confusion"] = plots.confusion(labels, curves["after"].argmax(1), metrics["labels"])
         figures["calibration"] = plots.calibration(labels, curves)
+    if len(record.right):
+        figures["precision"] = plots.precision(*record.curve())
+    answers = {wanted: record.threshold(wanted) for wanted in (0.9, 0.95, 0.99)}
     if "noise" in metrics:
         figures["pool"] = plots.data_map(audit.rows)
     elif len(audit.rows):
         figures["pool"] = plots.pseudo_labels(metrics["pseudo_labels"]["by_round"])
     cells = {name: (list(table), table.map(_cell).to_numpy()) for name, table in tables.items()}
-    return render("report.html", run=metrics, figures=figures, tables=cells, config=config)
+    shown = {"figures": figures, "tables": cells, "answers": answers, "config": config}
+    return render("report.html", run=metrics, **shown)
 
 
 def _cell(value: Any) -> str:

@@ -1,67 +1,99 @@
-"""Did the extra data help? A paired bootstrap on rows that neither model learned."""
+"""Did the extra data help? Two models, compared on rows that neither learned."""
 
-import math
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from raysst.methods.baselines.labels_only import LABELS_ONLY
-from raysst.methods.lessons import macro_f1
-from raysst.methods.problem import generator
-from raysst.methods.settings import FAMILIES
+from raysst.methods.settings import FAMILIES, Settings
 from raysst.model.lesson import Array
+from raysst.runs.gap import macro_f1_gap
 
-_FEWEST_ROWS = 10  # below this a bootstrap's interval means nothing
+_FEWEST_ROWS = 10  # below this an interval means nothing
+
+
+@dataclass(frozen=True)
+class Compared:
+    """Rows, and what the method and its baseline predict for them."""
+
+    labels: Array
+    ours: Array
+    theirs: Array
+    weights: Array  # what a row of each class counts for
+    rows_are: str
 
 
 @dataclass(frozen=True)
 class Verdict:
-    outcome: Literal["better", "worse", "too close"]
-    difference: float | None  # the method's macro-F1 minus labels-only's
+    outcome: str  # "better", "worse", "too close" or "no difference"
+    difference: float | None  # the method's macro-F1 minus the baseline's
     interval: tuple[float, float] | None  # 95%
     rows: int
     rows_to_settle: int | None
     sentence: str
+    kept: str
+    against: str
+
+
+def shown(name: str) -> str:
+    return name.upper() if name in (*FAMILIES, "ds") else name
 
 
 def verdict_on(
-    labels: Array, ours: Array, baseline: Array, method: str, rows_are: str, seed: int
+    rows: Compared, method: str, baseline: str, disputed: int, settings: Settings
 ) -> Verdict:
-    """Compare two models' predictions. `rows_are` says which rows these are, for the sentence."""
-    name, count = method.upper() if method in FAMILIES else method, len(labels)
-    if method == LABELS_ONLY:
-        sentence = "Only the labeled rows were learned: nothing was compared. Kept labels-only."
-        return Verdict("too close", None, None, count, None, sentence)
+    """`disputed` counts the rows of disputed.csv."""
+    name, other, count = shown(method), shown(baseline), len(rows.labels)
+    if method == baseline:
+        learned = "Only the labeled rows" if method == LABELS_ONLY else "The labels as they are"
+        sentence = f"{learned} were learned: nothing was compared. Kept {name}."
+        return Verdict("too close", None, None, count, None, sentence, method, baseline)
+    advice = " The two agree on every pool row that was checked."
+    if disputed:
+        advice = f" To settle it, label the {disputed} rows of disputed.csv for `raysst settle`."
     if count < _FEWEST_ROWS:
         sentence = (
-            f"Too close to tell: only {count} {rows_are} could compare {name} with labels-only. "
-            f"Give a few hundred --dev rows. Kept {name}."
+            f"Too close to tell: only {count} {rows.rows_are} could compare {name} with {other}. "
+            f"Kept {name}.{advice}"
         )
-        return Verdict("too close", None, None, count, None, sentence)
+        return Verdict("too close", None, None, count, disputed or None, sentence, method, baseline)
 
-    def gap(rows: Array) -> float:
-        return macro_f1(labels[rows], ours[rows]) - macro_f1(labels[rows], baseline[rows])
+    gap = macro_f1_gap(rows.labels, rows.ours, rows.theirs, rows.weights, settings.seed)
+    outcome, kept, where = gap.outcome, method, f"{count:,} {rows.rows_are}"
+    where += ", weighted to the pool's shares" * bool(np.ptp(rows.weights))
+    figures = f"{gap.describe('macro-F1')} on {where}"
+    if outcome == "better":
+        sentence = f"{name} beats {other}: {figures}. Kept {name}."
+    elif outcome == "worse":
+        kept, sentence = baseline, f"{name} loses to {other}: {figures}. Kept {other}."
+    elif (rows.ours == rows.theirs).all():
+        outcome = "no difference"
+        sentence = (
+            f"No difference: {name} and {other} predict the same for all {count:,} "
+            f"{rows.rows_are}. Kept {name}.{advice}"
+        )
+    else:
+        follows = settings.close_call == "evidence" and abs(gap.difference) > 1e-9
+        kept = baseline if follows and gap.difference < 0 else method
+        sentence = (
+            f"Too close to tell: {name} against {other} is {figures}. "
+            f"Kept {shown(kept)}{', which the evidence favours' * follows}.{advice}"
+        )
+    settle = disputed if disputed and gap.outcome == "too close" else None
+    interval = (gap.low, gap.high)
+    return Verdict(outcome, gap.difference, interval, count, settle, sentence, kept, baseline)
 
-    rng = generator(seed, "bootstrap")
-    draws = [gap(rng.integers(count, size=count)) for _ in range(2000)]
-    low, high = (float(bound) for bound in np.percentile(draws, [2.5, 97.5]))
-    difference = gap(np.arange(count))
-    figures = (
-        f"{100 * difference:+.1f} points of macro-F1 "
-        f"(95% interval {100 * low:+.1f} to {100 * high:+.1f}) on {count:,} {rows_are}"
+
+def contradiction(verdict: Verdict, method: str, test: Compared, seed: int) -> str | None:
+    """A sentence, if the model that was not kept is clearly the better on the test rows."""
+    kept, other, predictions = method, verdict.against, (test.theirs, test.ours)
+    if verdict.kept != method:
+        kept, other, predictions = other, kept, predictions[::-1]
+    gap = macro_f1_gap(test.labels, *predictions, test.weights, seed)
+    if gap.outcome != "better":
+        return None
+    return (
+        f"The test rows contradict the verdict: {shown(other)} beats the kept {shown(kept)} by "
+        f"{gap.describe('macro-F1')} on {len(test.labels):,} {test.rows_are}. "
+        f'They choose nothing, so to follow them, use the model "{other}".'
     )
-    if low > 0:
-        sentence = f"{name} beats labels-only: {figures}. Kept {name}."
-        return Verdict("better", difference, (low, high), count, None, sentence)
-    if high < 0:
-        sentence = f"{name} loses to labels-only: {figures}. Kept labels-only."
-        return Verdict("worse", difference, (low, high), count, None, sentence)
-    # The interval narrows with the square root of the rows. Under a point is not worth settling.
-    needed = count * ((high - low) / 2 / max(abs(difference), 0.01)) ** 2
-    settle = 100 * math.ceil(max(needed, 2 * count) / 100)
-    sentence = (
-        f"Too close to tell: {name} against labels-only is {figures}. "
-        f"About {settle:,} --dev rows would settle it. Kept {name}."
-    )
-    return Verdict("too close", difference, (low, high), count, settle, sentence)

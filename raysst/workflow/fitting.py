@@ -31,10 +31,11 @@ class Fitted:
     validation: Labeled  # rows that the compared models neither learned nor were steered by
     validation_is: str
     logits: dict[str, Array]  # for those rows, (members, n, classes)
+    baseline: str = LABELS_ONLY  # the model that the method is compared with
 
 
 def fit(task: Task, committee: Committee, plan: Plan, watch: Watch) -> Fitted:
-    labeled = task.known["labeled"]
+    labeled = task.problem.labeled
     validation = validation_for(task.problem, task.known.get("dev"), plan.settings, verdict=True)
     splits, scored = validation.splits, []
     tunings = tune(committee, [own.problem for own in splits], plan.settings, watch.part(0, 0.45))
@@ -81,7 +82,7 @@ def _train(
         if plan.method != LABELS_ONLY:
             if index == len(plain):
                 watch.announce(Stage("training labels-only", done + 0.05 / len(sets)))
-                named = [own + problem.names for own in sets[index:][:at_once]]
+                named = [own + problem.extra for own in sets[index:][:at_once]]
                 plain += side_by_side(committee, named, problem.classes, settings)
             models[LABELS_ONLY] = [plain[index]]
         results.append(models | outcome.derived(models[plan.method], labeled))

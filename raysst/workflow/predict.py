@@ -1,5 +1,6 @@
 """Use a finished run: predict a table of any size, or score a labeled one."""
 
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -17,15 +18,19 @@ from raysst.data.labels import Classes
 from raysst.data.records import check_pairs, is_blank, numbered, to_records
 from raysst.data.sources import Source, parts_of
 from raysst.data.task import read_table
-from raysst.data.writers import check_target, write_table
+from raysst.data.writers import write_table
 from raysst.errors import InputError
+from raysst.model.assurance import Assurance
 from raysst.model.classifier import Classifier
 from raysst.model.export import MANIFEST, load_classifier
 from raysst.model.lesson import Array
-from raysst.runs.folder import RunFolder, fetched
+from raysst.runs.folder import EARLIER, RunFolder, fetched
 from raysst.runs.scores import scores_of
 from raysst.storage import Place
 
+log = logging.getLogger("raysst")
+
+FOR_UNFAMILIAR = "features of its training texts to find unfamiliar ones by"
 Texts = tuple[list[str], list[str] | None]
 
 
@@ -38,17 +43,41 @@ class Saved:
     metrics: dict[str, Any]
 
     @classmethod
-    def open(cls, place: Place) -> "Saved":
-        """`place` is a run folder, or a model folder from one."""
+    def open(cls, place: Place, use: str | None = None) -> "Saved":
+        """`place` is a run folder, or a model folder from one. `use` names a run's model."""
         metrics, stored = {}, {}
         if not (place / MANIFEST).exists():
             metrics = RunFolder(place).metrics()
             if (place / "config.yaml").exists():
                 stored = yaml.safe_load((place / "config.yaml").read())
-            place = place / "model"
+            place = RunFolder(place).model(use)
+        elif use is not None:
+            raise InputError(f'{place} is one model. To use "{use}", name the folder of its run.')
         columns = {key: stored.get(key) for key in asdict(Reading()) if key != "encoding"}
         with fetched(place) as folder:
             return cls(load_classifier(folder), reading_from(columns), metrics)
+
+    def assurance(self, purpose: str) -> Assurance:
+        if self.classifier.assurance is None:
+            raise InputError(f"The model {EARLIER}, which stored no {purpose}. Train again.")
+        return self.classifier.assurance
+
+    def threshold(self, precision: float | None) -> float:
+        """The confidence from which a row is answered."""
+        if precision is None:
+            return 0.0
+        if not 0 < precision < 1:
+            raise InputError(f"A precision lies between 0 and 1, such as 0.95, not {precision:g}.")
+        record = self.assurance("held-out rows to set a precision by").record
+        if found := record.threshold(precision):
+            return found[0]
+        best = record.curve()[2].max(initial=0)
+        log.warning(
+            f"No row is answered: {len(record.right):,} held-out rows are too few to vouch for a "
+            f"precision of {precision:g}, or the model is too often wrong. They vouch for "
+            f"{np.floor(100 * best) / 100:g} at most. Ask for less, or train with more dev rows."
+        )
+        return np.inf
 
     @property
     def roles(self) -> list[str]:
@@ -97,53 +126,70 @@ def chunks_of(saved: Saved, source: Source, reading: Reading) -> Iterator[Chunk]
             yield Chunk(frame, present, (first, second if pairs else None))
 
 
-def probabilities_for(saved: Saved, source: Source, reading: Reading) -> Array:
+def outputs_for(saved: Saved, source: Source, reading: Reading, unfamiliar: bool = False) -> Array:
+    """What `Classifier.predict` gives, for every row."""
     classifier = saved.classifier
-    parts = [
-        c.spread(classifier.probabilities(*c.texts)) for c in chunks_of(saved, source, reading)
-    ]
-    return np.concatenate([np.empty((0, len(classifier.labels)), np.float32), *parts])
+    chunks = chunks_of(saved, source, reading)
+    parts = [chunk.spread(classifier.predict(*chunk.texts, unfamiliar)) for chunk in chunks]
+    return np.concatenate([np.empty((0, len(classifier.labels) + unfamiliar), np.float32), *parts])
 
 
-def labels_for(probabilities: Array, labels: Any) -> Array:
-    """The likeliest label of each row; an empty string for a row of NaN."""
-    codes = np.where(np.isnan(probabilities[:, 0]), -1, probabilities.argmax(1))
+def labels_for(probabilities: Array, labels: Any, threshold: float = 0.0) -> Array:
+    """The likeliest label of each row; an empty string for a row of NaN, or one less sure."""
+    codes = np.where(probabilities.max(1) >= threshold, probabilities.argmax(1), -1)
     names: Array = np.array([*labels, ""], object)[codes]
     return names
 
 
+@dataclass(frozen=True)
+class Asked:
+    """What a prediction adds to a table, and how."""
+
+    prefix: str = ""
+    probabilities: bool = False
+    precision: float | None = None
+    unfamiliar: bool = False
+    fast: bool = False
+
+
 def predict_file(
-    run: Place,
+    saved: Saved,
     source: Source,
     out: Place,
     columns: dict[str, Any],
-    prefix: str = "",
-    probabilities: bool = False,
+    asked: Asked,
     use_ray: bool = False,
     address: str | None = None,
-    fast: bool = False,
-) -> int:
-    """Copy a table to `out` with predictions added. Returns the number of rows."""
-    check_target(out)
-    saved = Saved.open(run)
-    classifier, labels = replace(saved.classifier, fast=fast), saved.classifier.labels
-    added = ["predicted", "confidence", *(f"p_{label}" for label in labels if probabilities)]
-    added = [prefix + name for name in added]
+) -> tuple[int, int]:
+    """Copy a table to `out` with predictions added. Returns its rows, and how many are answered."""
+    classifier, labels = replace(saved.classifier, fast=asked.fast), saved.classifier.labels
+    if asked.unfamiliar:
+        saved.assurance(FOR_UNFAMILIAR)
+    threshold = saved.threshold(asked.precision)
+    added = ["predicted", "confidence", *(f"p_{label}" for label in labels if asked.probabilities)]
+    added = [asked.prefix + name for name in added + ["unfamiliar"] * asked.unfamiliar]
     chunks = (
         _unclaimed(c, added) for c in chunks_of(saved, source, saved.reading(source, columns))
     )
     first = next(chunks, None)
     if first is None:
         raise InputError(f"{source} is empty. Give a table with a header.")
-    chunks, count = (chunk for chunk in chain([first], chunks)), 0
+    jobs = ((chunk, (*chunk.texts, asked.unfamiliar)) for chunk in chain([first], chunks))
+    count = answered = 0
 
     def frames(scored: Iterator[tuple[Chunk, Array]]) -> Iterator[pd.DataFrame]:
-        nonlocal count
+        nonlocal count, answered
         for chunk, own in scored:
-            every = chunk.spread(own).astype(float).round(6)
-            values = [labels_for(chunk.spread(own), labels), every.max(1), *every.T]
-            new = pd.DataFrame(dict(zip(added, values, strict=False)), index=chunk.frame.index)
-            count += len(new)
+            exact, unfamiliar = np.split(chunk.spread(own).astype(float), [len(labels)], axis=1)
+            names, every = labels_for(exact, labels, threshold), exact.round(6)
+            values = [
+                names,
+                every.max(1),
+                *(every.T if asked.probabilities else ()),
+                *unfamiliar.round(6).T,
+            ]
+            new = pd.DataFrame(dict(zip(added, values, strict=True)), index=chunk.frame.index)
+            count, answered = count + len(new), answered + int((names != "").sum())
             yield pd.concat([chunk.frame, new.astype({added[0]: "string"})], axis=1)
 
     with ExitStack() as stack:
@@ -152,12 +198,12 @@ def predict_file(
             from raysst.engine.session import session
 
             stack.enter_context(session(address))
-            scored = predict_on_cluster(classifier, ((c, c.texts) for c in chunks))
+            scored = predict_on_cluster(classifier, jobs)
         else:
-            scored = ((c, classifier.probabilities(*c.texts)) for c in chunks)
+            scored = ((chunk, classifier.predict(*arguments)) for chunk, arguments in jobs)
         stack.callback(scored.close)
         write_table(frames(scored), out)
-    return count
+    return count, answered
 
 
 def _unclaimed(chunk: Chunk, added: list[str]) -> Chunk:
@@ -176,7 +222,7 @@ def evaluate(saved: Saved, source: Source, columns: dict[str, Any]) -> dict[str,
     table = read_table(source, "test", saved.reading(source, columns), classifier.pairs)
     labels = Classes(classifier.labels).encode(table.records, table.name)
     first, second = (table.records[role].tolist() for role in ("text", "text_pair"))
-    predicted = classifier.probabilities(first, second if classifier.pairs else None).argmax(1)
+    predicted = classifier.predict(first, second if classifier.pairs else None).argmax(1)
     skipped = table.without_label + table.without_text
     scores = scores_of(labels, predicted, classifier.labels)
     return scores | {"rows": len(labels), "skipped_rows": skipped}

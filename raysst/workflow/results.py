@@ -2,33 +2,32 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict
 from itertools import cycle, islice
 from typing import Any
 
-import numpy as np
+import pandas as pd
 
 from raysst.config import Plan
 from raysst.data.blocks import Blocks
+from raysst.data.labels import id_key
 from raysst.data.task import Task
-from raysst.methods.baselines.labels_only import LABELS_ONLY
-from raysst.methods.calibration import fit_temperature
 from raysst.methods.committee import Committee, Model
 from raysst.methods.lessons import ensemble, score_model
-from raysst.methods.problem import Labeled, Problem
 from raysst.methods.progress import Stage, Watch
 from raysst.methods.wct import DISTILLED
+from raysst.model.assurance import Assurance
 from raysst.model.classifier import Classifier, Headed
 from raysst.model.encoder import Pretrained
 from raysst.model.export import save_classifier
 from raysst.model.lesson import Array, State
 from raysst.runs import audit as audits
-from raysst.runs.folder import staged
+from raysst.runs.disputes import Disputes
+from raysst.runs.folder import MODEL_FOLDERS, staged
 from raysst.runs.report import render, report
-from raysst.runs.scores import calibration_error, scores_of
-from raysst.runs.verdict import verdict_on
+from raysst.runs.suggestions import label_next
 from raysst.storage import Place
 from raysst.workflow.fitting import Fitted, score_models
+from raysst.workflow.judging import Judged
 
 log = logging.getLogger("raysst")
 
@@ -45,18 +44,14 @@ def write_results(
     watch: Watch,
 ) -> dict[str, Any]:
     """Write every file but metrics.json, and return what that is to hold."""
-    rows, logits = fitted.validation, fitted.logits
+    tested: dict[str, Array] = {}
     if "test" in task.known:
         watch.announce(Stage("scoring the test rows", 0.95))
-        rows = task.known["test"]
-        logits = score_models(committee, fitted.models, rows)
+        tested = score_models(committee, fitted.models, task.known["test"])
         watch.checkpoint(())
     watch.announce(Stage("writing the run folder", 0.99))
-    temperatures = {
-        k: fit_temperature(v, fitted.validation.labels) for k, v in fitted.logits.items()
-    }
-    metrics = _measure(fitted, task, plan, rows, logits, temperatures)
-    kept = metrics["kept"]
+    judged = Judged(fitted, tested, committee, task, plan)
+    metrics, temperatures, kept = judged.metrics(), judged.temperatures, judged.verdict.kept
 
     problem, findings = fitted.outcome.problem, fitted.outcome.findings
     if findings is None:
@@ -67,94 +62,42 @@ def write_results(
         log.warning(warning)
     metrics |= audit.summary | {"warnings": warnings + audit.warnings}
     audits.write_audit(audit, blocks, task.pairs, out)
-    doubtful = audits.doubtful_rows(audit, problem, plan.settings.seed)
-    doubts = ensemble(score_model(committee, fitted.models[kept], doubtful), temperatures[kept])
-    next_rows = audits.label_next(doubtful, doubts, task)
+    features, names = judged.views[kept].pool, task.classes.names
+    next_rows = label_next(judged.rows, judged.on_pool(kept), features, names)
     audits.write_csv(next_rows, blocks, task.pairs, out / "label-next.csv")
+    _write_disputes(judged, blocks, task.pairs, out)
 
-    for folder, name in (("model", kept), ("distilled", DISTILLED)):
+    folders = {kept: "model", DISTILLED: "distilled"}
+    metrics["models"] = {name: folders.get(name, "alternative") for name in fitted.models}
+    for folder in MODEL_FOLDERS:
         (out / folder).remove()  # what an interrupted attempt wrote
-        if name in fitted.models:
-            model = [_calibrated(state, temperatures[name]) for state in fitted.models[name]]
-            model = [body | own for body, own in zip(cycle(fitted.tuned or [{}]), model)]
-            _write_model(model, name, metrics, task, pretrained, out / folder)
+    assurances = {name: judged.assurance(name) for name in fitted.models}
+    for name, folder in metrics["models"].items():
+        model = [_calibrated(state, temperatures[name]) for state in fitted.models[name]]
+        model = [body | own for body, own in zip(cycle(fitted.tuned or [{}]), model)]
+        _write_model(model, assurances[name], name, metrics, task, pretrained, out / folder)
 
+    rows, logits = judged.scored
     curves = {"before": ensemble(logits[kept]), "after": ensemble(logits[kept], temperatures[kept])}
     tables = {
         name: next(audits.with_text(table.head(20), blocks, task.pairs))
-        for name, table in (("suspect", audit.rows), ("next", next_rows))
+        for name, table in (("suspect", audit.rows), ("next", next_rows.drop(columns="label")))
     }
-    page = report(metrics, audit, rows.labels, curves, tables, plan.to_yaml())
+    record = assurances[kept].record
+    page = report(metrics, audit, rows.labels, curves, record, tables, plan.to_yaml())
     (out / "report.html").write(page.encode())
     return metrics
 
 
-def _measure(
-    fitted: Fitted,
-    task: Task,
-    plan: Plan,
-    rows: Labeled,
-    logits: dict[str, Array],
-    temperatures: dict[str, float],
-) -> dict[str, Any]:
-    method, names = plan.method, task.classes.names
-    ours, plain = (
-        ensemble(fitted.logits[name], temperatures[name]).argmax(1)
-        for name in (method, LABELS_ONLY)
-    )
-    verdict = verdict_on(
-        fitted.validation.labels, ours, plain, method, fitted.validation_is, plan.settings.seed
-    )
-    kept = LABELS_ONLY if verdict.outcome == "worse" else method
-    scored_on = next((role for role in ("test", "dev") if role in task.known), "held-out")
-    describe = f"Measured on {len(rows):,} {scored_on} rows, with the finished models."
-    if scored_on == "held-out":
-        describe = (
-            f"Measured on {len(rows):,} {fitted.validation_is}, with models trained without them. "
-            "The saved model has also learned those rows."
-        )
-    metrics: dict[str, Any] = {
-        "method": method,
-        "kept": kept,
-        "scored_on": scored_on if len(rows) else "none",
-        "scores": {},
-        "scores_describe": describe if len(rows) else "No row could be held out to score on.",
-        "verdict": asdict(verdict),
-        "labels": names,
-        "rows": {role: len(own) for role, own in task.known.items()}
-        | {"pool": len(fitted.outcome.problem.pool)},
-        "stopped": fitted.outcome.stopped,
-        "shares": _shares(fitted.outcome.problem, names),
-        "calibration": {"temperature": temperatures[kept]},
-    }
-    if len(rows):
-        for name, own in logits.items():
-            predicted = ensemble(own, temperatures[name]).argmax(1)
-            metrics["scores"][name] = scores_of(rows.labels, predicted, names)
-        for when, temperature in (("before", 1.0), ("after", temperatures[kept])):
-            error = calibration_error(rows.labels, ensemble(logits[kept], temperature))
-            metrics["calibration"][f"error_{when}"] = error
-    return metrics
-
-
-def _shares(problem: Problem, names: Sequence[str]) -> dict[str, Any]:
-    shares = problem.stated
-    assert shares is not None
-    source = {
-        "estimated": "estimated from the pool",
-        "labeled": "the labeled rows'",
-        "given": "given",
-    }
-    largest = [
-        f"{names[code]} {shares.values[code]:.0%}" for code in np.argsort(-shares.values)[:6]
-    ]
-    return {
-        "from": shares.source,
-        "values": dict(zip(names, map(float, shares.values), strict=True)),
-        "sentence": f"The class shares are {source[shares.source]}"
-        + (f", as {shares.why}" if shares.why else "")
-        + f": {', '.join(largest)}{', and so on' * (len(names) > 6)}.",
-    }
+def _write_disputes(judged: Judged, blocks: Blocks, pairs: bool, out: Place) -> None:
+    rows, predicted, share = judged.disputed
+    ids = blocks.texts(rows)["id"]
+    unique = ~ids.map(id_key).duplicated().to_numpy()  # an answer finds its row by id
+    table = pd.DataFrame({"label": ""}, index=rows[unique])
+    audits.write_csv(table, blocks, pairs, out / "disputed.csv")
+    by_id = dict(zip(ids[unique], predicted[unique].tolist(), strict=True))
+    key = Disputes(list(judged.pair), share, by_id, judged.flattering)
+    (out / "disputed.json").write(key.stored())
 
 
 def _calibrated(state: State, temperature: float) -> State:
@@ -164,6 +107,7 @@ def _calibrated(state: State, temperature: float) -> State:
 
 def _write_model(
     model: Model,
+    assurance: Assurance,
     name: str,
     metrics: dict[str, Any],
     task: Task,
@@ -175,7 +119,7 @@ def _write_model(
     vocabulary = members[0].encoder.vocabulary
     facts = {"members": len(model), "pairs": task.pairs, "max_tokens": vocabulary.max_tokens}
     with staged(target) as folder:
-        classifier = Classifier(members, task.classes.names, task.pairs)
+        classifier = Classifier(members, task.classes.names, task.pairs, assurance=assurance)
         save_classifier(classifier, [each.tokenizer for each in own], folder)
         card = render("model-card.md", run=metrics, name=name, **facts)
         (folder / "README.md").write_text(card, "utf-8")

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from raysst.methods.history import History, minmax
 from raysst.methods.lessons import ensemble, macro_f1
@@ -57,8 +58,19 @@ def test_by_default_a_rows_weight_comes_from_a_member_that_has_not_learned_it(wa
     pool = set(run.problem.pool.rows)
     epochs = [lessons for lessons, _ in run.calls if set(lessons[0].rows) <= pool]
     judged = [pool - {row for epoch in epochs[:-1] for row in epoch[k].rows} for k in range(3)]
-    assert [len(rows) for rows in judged] == [100] * 3
-    assert set.union(*judged) == pool == set(epochs[-1][0].rows)
+    withheld = set(run.outcome.findings.unlearned)
+    assert set.intersection(*judged) == withheld
+    assert [len(rows - withheld) for rows in judged] == [90] * 3
+    assert set.union(*judged) == pool
+    assert set(epochs[-1][0].rows) == pool - withheld
+
+
+def test_withheld_rows_are_audited_without_cross_fitting_too(watched):
+    run = watched("wct", frozen=True, cross_fit=False)
+    found, pool = run.outcome.findings, run.problem.pool
+    withheld = np.isin(pool.rows, found.unlearned)
+    wrong = (pool.rows - pool.rows[0]) % 5 == 4
+    assert roc_auc_score(wrong[withheld], -found.histories[0].given.mean(1)[withheld]) > 0.9
 
 
 def last_epoch(watched, **variant):

@@ -25,7 +25,7 @@ KINDS = {
 def case(request, given, tmp_path_factory):
     """A run's folder, inputs for it, and what `raysst predict` makes of them."""
     from raysst.storage import Place
-    from raysst.workflow.predict import predict_file
+    from raysst.workflow.predict import Asked, Saved, predict_file
 
     method, pairs, settings = KINDS[request.param]
     arguments, out = given(method, **settings), tmp_path_factory.mktemp("export")
@@ -36,7 +36,7 @@ def case(request, given, tmp_path_factory):
         for role in ("labeled", "noisy", "test"):
             arguments[role] = topics.paired(pd.read_csv(arguments[role]))
     getattr(raysst, method)(out=out, **arguments)
-    predict_file(Place.of(out), rows, Place.of(out / "p.csv"), {}, probabilities=True)
+    predict_file(Saved.open(Place.of(out)), rows, Place.of(out / "p.csv"), {}, Asked("", True))
     inputs = list(zip(rows["text"], rows["text_pair"], strict=True) if pairs else rows["text"])
     return out, inputs, pd.read_csv(out / "p.csv")
 

@@ -16,13 +16,24 @@ from raysst.runs.folder import RunFolder
 from raysst.storage import Place
 from raysst.workflow.engines import open_committee
 from raysst.workflow.fitting import fit
+from raysst.workflow.judging import Judged
 from raysst.workflow.results import write_results
 from raysst.workflow.train import load_inputs
 from tests import topics
 from tests.runner import assert_same_run, run
 from tests.tiny import save_tiny_encoder
 
-FILES = {"audit.csv", "audit.parquet", "config.yaml", "label-next.csv", "report.html"}
+FILES = {
+    "audit.csv",
+    "audit.parquet",
+    "config.yaml",
+    "label-next.csv",
+    "report.html",
+    "disputed.csv",
+    "disputed.json",
+    "metrics.json",
+    "model",
+}
 
 
 @pytest.mark.parametrize("method", [name for name in METHODS if name not in ("rst", "wct")])
@@ -31,7 +42,7 @@ def test_a_baseline_leaves_a_whole_run_folder(method, given, files, tmp_path):
     arguments = given(command, frozen=True, dev=topics.table(30, 5)) | {"method": method}
     shipped = getattr(raysst, command)(out=tmp_path, **arguments)
     metrics = shipped.metrics
-    assert {path.name for path in tmp_path.iterdir()} == {*FILES, "metrics.json", "model"}
+    assert {path.name for path in tmp_path.iterdir()} - {"alternative"} == FILES
     assert (metrics["method"], set(metrics["scores"])) == (method, {method, "labels-only"})
     assert (
         shipped.evaluate(files.test)["macro_f1"] == metrics["scores"][metrics["kept"]]["macro_f1"]
@@ -82,12 +93,16 @@ def test_members_with_different_encoders_are_saved_and_loaded(tuning, given, fil
         metrics = write_results(
             fitted, committee, opened.blocks, task, both, plan, [], out, Watch()
         )
+        temperature = Judged(fitted, {}, committee, task, plan).temperatures["wct"]
         logits = score_model(committee, fitted.models["wct"], test.rows)
     RunFolder(out).finish(metrics)
-    loaded = raysst.load(out.path)
-    expected = ensemble(logits, metrics["calibration"]["temperature"])
+    loaded = raysst.load(out.path, use="wct")
+    expected = ensemble(logits, temperature)
     np.testing.assert_allclose(loaded.predict_proba(files.test), expected, atol=1e-4)
     assert min((own.argmax(1) == test.labels).mean() for own in logits) > 0.7  # chance: a third
-    configs = [Path(out.path, f"model/member-{k}/config.json").read_text() for k in (0, 1)]
+    configs = [
+        Path(out.path, metrics["models"]["wct"], f"member-{k}/config.json").read_text()
+        for k in (0, 1)
+    ]
     assert '"hidden_size": 32' in configs[0]
     assert '"hidden_size": 48' in configs[1]

@@ -53,7 +53,9 @@ def test_fast_predictions_are_near_the_exact_ones(finished, files, cli, tmp_path
 
 
 def test_evaluate_prints_json(finished, files, cli):
-    scores = json.loads(cli("evaluate", finished["wct"].path, files.test, "--json").out)
+    scores = json.loads(
+        cli("evaluate", finished["wct"].path, files.test, "--json", "--use", "wct").out
+    )
     assert scores["accuracy"] == finished["wct"].metrics["scores"]["wct"]["accuracy"]
 
 

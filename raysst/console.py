@@ -1,0 +1,63 @@
+"""Lines and progress, for a terminal, a notebook or a log. A user's text is never markup."""
+
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TYPE_CHECKING, TextIO
+
+if TYPE_CHECKING:
+    from raysst.methods.progress import Listener, Stage
+
+
+def say(text: str, stream: TextIO | None = None) -> None:
+    """Print, with control characters shown and not obeyed."""
+    shown = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+    print(shown, file=stream or sys.stdout, flush=True)
+
+
+@contextmanager
+def progress(in_logs: bool = True) -> Iterator["Listener"]:
+    """A bar on a terminal, and one changing line in a notebook. A log gets a line a stage."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    start = time.monotonic()
+    began: tuple[float, float] | None = None  # when training began, and from what share
+    last = ""
+    columns = (BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
+    console = Console(stderr=True)
+    on_terminal = sys.stderr.isatty() and not console.is_jupyter
+    with Progress(*columns, console=console, transient=True, disable=not on_terminal) as bar:
+        task = bar.add_task("reading the tables", total=1)
+
+        def listen(stage: "Stage") -> None:
+            nonlocal began, last
+            now, line = time.monotonic(), _describe(stage)
+            repeated, last = line == last, line
+            if began is None and (stage.done or stage.round):
+                began = (now, stage.done)
+            if began and stage.done > began[1] + 0.05:
+                left = (now - began[0]) * (1 - stage.done) / (stage.done - began[1])
+                line += f" (about {timedelta(seconds=round(left))} left)"
+            if on_terminal:
+                bar.update(task, completed=stage.done, description=line)
+            elif console.is_jupyter:
+                print(f"\r{stage.done:4.0%} {line:100}", end="", flush=True)
+            elif in_logs and not repeated:
+                say(f"[{timedelta(seconds=round(now - start))}] {line}", sys.stderr)
+
+        yield listen
+    if console.is_jupyter:
+        print(f"\r{'':105}\r", end="", flush=True)
+
+
+def _describe(stage: "Stage") -> str:
+    line = f"{stage.name}, round {stage.round}" if stage.round else stage.name
+    if "pseudo_labels" in stage.figures:
+        line += f", {stage.figures['pseudo_labels']:,.0f} pseudo-labels"
+    if "agreement" in stage.figures:
+        line += f", {stage.figures['agreement']:.0%} agreement"
+    return line

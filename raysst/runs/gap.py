@@ -1,0 +1,81 @@
+"""How far one model is ahead of another on the same rows, with an interval that holds its 95%.
+
+A plain bootstrap is too sure of itself when the models differ on few rows. This is the Bayesian
+one (Rubin 1981), and each bound is drawn with one more row that speaks against it. For accuracy,
+that excludes zero just when the exact sign test does.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from raysst.methods.problem import generator
+from raysst.model.lesson import Array
+
+_DRAWS = 4000
+
+
+@dataclass(frozen=True)
+class Gap:
+    difference: float
+    low: float
+    high: float
+
+    @property
+    def outcome(self) -> str:
+        return "better" if self.low > 0 else "worse" if self.high < 0 else "too close"
+
+    def describe(self, measure: str) -> str:
+        return (
+            f"{100 * self.difference:+.1f} points of {measure} "
+            f"(95% interval {100 * self.low:+.1f} to {100 * self.high:+.1f})"
+        )
+
+
+def macro_f1_gap(labels: Array, ours: Array, theirs: Array, weights: Array, seed: int) -> Gap:
+    """`weights` holds what a row of each class counts for."""
+    rng, classes = generator(seed, "bootstrap"), len(weights)
+    cells, counts = np.unique(np.stack([labels, ours, theirs]), axis=1, return_counts=True)
+    true, each = cells[0], sparse.eye_array(classes, format="csr")
+
+    def tally(mass: Array, predicted: Array) -> tuple[Array, Array]:
+        """For each class, its rightly predicted rows, and its true and predicted ones."""
+        return (mass * (true == predicted)) @ each[true], mass @ (each[true] + each[predicted])
+
+    lows, highs = [], []
+    batch = min(_DRAWS, max(50, 2**21 // len(counts)))  # to bound the memory
+    for _ in range(0, _DRAWS, batch):
+        mass = rng.gamma(counts, size=(batch, len(counts))) * weights[true]
+        label = rng.choice(labels, batch)
+        other = (label + rng.integers(1, classes, batch)) % classes
+        extra = (rng.exponential(size=batch) * weights[label])[:, None]
+        hit, miss = (extra * each[own].toarray() for own in (label, other))
+        lucky, unlucky = [], []
+        for right, either in (tally(mass, own) for own in cells[1:]):
+            present = either[0] > 0
+            lucky.append(_macro_f1(right + hit, either + 2 * hit, present))
+            unlucky.append(_macro_f1(right, either + hit + miss, present))
+        lows.append(unlucky[0] - lucky[1])
+        highs.append(lucky[0] - unlucky[1])
+    tallies = [tally((counts * weights[true])[None], own) for own in cells[1:]]
+    first, second = (_macro_f1(right, either, either[0] > 0)[0] for right, either in tallies)
+    return _gap(first - second, np.concatenate(lows), np.concatenate(highs))
+
+
+def accuracy_gap(ours: int, theirs: int, neither: int, share: float) -> Gap:
+    """From who was right on a random sample of the `share` of rows on which the models differ."""
+    mass = generator(0, "bootstrap").gamma([ours, theirs, neither, 1], size=(10 * _DRAWS, 4))
+    ahead, extra, whole = mass[:, 0] - mass[:, 1], mass[:, 3], mass.sum(1) / share
+    difference = share * (ours - theirs) / (ours + theirs + neither)
+    return _gap(difference, (ahead - extra) / whole, (ahead + extra) / whole)
+
+
+def _macro_f1(right: Array, either: Array, present: Array) -> Array:
+    scores: Array = (2 * right[:, present] / either[:, present]).mean(1)
+    return scores
+
+
+def _gap(difference: float, lows: Array, highs: Array) -> Gap:
+    low, high = np.percentile(lows, 2.5), np.percentile(highs, 97.5)
+    return Gap(float(difference), float(min(low, difference)), float(max(high, difference)))

@@ -1,0 +1,190 @@
+"""What trained models are worth: the verdict, the scores, and how far each may be trusted."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from raysst.config import Plan
+from raysst.data.task import Task
+from raysst.methods.calibration import fit_temperature
+from raysst.methods.committee import Committee, Model
+from raysst.methods.history import GivenLabels
+from raysst.methods.lessons import ensemble
+from raysst.methods.problem import Labeled, Shares, generator
+from raysst.model.assurance import Assurance, Familiar, Record
+from raysst.model.lesson import Array
+from raysst.runs.disputes import disputed_among
+from raysst.runs.scores import calibration_error, scores_of
+from raysst.runs.verdict import Compared, Verdict, contradiction, verdict_on
+from raysst.workflow.fitting import Fitted
+
+_FOR_HEADS, _FOR_NETWORKS = 50_000, 600  # pool rows to look at: a network encodes each anew
+
+
+@dataclass(frozen=True)
+class View:
+    """One model's look at the training texts. The features are its first member's."""
+
+    labeled: Array
+    pool: Array
+    logits: Array  # (members, pool rows, classes)
+
+    @classmethod
+    def of(cls, committee: Committee, model: Model, labeled: Array, pool: Array) -> "View":
+        committee.restore(dict(enumerate(model)))
+        features = committee.embed(dict.fromkeys(range(len(model)), pool))
+        logits = [
+            features[k] @ own["head.weight"].T + own["head.bias"] for k, own in enumerate(model)
+        ]
+        return cls(committee.embed({0: labeled})[0], features[0], np.stack(logits))
+
+
+class Judged:
+    """`tested` holds each model's logits for the test rows, if there are any."""
+
+    def __init__(
+        self, fitted: Fitted, tested: dict[str, Array], committee: Committee, task: Task, plan: Plan
+    ) -> None:
+        self.fitted, self._task, self._plan, self._tested = fitted, task, plan, tested
+        problem, findings, seed = (
+            fitted.outcome.problem,
+            fitted.outcome.findings,
+            plan.settings.seed,
+        )
+        assert problem.stated is not None
+        self._shares = problem.stated
+        self._weights = weights_to(self._shares, fitted.validation.labels)
+        self.pair = plan.method, fitted.baseline
+
+        most = _FOR_HEADS if committee.heads else _FOR_NETWORKS
+        unlearned = findings.unlearned if isinstance(findings, GivenLabels) else None
+        unlearned = np.empty(0, np.int64) if unlearned is None else unlearned
+        rest = problem.pool[~np.isin(problem.pool.rows, unlearned)]
+        self.rows = np.union1d(
+            unlearned, rest.at_most(most - len(unlearned), generator(seed, "look")).rows
+        )
+        self._fair = (
+            np.isin(self.rows, unlearned) if len(unlearned) else np.ones(len(self.rows), bool)
+        )
+        self.flattering = problem.noisy and not len(unlearned)
+        labeled = problem.labeled.at_most(min(most, 2000), generator(seed, "look", "labeled")).rows
+        self.views = {
+            k: View.of(committee, own, labeled, self.rows) for k, own in fitted.models.items()
+        }
+
+    @cached_property
+    def temperatures(self) -> dict[str, float]:
+        labels = self.fitted.validation.labels
+        weights = self._weights[labels]
+        return {
+            k: fit_temperature(v, labels, weights=weights) for k, v in self.fitted.logits.items()
+        }
+
+    def on_pool(self, name: str) -> Array:
+        """A model's probabilities for `rows`."""
+        return ensemble(self.views[name].logits, self.temperatures[name])
+
+    @cached_property
+    def disputed(self) -> tuple[Array, Array, float]:
+        """Rows, each model's class for them (n, 2), and the share of the pool they stand for."""
+        ours, theirs = (self.on_pool(name).argmax(1)[self._fair] for name in self.pair)
+        chosen = disputed_among(ours, theirs, generator(self._plan.settings.seed, "disputed"))
+        predicted = np.stack([ours[chosen], theirs[chosen]], 1)
+        return self.rows[self._fair][chosen], predicted, float(np.mean(ours != theirs))
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        fitted = self.fitted
+        rows = self._compared(fitted.validation, fitted.logits, self._weights, fitted.validation_is)
+        return verdict_on(rows, *self.pair, len(self.disputed[0]), self._plan.settings)
+
+    def assurance(self, name: str) -> Assurance:
+        view, labels = self.views[name], self.fitted.validation.labels
+        held = ensemble(self.fitted.logits[name], self.temperatures[name])
+        pool = None if "dev" in self._task.known else self.on_pool(name)
+        return Assurance(
+            Record.of(held, labels, self._weights[labels], pool),
+            Familiar.of(view.labeled, view.pool, generator(self._plan.settings.seed, "familiar")),
+        )
+
+    @property
+    def scored(self) -> tuple[Labeled, dict[str, Array]]:
+        """The rows that the run reports on, and each model's logits for them."""
+        if self._tested:
+            return self._task.known["test"], self._tested
+        return self.fitted.validation, self.fitted.logits
+
+    def metrics(self) -> dict[str, Any]:
+        task, outcome, verdict = self._task, self.fitted.outcome, self.verdict
+        (rows, logits), names, kept = self.scored, task.classes.names, verdict.kept
+        scored_on = next((role for role in ("test", "dev") if role in task.known), "held-out")
+        describe = f"Measured on {len(rows):,} {scored_on} rows, with the finished models."
+        if scored_on == "held-out":
+            describe = (
+                f"Measured on {len(rows):,} {self.fitted.validation_is}, with models trained "
+                "without them. The saved model has also learned those rows."
+            )
+        metrics: dict[str, Any] = {
+            "method": self._plan.method,
+            "kept": kept,
+            "scored_on": scored_on if len(rows) else "none",
+            "scores": {},
+            "scores_describe": describe if len(rows) else "No row could be held out to score on.",
+            "verdict": asdict(verdict) | {"contradiction": self._contradiction()},
+            "labels": names,
+            "rows": {role: len(own) for role, own in task.known.items()}
+            | {"pool": len(outcome.problem.pool), "suggested": int(task.suggested.sum())},
+            "stopped": outcome.stopped,
+            "shares": _described(self._shares, names),
+            "calibration": {"temperature": self.temperatures[kept]},
+        }
+        if len(rows):
+            for name, own in logits.items():
+                predicted = ensemble(own, self.temperatures[name]).argmax(1)
+                metrics["scores"][name] = scores_of(rows.labels, predicted, names)
+            for when, temperature in (("before", 1.0), ("after", self.temperatures[kept])):
+                error = calibration_error(rows.labels, ensemble(logits[kept], temperature))
+                metrics["calibration"][f"error_{when}"] = error
+        return metrics
+
+    def _compared(
+        self, rows: Labeled, logits: dict[str, Array], weights: Array, are: str
+    ) -> Compared:
+        ours, theirs = (ensemble(logits[k], self.temperatures[k]).argmax(1) for k in self.pair)
+        return Compared(rows.labels, ours, theirs, weights, are)
+
+    def _contradiction(self) -> str | None:
+        if not self._tested:
+            return None
+        test = self._compared(*self.scored, np.ones(len(self._weights)), "test rows")
+        return contradiction(self.verdict, self._plan.method, test, self._plan.settings.seed)
+
+
+def weights_to(shares: Shares, labels: Array) -> Array:
+    """What a row of each class counts for, so that these rows stand for the pool."""
+    if shares.source == "labeled" or len(labels) == 0:
+        return np.ones(len(shares.values))
+    counts = np.bincount(labels, minlength=len(shares.values))
+    weights: Array = shares.values * len(labels) / counts.clip(1)
+    return weights
+
+
+def _described(shares: Shares, names: Sequence[str]) -> dict[str, Any]:
+    source = {
+        "estimated": "estimated from the pool",
+        "labeled": "the labeled rows'",
+        "given": "given",
+    }
+    largest = [
+        f"{names[code]} {shares.values[code]:.0%}" for code in np.argsort(-shares.values)[:6]
+    ]
+    return {
+        "from": shares.source,
+        "values": dict(zip(names, map(float, shares.values), strict=True)),
+        "sentence": f"The class shares are {source[shares.source]}"
+        + (f", as {shares.why}" if shares.why else "")
+        + f": {', '.join(largest)}{', and so on' * (len(names) > 6)}.",
+    }
