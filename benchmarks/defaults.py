@@ -9,44 +9,35 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.semi_supervised import SelfTrainingClassifier
 
 from benchmarks.measure import record
+from benchmarks.prepared import Prepared
 from benchmarks.tasks import TASKS, Case, cases_in, parser_of
 from raysst.compare.entries import entries_for
-from raysst.config import resolve
-from raysst.data.blocks import local_blocks
 from raysst.methods.history import GivenLabels
-from raysst.methods.lessons import ensemble, scaled_c, score_model
-from raysst.methods.local import LocalCommittee
+from raysst.methods.lessons import scaled_c
 from raysst.methods.problem import Labeled, Problem
 from raysst.methods.progress import Watch
 from raysst.methods.runner import run_rounds
 from raysst.methods.tuning import tune
 from raysst.model.features import Features
 from raysst.model.lesson import Array
-from raysst.runs.scores import scores_of
-from raysst.workflow.train import load_inputs
+from raysst.runs.audit import mends
 
 Points = Callable[[Array], float]
 
 
-def with_noisy_labels(case: Case, pool: pd.DataFrame) -> pd.DataFrame:
-    """One table serves both methods, so that they share their features. RST is given no label."""
-    given = case.table("noisy" if case.folder.name in TASKS["wct"] else "pool-gold")
-    return pool.assign(label=pool["id"].map(given.set_index("id")["label"]))
-
-
-def features_of(case: Case, committee: LocalCommittee, problem: Problem, settings: Any) -> Features:
+def features_of(ready: Prepared) -> Features:
+    case, committee, settings = ready.case, ready.committee, ready.plan.settings
     if settings.frozen:
         return committee.encode()[0]
     name = f"{case.folder.name}-{case.labeled_set}-{case.pool_rows}-{case.scored_rows}"
     path = Path("results/features", f"{name}.npy")
     if not path.exists():
-        [tuned] = tune(committee, [problem], settings, Watch())
+        [tuned] = tune(committee, [ready.task.problem], settings, Watch())
         committee.members[0].load(tuned[0])
         [encoded] = committee.encode()
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -71,35 +62,22 @@ def peers(problem: Problem, features: Features, scored: Array, points: Points) -
         }
     from cleanlab.classification import CleanLearning
 
-    clean = head.fit(rows[: len(labeled)], labeled.labels).predict_proba(rows[len(labeled) :])
     cleaner = CleanLearning(head, seed=0, find_label_issues_kwargs={"n_jobs": 1})
-    return {
+    figures = {
         "cleanlab": points(cleaner.fit(rows, both.labels).predict(scored)),
         "cleanlab_auroc": cleaner.get_label_issues()["label_quality"][len(labeled) :].to_numpy(),
-        "clean_auroc": clean[np.arange(len(clean)), problem.pool.labels],
     }
+    if labeled:
+        clean = head.fit(rows[: len(labeled)], labeled.labels).predict_proba(rows[len(labeled) :])
+        figures["clean_auroc"] = clean[np.arange(len(clean)), problem.pool.labels]
+    return figures
 
 
 def measure(case: Case, methods: list[str]) -> None:
-    tables = replace(case, method="rst", held_out=False).tables()
-    tables["noisy"] = with_noisy_labels(case, tables.pop("unlabeled"))
-    plan = resolve("wct", tables | {"engine": "local", "threads": 1, **case.settings})
-    plan, task, pretrained, _ = load_inputs(plan)
-    names, pool, scored = task.classes.names, task.usable, task.known["test"]
-    blocks = local_blocks(task, pretrained.encoder.vocabulary)
-    gold = case.true_labels(blocks.texts(pool.rows)["id"]).map(names.index).to_numpy(int)
-    if case.held_out:
-        held = np.arange(len(pool)) % 5 == 0
-        scored, pool, gold = Labeled(pool.rows, gold)[held], pool[~held], gold[~held]
-    committee = LocalCommittee(
-        [pretrained.encoder], blocks, len(names), replace(plan.settings, classifiers=3)
-    )
-    features = features_of(case, committee, task.problem, plan.settings)
-    committee.use_features([features])
-
-    def points(predicted: Array) -> float:
-        return case.points(scores_of(scored.labels, predicted, names))
-
+    ready = Prepared.of(case, "wct", members=3)
+    plan, task, committee, (pool, scored) = ready.plan, ready.task, ready.committee, ready.split()
+    gold, points = ready.gold(pool.rows), ready.points
+    committee.use_features([features := features_of(ready)])
     if case.method == "wct":
         pool, wrong = pool[pool.labels >= 0], (pool.labels != gold)[pool.labels >= 0]
     else:
@@ -111,16 +89,17 @@ def measure(case: Case, methods: list[str]) -> None:
             entry.settings if entry.method.family else replace(entry.settings, shares="labeled")
         )
         outcome = run_rounds(entry.method, problem, settings, committee, Watch())
-        logits = score_model(committee, outcome.finish(problem.labeled), scored.rows)
-        figures[entry.name] = points(ensemble(logits).argmax(1))
+        figures[entry.name] = ready.points_of(outcome.finish(problem.labeled))
         if entry.name == case.method:
             figures["shares"] = outcome.problem.stated.source
         if isinstance(found := outcome.findings, GivenLabels):
             figures[f"{entry.name}_auroc"] = np.mean(
                 [own.given.mean(1) for own in found.histories], 0
             )
-            suggested = np.mean([own.belief for own in found.histories], 0).argmax(1)
-            figures[f"{entry.name}_noise"] = 100 * float(np.mean(suggested != pool.labels))
+            right = found.truth[np.arange(len(pool)), pool.labels]
+            figures[f"{entry.name}_noise"] = 100 * float(1 - right.mean())
+            mended = np.where(mends(found.truth, right), found.truth.argmax(1), pool.labels)
+            figures["corrected"] = 100 * float(np.mean(mended != ready.gold(pool.rows)))
             figures["noise"] = 100 * float(wrong.mean())
     for key in [key for key in figures if key.endswith("_auroc")]:
         figures[key] = 100 * float(roc_auc_score(wrong, -figures[key]))

@@ -17,6 +17,8 @@ TASKS = {
     "wct": ["ag-news", "banking77", "dynasent", "sms", "trec", "yelp"],
 }
 SETS = [f"{kind}-{draw}" for kind in ("random", "balanced") for draw in range(3)]
+CUTS = {"ade": 4000, "ag-news": 2000, "amazon": 1200, "banking77": 5000, "yelp": 1200}
+"""The pool rows of `--cut`, which also scores 1,000 rows at most."""
 PLAIN = {"quick_kernels": False, "paired_rivals": False, "shortlist": None}
 """Every shortcut turned off."""
 
@@ -112,6 +114,7 @@ def parser_of(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("--pool-rows", type=int, help="cut the pool to this many rows")
     parser.add_argument("--scored-rows", type=int, help="cut the scored table likewise")
     parser.add_argument("--labeled-rows", type=int, help="and the labeled one")
+    parser.add_argument("--cut", action="store_true", help="the cuts that fit two slow cores")
     parser.add_argument("--held-out", action="store_true", help="score pool rows, not the test")
     return parser
 
@@ -122,8 +125,9 @@ def cases(description: str | None) -> Iterator[Case]:
 
 
 def cases_in(flags: argparse.Namespace) -> Iterator[Case]:
-    cuts = (flags.pool_rows, flags.scored_rows, flags.labeled_rows, flags.held_out)
     settings = {"frozen": flags.frozen, **assignments("--set", flags.set)}
     for task in flags.tasks or TASKS[flags.method]:
+        sizes = (CUTS.get(task), 1000) if flags.cut else (flags.pool_rows, flags.scored_rows)
+        cuts = (*sizes, flags.labeled_rows, flags.held_out)
         for labeled_set in flags.labeled_sets:
             yield Case(flags.data / task, flags.method, labeled_set, settings, *cuts)

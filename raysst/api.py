@@ -174,14 +174,18 @@ def wct(
     noisy: Source = None,
     out: Location | None = None,
     *,
+    unlabeled: Source = None,
     test: Source = None,
     dev: Source = None,
     resume: bool = False,
     address: str | None = None,
     **settings: Any,
 ) -> Run:
-    """Train on clean and noisy labels, by weighted co-training. The rest is as for `rst`."""
-    tables = {"labeled": labeled, "noisy": noisy, "test": test, "dev": dev}
+    """Train on noisy labels and any clean ones, by weighted co-training.
+
+    For several labels a row, give `source_column` or `vote_columns`. The rest is as for `rst`.
+    """
+    tables = {"labeled": labeled, "noisy": noisy, "unlabeled": unlabeled, "test": test, "dev": dev}
     return _train("wct", tables, settings, out, resume, address)
 
 

@@ -17,7 +17,7 @@ from raysst.data.sources import is_location, stored_as
 from raysst.data.task import Inputs
 from raysst.errors import InputError
 from raysst.methods.registry import METHODS, fitted_to
-from raysst.methods.settings import FAMILIES, PRESETS, PretrainSettings, Settings
+from raysst.methods.settings import FAMILIES, PRESETS, PretrainSettings, Settings, WctSettings
 from raysst.migrations import FORMAT, format_of, former_defaults, former_model, migrated
 from raysst.storage import Place, without_secrets
 
@@ -64,6 +64,7 @@ class Plan:
         """The plan as `--config` takes it. Tables that were passed in memory are left out."""
         method, inputs = self.method, self.inputs
         sources = {"labeled": inputs.labeled, _POOL_KEY[self.command]: inputs.pool}
+        sources |= {"unlabeled": inputs.unlabeled} if inputs.noisy else {}
         sources |= {"dev": inputs.dev, "test": inputs.test}
         values: dict[str, Any] = {"format": FORMAT, "method": method, "preset": self.preset}
         values |= {key: name for key, own in sources.items() if (name := stored_as(own))}
@@ -101,22 +102,36 @@ def resolve(command: str | None, given: Mapping[str, Any]) -> Plan:
     preset = values.pop("preset", "default")
     settings = preset_settings(family, preset)
     sources = [values.pop(key, None) for key in ("labeled", _POOL_KEY[command], "dev", "test")]
-    if sources[0] is None or (command == "wct" and sources[1] is None):
-        missing = "labeled" if sources[0] is None else "noisy"
-        raise InputError(f"--{missing} is missing. Name the table of {missing} rows.")
-    if "unlabeled" in values:
-        raise InputError("Give --unlabeled (RST) or --noisy (WCT), not both.")
+    if command == "wct" and sources[1] is None:
+        raise InputError("--noisy is missing. Name the table of noisy rows.")
+    if sources[0] is None and METHODS[method].needs_clean:
+        raise InputError("--labeled is missing. Name the table of labeled rows.")
     reading = reading_from({key: values.pop(key) for key in _READING_KEYS if key in values})
     labeled, pool, dev, test = sources
-    inputs = Inputs(labeled, pool, dev, test, noisy=command == "wct")
+    inputs = Inputs(labeled, pool, dev, test, command == "wct", values.pop("unlabeled", None))
     named = frozenset([*values, *flags, *map(key_of, PRESETS[preset][family])])
     settings = with_values(settings, values)
+    if labeled is None:
+        settings = _without_clean_rows(settings, named)
     fitted = fitted_to(method, settings)
     if "classifiers" in flags and fitted.classifiers != settings.classifiers:
         raise InputError(f"{method} always has classifiers={fitted.classifiers}. Leave that out.")
     if fitted.tuning == "once" and (idle := fitted.idle & set(flags)):
         log.warning("Only tuning=every-round reads %s.", ", ".join(sorted(idle)))
     return Plan(method, fitted, reading, inputs, preset, named, written)
+
+
+def _without_clean_rows(settings: Settings, named: frozenset[str]) -> Settings:
+    """An encoder that was tuned on noisy rows would vouch for their labels."""
+    assert isinstance(settings, WctSettings)
+    if not (settings.cross_fits and settings.correct and settings.withhold) or settings.stops_early:
+        raise InputError(
+            "With no --labeled rows, WCT needs two members or more, and the defaults of cross_fit, "
+            "exchange, correct, withhold and patience. Leave those out, or give clean rows."
+        )
+    if settings.tuning == "once" and "tuning" in named:
+        log.warning("tuning=once needs clean rows to tune on, so the encoder stays frozen.")
+    return replace(settings, tuning="none") if settings.tuning == "once" else settings
 
 
 def method_named(written: str, noisy: bool) -> str:
@@ -150,7 +165,13 @@ def preset_settings(family: str, preset: object, written: int = FORMAT) -> Setti
 
 
 def reading_from(values: Mapping[str, Any]) -> Reading:
-    reading = Reading(**{key: str(value) for key, value in values.items() if value is not None})
+    given = {key: own for key, own in values.items() if own is not None}
+    reading = Reading(
+        **{
+            k: ",".join(map(str, v)) if isinstance(v, list | tuple) else str(v)
+            for k, v in given.items()
+        }
+    )
     try:
         codecs.lookup(reading.encoding)
     except LookupError as error:

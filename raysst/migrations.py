@@ -27,7 +27,7 @@ def _from_1(stored: Values, family: str) -> Values:
         "shares": "labeled",
         "class_names": False,
         "keep_overlap": True,
-        "close_call": "method",
+        "by_evidence": False,
         "withhold": 0.0,
     }
     known = {field.name for field in fields(FAMILIES[family])}

@@ -23,3 +23,32 @@ def save_tiny_encoder(folder, texts, width=32):
     torch.manual_seed(0)
     BertModel(config).save_pretrained(folder)
     return folder
+
+
+def save_tiny_writer(folder, words, kind):
+    """A language model with random weights: "t5", "llama", or "chat" for one with a template."""
+    import torch
+    import transformers
+    from tokenizers import Tokenizer, models, pre_tokenizers
+
+    special = ["<pad>", "</s>", "<unk>", "<user>", "<bot>"]
+    vocabulary = {word: code for code, word in enumerate([*special, *words, "<", ">", "bot"])}
+    backend = Tokenizer(models.WordLevel(vocabulary, "<unk>"))
+    backend.pre_tokenizer = pre_tokenizers.Whitespace()
+    backend.add_special_tokens(special)
+    named = dict(zip(("pad_token", "eos_token", "unk_token"), special, strict=False))
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **named)
+    if kind == "chat":
+        tokenizer.chat_template = "<user>{{ messages[0].content }}</s><bot>"
+    tokenizer.save_pretrained(folder)
+    torch.manual_seed(0)
+    sizes = {"vocab_size": len(vocabulary), "hidden_size": 32, "num_attention_heads": 2}
+    if kind == "t5":
+        config = transformers.T5Config(**sizes, d_ff=32, num_layers=1, decoder_start_token_id=0)
+        transformers.T5ForConditionalGeneration(config).save_pretrained(folder)
+    else:
+        more = {"intermediate_size": 32, "num_hidden_layers": 1, "initializer_range": 0.3}
+        transformers.LlamaForCausalLM(transformers.LlamaConfig(**sizes, **more)).save_pretrained(
+            folder
+        )
+    return str(folder)

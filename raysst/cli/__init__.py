@@ -29,6 +29,7 @@ for command in (
     trials.sweep,
     trials.compare,
     train.pretrain,
+    data.label,
     data.label_pairs,
     train.demo,
 ):

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from raysst.cli import flags
 from raysst.cli.terminal import table
-from raysst.console import say
+from raysst.console import progress, say
 
 
 def check(
@@ -23,13 +23,15 @@ def check(
     pair_column: flags.PairColumn = None,
     label_column: flags.LabelColumn = None,
     id_column: flags.IdColumn = None,
+    source_column: flags.SourceColumn = None,
+    vote_columns: flags.VoteColumns = None,
     encoding: flags.Encoding = None,
 ) -> None:
     """Show what raysst reads from your tables, and what looks wrong."""
     given = flags.given(locals())
     from raysst.config import resolve
     from raysst.data import checks
-    from raysst.data.task import read_task, require_pool
+    from raysst.data.loading import read_task, require_pool
 
     plan = resolve(None, given)
     task, settings = read_task(plan.inputs, plan.reading, plan.settings), plan.settings
@@ -74,3 +76,41 @@ def label_pairs(
         ]
     )
     say(f"\nWrote {sum(counts.written.values()):,} pairs to {place}")
+
+
+def label(
+    file: Annotated[str, Argument(help="The texts.")],
+    classes: Annotated[str, Option(help="Their names, in plain words.", metavar="A,B,C")],
+    model: Annotated[
+        str, Option(help="An instruction-tuned Hugging Face model.", metavar="NAME|DIR")
+    ],
+    out: flags.OutFile,
+    instruction: Annotated[
+        str, Option(help="What to ask about each text.")
+    ] = "Which class does this text belong to?",
+    examples: Annotated[
+        str | None, Option(help="Labeled rows. The first of each class is shown.", metavar="FILE")
+    ] = None,
+    max_tokens: Annotated[int, Option(help="Longer texts are cut.", min=1)] = 128,
+    text_column: flags.TextColumn = None,
+    pair_column: flags.PairColumn = None,
+    label_column: flags.LabelColumn = None,
+    id_column: flags.IdColumn = None,
+    encoding: flags.Encoding = None,
+    address: flags.Address = None,
+    gpus: flags.Gpus = None,
+) -> None:
+    """Have a language model label texts, for --noisy."""
+    columns = {
+        key: value for key, value in locals().items() if key.endswith(("_column", "encoding"))
+    }
+    from raysst.config import reading_from
+    from raysst.storage import Place
+    from raysst.workflow.label import Request, label
+
+    names, place = [name.strip() for name in classes.split(",")], Place.for_output(out)
+    request = Request(model, names, instruction, examples, max_tokens)
+    with progress() as listener:
+        counts = label(file, place, reading_from(columns), request, gpus, address, listener)
+    table([["label", "rows"], *counts.items()])
+    say(f"\nWrote {sum(counts.values()):,} rows to {place}. They are model-labelled, by {model}.")

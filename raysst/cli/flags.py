@@ -51,6 +51,12 @@ TextColumn = Annotated[str | None, Option(help="Default: text.")]
 PairColumn = Annotated[str | None, Option(help="A pair's second text. Default: text_pair.")]
 LabelColumn = Annotated[str | None, Option(help="Default: label.")]
 IdColumn = Annotated[str | None, Option(help="Default: id.")]
+SourceColumn = Annotated[
+    str | None, Option(help="Who gave each noisy label. Default: source, if ids repeat.")
+]
+VoteColumns = Annotated[
+    str | None, Option(help="Noisy labels, a column for each source.", metavar="A,B,C")
+]
 Encoding = Annotated[str | None, Option(help="Of text files. Default: utf-8.")]
 
 

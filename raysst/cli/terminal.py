@@ -35,6 +35,9 @@ def results(metrics: Mapping[str, Any], out: object) -> None:
     if "noise" in metrics:
         share = metrics["noise"]["wrong_share"]
         say(f"\nAn estimated {share:.0%} of the noisy labels are wrong; audit.csv has those first.")
+        say("corrected.csv has the changes that are safe to accept.")
+    if "sources" in metrics:
+        say(f"The report ranks the {len(metrics['sources']):,} sources.")
     say(f"\nThe model, audit.csv and report.html are in {out}")
 
 

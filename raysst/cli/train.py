@@ -42,6 +42,9 @@ def wct(
     out: flags.Out,
     labeled: flags.Labeled = None,
     noisy: flags.Noisy = None,
+    unlabeled: Annotated[
+        str | None, Option(help="More texts, with no label.", metavar="FILE")
+    ] = None,
     test: flags.Test = None,
     dev: flags.Dev = None,
     model: flags.Model = None,
@@ -57,11 +60,13 @@ def wct(
     pair_column: flags.PairColumn = None,
     label_column: flags.LabelColumn = None,
     id_column: flags.IdColumn = None,
+    source_column: flags.SourceColumn = None,
+    vote_columns: flags.VoteColumns = None,
     encoding: flags.Encoding = None,
     address: flags.Address = None,
     gpus: flags.Gpus = None,
 ) -> None:
-    """Train on clean and noisy labels, and find the wrong ones."""
+    """Train on noisy labels and any clean ones, and find the wrong ones."""
     _train("wct", flags.given(locals()), out, resume, address)
 
 

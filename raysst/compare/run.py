@@ -41,6 +41,8 @@ def compare(
     address: str | None = None,
     listener: Listener = lambda _: None,
 ) -> Comparison:
+    if plan.inputs.labeled is None:
+        raise InputError("--labeled is missing. A comparison needs rows whose labels you trust.")
     if plan.settings.engine != "ray":
         raise InputError("A comparison runs on Ray Tune. Leave out engine=local.")
     if not 1 <= seeds <= MOST_SEEDS:

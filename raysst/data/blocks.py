@@ -9,10 +9,8 @@ import pandas as pd
 import pyarrow as pa
 from tokenizers import Tokenizer
 
-from raysst.data.records import Reader
-from raysst.data.sources import Part
+from raysst.data.pool import Piece
 from raysst.data.task import Task
-from raysst.errors import InputError
 from raysst.model.features import ungroup
 from raysst.model.lesson import Array
 from raysst.model.tokens import SPAN, Tokens, Vocabulary, lengths_of, tokenize
@@ -35,8 +33,10 @@ def _block(records: pd.DataFrame, first_row: int, tokenizer: Tokenizer, pairs: b
 
 def known_blocks(task: Task, vocabulary: Vocabulary) -> list[pa.Table]:
     """The labeled, dev and test rows, and the classes' names."""
-    tokenizer, records = vocabulary.tokenizer(), pd.concat(t.records for t in task.tables.values())
-    blocks = [_block(records, 0, tokenizer, task.pairs)]
+    tokenizer, blocks = vocabulary.tokenizer(), []
+    if task.first_pool_row:
+        records = pd.concat(table.records for table in task.tables.values())
+        blocks.append(_block(records, 0, tokenizer, task.pairs))
     if task.names:
         names = pd.DataFrame({"id": "", "text": task.classes.phrases, "text_pair": ""})
         blocks.append(_block(names, task.size, tokenizer, task.pairs))
@@ -47,32 +47,32 @@ def known_blocks(task: Task, vocabulary: Vocabulary) -> list[pa.Table]:
 class Shard:
     """One part of the pool, with all that a worker needs to turn it into blocks."""
 
-    part: Part
-    reader: Reader
+    piece: Piece
     pairs: bool
     first_row: int
     first_id: int  # a row with no id is named by its place in the pool, from 1
-    size: int
 
     def blocks(self, vocabulary: Vocabulary) -> Iterator[pa.Table]:
         tokenizer, seen = vocabulary.tokenizer(), 0
-        for records in self.reader.records(self.part):
-            if len(records):
-                places = (self.first_id + seen + np.arange(len(records))).astype(str)
-                named = records.assign(id=records["id"].where(records["id"] != "", places))
-                yield _block(named, self.first_row + seen, tokenizer, self.pairs)
-                seen += len(records)
-        if seen != self.size:
-            raise InputError(f"{self.part.name} changed while raysst read it. Start the run again.")
+        for records in with_ids(self.piece, self.first_id):
+            yield _block(records, self.first_row + seen, tokenizer, self.pairs)
+            seen += len(records)
+
+
+def with_ids(piece: Piece, first_id: int) -> Iterator[pd.DataFrame]:
+    for records in piece.records():
+        if len(records):
+            places = (first_id + np.arange(len(records))).astype(str)
+            yield records.assign(id=records["id"].where(records["id"] != "", places))
+            first_id += len(records)
 
 
 def shards_of(task: Task) -> list[Shard]:
-    pool, shards, seen = task.pool, [], 0
-    for part, size in zip(pool.parts, pool.sizes, strict=True):
-        if size:
-            first_row = task.first_pool_row + seen
-            shards.append(Shard(part, pool.reader, task.pairs, first_row, seen + 1, size))
-        seen += size
+    shards, seen = [], 0
+    for piece in task.pool.pieces:
+        if piece.size:
+            shards.append(Shard(piece, task.pairs, task.first_pool_row + seen, seen + 1))
+        seen += piece.size
     return shards
 
 

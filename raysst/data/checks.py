@@ -1,5 +1,6 @@
 """What looks wrong in a task, short of stopping it."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 from tokenizers import Tokenizer
 
 from raysst.data.columns import listing
+from raysst.data.labels import Classes
 from raysst.data.pool import text_hashes
 from raysst.data.task import Task
 from raysst.model.tokens import Vocabulary
@@ -19,6 +21,8 @@ def overview(task: Task) -> list[list[str]]:
     rows = []
     for role, (count, records) in tables.items():
         first = records.iloc[0][["text", "text_pair"][: 1 + task.pairs]] if count else []
+        if role == "noisy" and task.pool.votes:
+            role += f" ({len(task.pool.votes):,} votes from {len(task.pool.sources):,} sources)"
         rows.append([role, f"{count:,}", " | ".join(" ".join(text.split())[:60] for text in first)])
     return rows
 
@@ -44,9 +48,20 @@ def warnings_for(task: Task, vocabulary: Vocabulary | None) -> list[str]:
             f"These classes have one labeled row, which every member learns and no score is "
             f"held out on: {listing(single)}."
         )
+    if joined := [f'"{name}"' for name in task.classes.names if _joins_classes(name, task.classes)]:
+        found.append(
+            f"These look like several labels in one cell, and each is taken as a class of its own: "
+            f"{listing(joined, most=4)}. A row can have only one true label. Keep its main one, or "
+            "train a yes-or-no model for each label."
+        )
     if vocabulary is not None:
         found += _cut_short(task, vocabulary)
     return found
+
+
+def _joins_classes(name: str, classes: Classes) -> bool:
+    parts = [part.strip(" '\"[]") for part in re.split(r"[,;|]", name)]
+    return len(parts) > 1 and all(classes.code_of(part) >= 0 for part in parts)
 
 
 def _table_counts(task: Task) -> list[tuple[int, str]]:
@@ -54,7 +69,7 @@ def _table_counts(task: Task) -> list[tuple[int, str]]:
     hashes = {role: text_hashes(table.records) for role, table in task.tables.items()}
     for role, table in task.tables.items():
         name = table.name.replace("The ", "the ", 1)
-        if not (role == "labeled" and task.pool.reader.only_unlabeled):
+        if not (role == "labeled" and task.pool.from_labeled_table):
             counts.append((table.without_label, f"Rows of {name} left out for having no label"))
         counts.append((table.without_text, f"Rows of {name} left out for an empty text"))
         counts += _repeats(hashes[role], task.known[role].labels, name)

@@ -1,11 +1,13 @@
 """Which columns hold what, and finding them whatever their case or padding."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from raysst.errors import InputError
 
-_FLAGS = {"text": "--text-column", "text_pair": "--pair-column", "label": "--label-column"}
+ROLES = ("text", "text_pair", "label", "id")
+_FLAGS = {"text_pair": "--pair-column", "vote": "--vote-columns"}
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,8 @@ class Reading:
     label_column: str = "label"
     id_column: str = "id"
     encoding: str = "utf-8"
+    source_column: str = ""  # unnamed, it is `source`, and is read only if ids repeat
+    vote_columns: str = ""  # with commas between them
 
     @property
     def names(self) -> dict[str, str]:
@@ -26,7 +30,13 @@ class Reading:
             "text_pair": self.pair_column,
             "label": self.label_column,
             "id": self.id_column,
+            "source": self.source_column or "source",
+            **{f"vote {name}": name for name in self.voters},
         }
+
+    @property
+    def voters(self) -> list[str]:
+        return [name.strip() for name in self.vote_columns.split(",") if name.strip()]
 
 
 def header_key(name: object) -> str:
@@ -46,8 +56,11 @@ def find_columns(
     """The position of each role's column. A role that is not `required` may be absent."""
     keys = [header_key(name) for name in header]
     found = {}
+    places = defaultdict(list)
+    for index, key in enumerate(keys):
+        places[key].append(index)
     for role, name in reading.names.items():
-        matches = [index for index, key in enumerate(keys) if key == header_key(name)]
+        matches = places[header_key(name)] if role in ROLES or role in required else []
         if len(matches) > 1:
             matches = [index for index in matches if header[index] == name]
             if len(matches) != 1:
@@ -60,6 +73,6 @@ def find_columns(
             example = others[0] if len(others) == 1 and len(str(others[0])) < 30 else "NAME"
             raise InputError(
                 f'{where} has no column "{reading.names[role]}" (found: {listing(header)}). '
-                f"Name it with {_FLAGS.get(role, '--id-column')} {example}."
+                f"Name it with {_FLAGS.get(role.split()[0], f'--{role}-column')} {example}."
             )
     return found

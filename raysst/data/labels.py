@@ -28,18 +28,18 @@ def id_key(id_: str) -> str:
 
 
 class Classes:
-    def __init__(self, names: Sequence[str]) -> None:
-        self.names = list(names)
+    def __init__(self, names: Sequence[str], known_from: str = "the labeled rows") -> None:
+        self.names, self._known_from = list(names), known_from
         self._codes = {label_key(name): code for code, name in enumerate(names)} | {"": NO_LABEL}
         self.merged: dict[str, str] = {}  # the other spellings that `encode` has met
 
     @classmethod
-    def found_in(cls, labels: Iterable[str]) -> "Classes":
+    def found_in(cls, labels: Iterable[str], known_from: str = "the labeled rows") -> "Classes":
         """Each class takes its most frequent spelling."""
         names: dict[str, str] = {}
         for spelling, _ in Counter(label.strip() for label in labels).most_common():
             names.setdefault(label_key(spelling), spelling)
-        return cls([names[key] for key in sorted(names)])
+        return cls([names[key] for key in sorted(names)], known_from)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -61,9 +61,9 @@ class Classes:
         if (codes == _UNKNOWN).any():
             unknown = [f'"{spelling}"' for spelling in spellings[codes == _UNKNOWN]]
             raise InputError(
-                f"{where} has labels that the labeled rows lack: {listing(unknown)}, in "
+                f"{where} has labels that {self._known_from} lack: {listing(unknown)}, in "
                 f"{name_rows(records[codes[positions] == _UNKNOWN])}. The classes are "
-                f"{listing(self.names)}. Correct those rows, or add labeled rows of that class."
+                f"{listing(self.names)}. Correct those rows, or add rows of that class."
             )
         for spelling, code in zip(spellings, codes, strict=True):
             if code != NO_LABEL and spelling != self.names[code]:

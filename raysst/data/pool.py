@@ -1,48 +1,108 @@
 """One streaming pass over the pool. It keeps a few numbers a row, and no more than a few texts."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
+from raysst.data.columns import listing
 from raysst.data.labels import Classes
 from raysst.data.records import Reader, check_pairs, is_blank
 from raysst.data.sources import Part
+from raysst.data.votes import Tally, repeated_votes
+from raysst.errors import InputError
+from raysst.methods.votes import Votes
 from raysst.model.lesson import Array
 
 _SAMPLE = 2000
 
 
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """A part, and those of its rows that are the pool's."""
+
+    part: Part
+    reader: Reader
+    read: int  # rows
+    kept: Array | None = None  # (read,) None: all
+
+    @property
+    def size(self) -> int:
+        return self.read if self.kept is None else int(self.kept.sum())
+
+    def records(self) -> Iterator[pd.DataFrame]:
+        seen = 0
+        for records in self.reader.records(self.part):
+            start, seen = seen, seen + len(records)
+            if seen <= self.read:
+                yield records if self.kept is None else records[self.kept[start:seen]]
+        if seen != self.read:
+            raise InputError(f"{self.part.name} changed while raysst read it. Start the run again.")
+
+
 @dataclass(frozen=True)
 class Pool:
-    parts: list[Part]
-    reader: Reader
-    sizes: list[int]  # the rows of each part
+    pieces: list[Piece]
     labels: Array  # (n,) class codes, or NO_LABEL
     empty: Array  # (n,) whether the text is blank
     text_hashes: Array  # (n,)
     id_hashes: Array  # (n,) 0 for a row with no id
     sample: pd.DataFrame  # evenly spaced records
+    votes: Votes | None = None  # by position
+    sources: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def repeated_ids(self) -> tuple[list[str], int]:
-        """A few ids that stand on several rows, with those rows, and how many such ids exist."""
-        ids = pd.Series(self.id_hashes)
-        repeated = ids[ids.duplicated() & (ids != 0)].unique()
-        if len(repeated) == 0:
-            return [], 0
-        rows: dict[str, list[str]] = {}
-        for part in self.parts:
-            prefix = f"{part.name}:" if len(self.parts) > 1 else ""
-            for records in self.reader.records(part):
-                found = records["id"][np.isin(_hashes(records["id"]), repeated[:5])]
-                for row, id_ in found.groupby(found).head(3).items():
+    def __add__(self, other: "Pool") -> "Pool":
+        """`other` has no votes."""
+        arrays: Any = {key: np.append(vars(self)[key], vars(other)[key]) for key in _BY_ROW}
+        sample = pd.concat([self.sample, other.sample])
+        return replace(self, pieces=self.pieces + other.pieces, sample=sample, **arrays)
+
+    @property
+    def name(self) -> str:
+        return listing([piece.part.name for piece in self.pieces], most=2)
+
+    @property
+    def from_labeled_table(self) -> bool:
+        return self.pieces[0].reader.only_unlabeled
+
+    @property
+    def repeated_ids(self) -> Array:
+        """Which rows have the id of another."""
+        repeated: Array = pd.Series(self.id_hashes).duplicated(keep=False).to_numpy() & (
+            self.id_hashes != 0
+        )
+        return repeated
+
+    def keeping(self, kept: Array) -> "Pool":
+        """Of a pool that still has all the rows that were read."""
+        masks = np.split(kept, np.cumsum([piece.read for piece in self.pieces])[:-1])
+        pieces = [replace(piece, kept=own) for piece, own in zip(self.pieces, masks, strict=True)]
+        return replace(self, pieces=pieces, **{key: vars(self)[key][kept] for key in _BY_ROW})
+
+    def refuse(self, faulty: Array, fault: str, advice: str) -> None:
+        """If any row is `faulty`, name a few of their ids, with the rows that have each."""
+        if not faulty.any():
+            return
+        ids, rows, seen = pd.unique(self.id_hashes[faulty]), dict[str, list[str]](), 0
+        shown = faulty & np.isin(self.id_hashes, ids[:5])
+        for piece in self.pieces:
+            prefix = f"{piece.part.name}:" if len(self.pieces) > 1 else ""
+            for records in piece.records():
+                for row, id_ in records["id"][shown[seen : seen + len(records)]].head(99).items():
                     rows.setdefault(id_, []).append(f"{prefix}{row}")
-        return [f"{id_} (rows {', '.join(at[:3])})" for id_, at in rows.items()], len(repeated)
+                seen += len(records)
+        named = [f"{id_} (rows {', '.join(at[:3])})".lstrip() for id_, at in rows.items()]
+        raise InputError(f"{self.name} has {fault}: {listing(named, len(ids))}. {advice}")
+
+
+_BY_ROW = ("labels", "empty", "text_hashes", "id_hashes")
 
 
 def _hashes(column: pd.Series) -> Array:
@@ -56,24 +116,48 @@ def text_hashes(records: pd.DataFrame) -> Array:
     return _hashes(records["text"].str.strip() + ("\x1f" + records["text_pair"].str.strip()))
 
 
-def survey(parts: list[Part], reader: Reader, classes: Classes, pairs: bool) -> Pool:
-    sizes, sample, stride, seen = [], [], 1, 0
+def survey(parts: Sequence[Part], reader: Reader, classes: Classes, pairs: bool) -> Pool:
+    pieces, sample, stride, seen, tally = [], [], 1, 0, Tally(classes)
     columns: list[tuple[Array, ...]] = [
         (np.empty(0, np.int32), np.empty(0, bool), np.empty(0, np.uint64), np.empty(0, np.uint64))
     ]
     for part in parts:
-        sizes.append(0)
+        first = seen
         for records in reader.records(part):
             check_pairs(records, pairs, reader.reading, part.name)
+            if reader.takes_votes:
+                tally.add(records, seen, part.name)
+                records = records[["id", "text", "text_pair"]].assign(label="")
             ids = np.where(records["id"] == "", np.uint64(0), _hashes(records["id"]))
             empty = is_blank(records["text"]).to_numpy()
             columns.append((classes.encode(records, part.name), empty, text_hashes(records), ids))
             sample.append(records.take(np.arange(-seen % stride, len(records), stride)))
-            sizes[-1] += len(records)
             seen += len(records)
             while sum(map(len, sample)) > 2 * _SAMPLE:
                 whole = pd.concat(sample)
                 sample, stride = [whole.take(np.arange(0, len(whole), 2))], stride * 2
+        pieces.append(Piece(part, reader, seen - first))
     labels, empty, texts, ids = (np.concatenate(column) for column in zip(*columns, strict=True))
-    sampled = pd.concat(sample) if sample else pd.DataFrame()
-    return Pool(parts, reader, sizes, labels, empty, texts, ids, sampled)
+    pool = Pool(pieces, labels, empty, texts, ids, pd.concat(sample) if sample else pd.DataFrame())
+    return (
+        _with_votes(pool, tally, len(classes), "source" in reader.required)
+        if reader.takes_votes
+        else pool
+    )
+
+
+def _with_votes(pool: Pool, tally: Tally, classes: int, long: bool) -> Pool:
+    """In a `long` table, rows with one id are one row. With no id, those with one text are."""
+    votes, row_of = tally.votes, np.arange(len(pool))
+    if long:
+        row_of = pd.factorize(np.where(pool.id_hashes == 0, pool.text_hashes, pool.id_hashes))[0]
+        first = ~pd.Series(row_of).duplicated().to_numpy()
+        torn = row_of[pool.text_hashes != pool.text_hashes[first][row_of]]
+        pool.refuse(np.isin(row_of, torn), "two texts under one id", "Give each text its own id.")
+        twice = np.isin(np.arange(len(pool)), repeated_votes(votes, row_of))
+        pool.refuse(twice, "two votes from one source for a row", "Keep one of each.")
+        pool = pool.keeping(first)
+    votes = replace(votes, rows=row_of[votes.rows])
+    return replace(
+        pool, labels=votes.majority(len(pool), classes), votes=votes, sources=list(tally.sources)
+    )

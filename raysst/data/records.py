@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raysst.data.columns import Reading, find_columns, header_key, listing
+from raysst.data.columns import ROLES, Reading, find_columns, header_key, listing
 from raysst.data.formats import without_blank_rows
 from raysst.data.sources import Part
 from raysst.data.writers import as_typed
@@ -44,10 +44,10 @@ def is_blank(column: pd.Series) -> pd.Series:
 def to_records(
     frame: pd.DataFrame, reading: Reading, required: Sequence[str], where: str
 ) -> pd.DataFrame:
-    """The four columns of one chunk. One that the table lacks is empty."""
+    """The four columns of one chunk, and any other `required`. One that it lacks is empty."""
     found = find_columns(list(frame.columns), reading, required, where)
     empty = pd.arrays.ArrowStringArray(pa.repeat(pa.scalar("", pa.large_string()), len(frame)))
-    columns: dict[str, Any] = dict.fromkeys(reading.names, empty)
+    columns: dict[str, Any] = dict.fromkeys(ROLES, empty)
     try:
         for role, position in found.items():
             if role != "label" or "label" in required:
@@ -80,6 +80,10 @@ class Reader:
     reading: Reading
     required: tuple[str, ...]
     only_unlabeled: bool = False
+
+    @property
+    def takes_votes(self) -> bool:
+        return any(role not in ROLES for role in self.required)
 
     def records(self, part: Part) -> Iterator[pd.DataFrame]:
         """Chunks of records, without the rows in which all four are blank."""

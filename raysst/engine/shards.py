@@ -48,7 +48,7 @@ def read_parts(parts: Sequence[Part], read: Callable[[int], Iterator[Any]]) -> A
 
 def shard(task: Task, vocabulary: Vocabulary) -> Blocks:
     shards = shards_of(task)
-    if len(shards) == 1 and shards[0].size <= _SMALL and not shards[0].part.is_remote:
+    if len(shards) == 1 and shards[0].piece.read <= _SMALL and not shards[0].piece.part.is_remote:
         pool = list(map(ray.put, shards[0].blocks(vocabulary)))
     else:
         stored = list(map(ray.put, shards))  # a DataFrame travels once, and only to its task
@@ -56,6 +56,6 @@ def shard(task: Task, vocabulary: Vocabulary) -> Blocks:
         def read(index: int) -> Iterator[pa.Table]:
             yield from ray.get(stored[index]).blocks(vocabulary)
 
-        pool = read_parts([own.part for own in shards], read).materialize().to_arrow_refs()
-    known = list(map(ray.put, known_blocks(task, vocabulary))) if task.known else []
+        pool = read_parts([own.piece.part for own in shards], read).materialize().to_arrow_refs()
+    known = list(map(ray.put, known_blocks(task, vocabulary)))
     return Blocks.index(task, vocabulary, [*known, *pool], fetch)

@@ -32,6 +32,7 @@ class GivenLabels:
 
     histories: list[History]  # one a member
     weights: Array  # (n,) the members' mean weight on each given label
+    truth: Array  # (n, classes) the chance of each class, given a row's text and its labels
     unlearned: Array | None = None  # the rows that no member trained on
 
 

@@ -32,6 +32,7 @@ class Method(ABC, Generic[C, S]):
 
     family: ClassVar[str] = ""  # whose settings it takes: "rst", "wct", or either
     needs_noisy: ClassVar[bool] = False
+    needs_clean: ClassVar[bool] = True
     members: ClassVar[int | None] = None  # None: as `classifiers` says
     uses_up_pool: ClassVar[bool] = False  # its rounds end by themselves, when no row is left
     stops_early: ClassVar[bool] = False  # it reads `patience`, and so needs steering rows

@@ -1,8 +1,11 @@
 """A model of how given labels go wrong, so that systematic mistakes are undone and not learned."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from raysst.methods.problem import NO_LABEL
+from raysst.methods.problem import NO_LABEL, Problem
+from raysst.methods.votes import truth_from
 from raysst.model.lesson import Array, softmax
 
 _PRIOR_ROWS = 4.0  # for each cell, so that many classes or a rare one do not overfit the matrix
@@ -37,8 +40,22 @@ def noise_matrix(probabilities: Array, given: Array, prior: float) -> Array:
     return noise
 
 
-def flattening(logits: Array, given: Array, prior: float) -> float:
-    """The temperature, from 1 up, under which the given labels are likeliest, noise and all."""
+def truth_of(beliefs: Array, problem: Problem, prior: float) -> Array:
+    """P(true class | text, labels) for the pool's rows, from what their texts alone suggest."""
+    if problem.votes:
+        # Rules overlap, and people share their mistakes. But with no clean rows, the beliefs only
+        # echo the votes, and must not outweigh them.
+        return truth_from(
+            beliefs, problem.votes.among(problem.pool.rows), 0.5 * bool(problem.labeled)
+        )
+    given = problem.pool.labels
+    return posterior(beliefs, given, noise_matrix(beliefs, given, prior))
+
+
+def likeliest_temperature(
+    logits: Array, given: Array, prior: float, among: Sequence[float]
+) -> float:
+    """The one under which the given labels are likeliest, noise and all."""
     present = np.flatnonzero(given != NO_LABEL)[:2000]
     logits, given = logits[present], given[present]
 
@@ -47,7 +64,7 @@ def flattening(logits: Array, given: Array, prior: float) -> float:
         noise = noise_matrix(probabilities, given, prior)
         return float(np.log((probabilities * noise.T[given]).sum(1)).sum())
 
-    return max((1.0, 1.4, 2.0, 2.8, 4.0), key=likelihood) if len(given) else 1.0
+    return max(among, key=likelihood) if len(given) else 1.0
 
 
 def _uniform_noise(classes: int, right: float) -> Array:

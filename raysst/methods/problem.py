@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from raysst.methods.votes import Votes
 from raysst.model.lesson import Array
 
 NO_LABEL = -1
@@ -79,7 +80,7 @@ class Shares:
     """Of each class in the pool."""
 
     values: Array
-    source: str  # "given", "labeled" or "estimated"
+    source: str  # "given", "labeled", "estimated" or "noisy"
     why: str
     slack: float = 0.0  # how far RST's rounds may move them towards the members' predictions
 
@@ -98,6 +99,7 @@ class Problem:
     stated: Shares | None = None  # None: not looked into yet
     # Learned as labeled rows, but no draw from the pool, so they neither validate nor give shares.
     extra: Labeled = field(default_factory=Labeled.empty)
+    votes: Votes | None = None  # with these, the pool's labels are the majority's
 
     @property
     def shares(self) -> Array:

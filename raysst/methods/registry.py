@@ -6,7 +6,7 @@ from typing import Any
 from raysst.methods.baselines.co_teaching import CoTeaching, CoTeachingPlus
 from raysst.methods.baselines.co_training import CoTraining
 from raysst.methods.baselines.dbst import Dbst
-from raysst.methods.baselines.ds import DistantSupervision
+from raysst.methods.baselines.ds import DS, DistantSupervision
 from raysst.methods.baselines.labels_only import LABELS_ONLY, LabelsOnly
 from raysst.methods.baselines.mutual_learning import MutualLearning
 from raysst.methods.baselines.self_training import SelfTraining
@@ -26,7 +26,7 @@ METHODS: dict[str, type[Method[Any, Any]]] = {
     "mutual-learning": MutualLearning,
     "ups": Ups,
     "rst": Rst,
-    "ds": DistantSupervision,
+    DS: DistantSupervision,
     "simple-ft": SimpleFineTuning,
     "dbst": Dbst,
     "co-teaching": CoTeaching,

@@ -57,9 +57,7 @@ class Settings:
     holdout: float = _setting(
         0.2, "The labeled share that validates networks or trials.", gt=0, le=0.5
     )
-    close_call: Literal["evidence", "method"] = _setting(
-        "evidence", "What a verdict that is too close to tell keeps: the model ahead, or this."
-    )
+    by_evidence: bool = _setting(True, "In a close verdict keep the model ahead; calibrate warily.")
     paired_rivals: bool = _setting(True, "Train a run's two labels-only models side by side.")
     engine: Literal["ray", "local"] = _setting("ray", "Ray actors, or everything in one process.")
     gpus: int | None = _setting(None, "GPUs to use. Unset: those the cluster has or can add.", ge=0)

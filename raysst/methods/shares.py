@@ -24,6 +24,9 @@ def with_shares(problem: Problem, committee: Committee, settings: Settings) -> P
 
 def _shares(problem: Problem, committee: Committee, settings: Settings) -> Shares:
     """People draw labels at random, or pick about as many of each class. Only a draw tells."""
+    if not problem.labeled:
+        noisy = problem.pool[problem.pool.labels != NO_LABEL]
+        return Shares(noisy.shares(problem.classes), "noisy", "there are no clean rows")
     counts, own, pool = np.bincount(problem.labeled.labels), problem.shares, problem.pool
     if settings.shares == "labeled":
         return Shares(own, "labeled", "the settings ask for them")

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from raysst.methods.problem import Labeled, Problem, generator
-from raysst.methods.settings import Settings
+from raysst.methods.problem import NO_LABEL, Labeled, Problem, generator
+from raysst.methods.settings import Settings, WctSettings
 from raysst.model.lesson import Array
 
 _STEERING_SHARE = 0.15
+_MOST_WITHHELD = 600
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,13 @@ class Split:
 class Validation:
     splits: list[Split]  # the last one's rounds are those of the model that ships
     rows_are: str
+
+
+def withheld(pool: Labeled, settings: WctSettings) -> Array:
+    """Which of the pool's rows WCT audits but never learns."""
+    order = generator(settings.seed, "noisy folds").permutation(len(pool))
+    chosen: Array = order < min(_MOST_WITHHELD, int(settings.withhold * len(pool)))
+    return chosen
 
 
 def validation_for(
@@ -53,6 +61,9 @@ def validation_for(
         return Validation([Split(replace(whole, steering=steering), labeled, held)], "dev rows")
     if given is not None:
         return Validation([split(labeled, given)], "dev rows")
+    if not labeled and isinstance(settings, WctSettings):
+        held = whole.pool[withheld(whole.pool, settings) & (whole.pool.labels != NO_LABEL)]
+        return Validation([split(labeled, held)], "held-out noisy labels")
     if not verdict or settings.tuning == "every-round":
         return Validation([split(*labeled.split(settings.holdout, rng))], "held-out labeled rows")
     folds = labeled.folds(settings.folds, rng)

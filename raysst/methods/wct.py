@@ -14,14 +14,14 @@ from raysst.methods import lessons
 from raysst.methods.committee import Committee, Model
 from raysst.methods.history import GivenLabels, History, extended
 from raysst.methods.method import Method, Rounds
-from raysst.methods.problem import Labeled, Problem, generator
+from raysst.methods.problem import NO_LABEL, Labeled, Problem, generator
 from raysst.methods.settings import WctSettings
 from raysst.methods.stopping import Best
-from raysst.methods.weighting import DataMap, NoiseModel
+from raysst.methods.validation import withheld
+from raysst.methods.weighting import DataMap, NoiseModel, Unanchored
 from raysst.model.lesson import Array, Lesson, Schedule, Trace, softmax
 
 DISTILLED = "wct-distilled"
-_MOST_WITHHELD = 600
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,24 +33,28 @@ class Epochs(Rounds):
 class Wct(Method[WctSettings, Epochs]):
     family = "wct"
     needs_noisy = True
+    needs_clean = False
     stops_early = True
     keeps_members = True
     doing = ("co-training", "weights exchanged")
 
     def __init__(self, problem: Problem, settings: WctSettings) -> None:
         super().__init__(problem, settings)
-        self.policy = (NoiseModel if settings.correct else DataMap)(problem, settings)
+        kind = DataMap if not settings.correct else NoiseModel if problem.labeled else Unanchored
+        self.policy = kind(problem, settings)
         self._members, labeled = range(settings.classifiers), problem.labeled
         shares = clean_shares(labeled, settings)
         self._clean = {k: self.policy.learned(own, k) for k, own in shares.items()}
         self._unseen = {k: labeled[~np.isin(labeled.rows, self._clean[k].rows)] for k in shares}
         order = generator(settings.seed, "noisy folds").permutation(len(problem.pool))
         self._folds = order % settings.classifiers
-        self._withheld = order < min(_MOST_WITHHELD, int(settings.withhold * len(order)))
+        self._withheld = withheld(problem.pool, settings)
 
     def start(self, committee: Committee) -> Epochs:
         """Step 1: each member learns its clean rows, and records the noisy ones."""
         classes, settings = self.problem.classes, self.settings
+        if not self.problem.labeled:
+            return self._start_without_clean_rows(committee)
         lessons.start_afresh(committee, self._clean, classes, settings, "clean")
         histories: list[History] = []
         for part in range(settings.records):
@@ -79,6 +83,8 @@ class Wct(Method[WctSettings, Epochs]):
     def finish(self, state: Epochs, labeled: Labeled, committee: Committee) -> Model:
         """Step 3: each member fine-tunes on its clean rows."""
         classes, settings = self.problem.classes, self.settings
+        if not labeled:
+            return lessons.merged(state.best.model, committee)
         committee.restore(dict(enumerate(state.best.model)))
         seeds = [lessons.draw_seed(settings, k, "close") for k in self._members]
         shares = clean_shares(labeled, settings).items()
@@ -105,7 +111,8 @@ class Wct(Method[WctSettings, Epochs]):
     def audit(self, state: Epochs) -> GivenLabels:
         weights = [self.weights(state.histories, k, 0) for k in self._members]
         unlearned = self.problem.pool.rows[self._withheld]
-        return GivenLabels(state.histories, np.mean(weights, axis=0), unlearned)
+        truth = self.policy.truth(np.mean([own.belief for own in state.histories], axis=0))
+        return GivenLabels(state.histories, np.mean(weights, axis=0), truth, unlearned)
 
     def progress(self, state: Epochs) -> float:
         return (state.round + 1) / (self.settings.pool_epochs + 1)
@@ -115,6 +122,21 @@ class Wct(Method[WctSettings, Epochs]):
 
     def weights(self, histories: list[History], member: int, epoch: int) -> Array:
         return self.policy.weights(histories[self._peer(member)], member, epoch)
+
+    def _start_without_clean_rows(self, committee: Committee) -> Epochs:
+        """Each member learns the given labels of the rows that it will not judge."""
+        pool, classes, settings = self.problem.pool, self.problem.classes, self.settings
+        usable = (pool.labels != NO_LABEL) & ~self._withheld
+        given = {k: pool[usable & (self._folds != k)] for k in self._members}
+        plain = replace(settings, epochs=1, balance=False)
+        lessons.start_afresh(committee, given, classes, plain, "clean")
+        seeds = [lessons.draw_seed(settings, k, "clean") for k in self._members]
+        committee.learn(
+            {k: lessons.labeled_lesson(given[k], classes, plain, seeds[k]) for k in given}
+        )
+        histories = self._observe(committee, self._unseen)
+        lessons.start_afresh(committee, given, classes, settings, "co-training")
+        return Epochs(histories=histories)
 
     def _peer(self, member: int) -> int:
         return (member + 1) % len(self._members) if self.settings.exchange else member
@@ -187,7 +209,8 @@ class Wct(Method[WctSettings, Epochs]):
         self, logits: dict[int, Array], unseen: Mapping[int, Labeled], committee: Committee
     ) -> list[Array]:
         logits = self.policy.calibrated(logits, unseen, committee)
-        if self.settings.align:
+        stated = self.problem.stated  # noisy labels alone would give their own mistakes' shares
+        if self.settings.align and (self.problem.labeled or (stated and stated.source == "given")):
             logits = {k: lessons.align(own, self.problem.shares) for k, own in logits.items()}
         return [softmax(logits[member]) for member in self._members]
 

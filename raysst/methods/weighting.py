@@ -8,7 +8,7 @@ from raysst.methods import lessons
 from raysst.methods.calibration import fit_temperature
 from raysst.methods.committee import Committee
 from raysst.methods.history import History, minmax, raw_weights
-from raysst.methods.noise import flattening, noise_matrix, posterior
+from raysst.methods.noise import likeliest_temperature, truth_of
 from raysst.methods.problem import NO_LABEL, Labeled, Problem, generator
 from raysst.methods.settings import WctSettings
 from raysst.model.lesson import Array, softmax
@@ -31,6 +31,10 @@ class DataMap:
 
     def record(self, belief: Array) -> History:
         return History.begin(belief, self.problem.pool.labels)
+
+    def truth(self, recorded: Array) -> Array:
+        """The chance of each class given a row's labels too, from the beliefs last recorded."""
+        return truth_of(recorded, self.problem, self.settings.noise_prior)
 
     def carried_over(self, histories: list[History]) -> list[History]:
         """What co-training's histories keep of step 1's."""
@@ -77,12 +81,21 @@ class NoiseModel(DataMap):
         return {k: logits[k] / fit_temperature(held[k][None], unseen[k].labels) for k in logits}
 
     def record(self, belief: Array) -> History:
-        given = self.problem.pool.labels
-        if self.settings.tuning == "once":  # the encoder has learned the calibrating rows too
-            logits = np.log(belief + 1e-12)
-            belief = softmax(logits / flattening(logits, given, self.settings.noise_prior))
-        noise = noise_matrix(belief, given, self.settings.noise_prior)
-        return super().record(posterior(belief, given, noise))
+        prior = self.settings.noise_prior
+        if self._temperatures:
+            logits, given = np.log(belief + 1e-12), self.problem.pool.labels
+            belief = softmax(
+                logits / likeliest_temperature(logits, given, prior, self._temperatures)
+            )
+        return super().record(truth_of(belief, self.problem, prior))
+
+    def truth(self, recorded: Array) -> Array:
+        return recorded
+
+    @property
+    def _temperatures(self) -> tuple[float, ...]:
+        """A tuned encoder has learned the calibrating rows too, so its beliefs may be too sure."""
+        return (1.0, 1.4, 2.0, 2.8, 4.0) if self.settings.tuning == "once" else ()
 
     def carried_over(self, histories: list[History]) -> list[History]:
         """Corrected labels outgrow step 1 altogether."""
@@ -99,3 +112,11 @@ class NoiseModel(DataMap):
     def _scaled(self, raw: Array) -> Array:
         clipped: Array = np.clip(raw, 0, 1)
         return clipped
+
+
+class Unanchored(NoiseModel):
+    """With no clean rows, the given labels alone calibrate the members."""
+
+    @property
+    def _temperatures(self) -> tuple[float, ...]:
+        return (1.0, 0.25, 0.35, 0.5, 0.7, 1.4, 2.0)

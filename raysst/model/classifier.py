@@ -56,7 +56,7 @@ class Classifier:
         classes = len(self.labels)
         result = np.empty((len(texts), classes + unfamiliar), np.float32)
         for start in range(0, len(texts), SPAN):
-            span, logits = slice(start, start + SPAN), []
+            span, logits = slice(start, start + SPAN), list[Array]()
             for tokenizer, network in self._ready:
                 tokens = tokenize(tokenizer, texts[span], None if pairs is None else pairs[span])
                 precision = quickest_precision(network.device) if self.fast else None

@@ -9,7 +9,7 @@ import numpy as np
 
 from raysst.config import key_of, reading_from, with_values
 from raysst.data.columns import Reading
-from raysst.data.task import read_texts, require_pool
+from raysst.data.loading import read_texts, require_pool
 from raysst.errors import InputError
 from raysst.methods.problem import generator
 from raysst.methods.progress import Listener, Stage

@@ -9,16 +9,20 @@ import pandas as pd
 
 from raysst.data.blocks import Blocks
 from raysst.data.formats import in_chunks
+from raysst.data.pool import text_hashes
 from raysst.data.task import Task
 from raysst.data.writers import spreadsheet_safe, write_table
 from raysst.methods.history import GivenLabels, History
 from raysst.methods.method import Findings
+from raysst.methods.noise import truth_of
 from raysst.methods.problem import Problem
 from raysst.methods.selection import PseudoLabels
+from raysst.methods.settings import WctSettings
 from raysst.model.lesson import Array, softmax
 from raysst.storage import Place
 
 _COLLAPSE = 0.25  # a class's share of the pool's labels may exceed its expected share by this
+_SAFE_ODDS = 2.0  # of mending against breaking: at even odds, overconfidence would do harm
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Audit:
     rows: pd.DataFrame  # indexed by row number, most suspect first
     summary: dict[str, Any]  # for metrics.json
     warnings: list[str]
+    corrected: pd.DataFrame | None = None  # in the pool's order
 
 
 def audit_of(findings: Findings, problem: Problem, task: Task) -> Audit:
@@ -38,7 +43,11 @@ def predicted_findings(probabilities: Array, problem: Problem) -> Findings:
     """A finished model's view of the pool, for a method that keeps no record of its own."""
     pool = problem.pool
     if problem.noisy:
-        return GivenLabels([History.begin(probabilities, pool.labels)], np.full(len(pool), np.nan))
+        history, truth = (
+            History.begin(probabilities, pool.labels),
+            truth_of(probabilities, problem, WctSettings.noise_prior),
+        )
+        return GivenLabels([history], np.full(len(pool), np.nan), truth)
     logits = np.log(probabilities + 1e-12)
     return PseudoLabels(pool.rows, logits, np.ones(len(pool), int), probabilities.max(1))
 
@@ -69,6 +78,7 @@ def _of_pseudo_labels(pseudo: PseudoLabels, problem: Problem, task: Task) -> Aud
 def _of_given_labels(given: GivenLabels, problem: Problem, task: Task) -> Audit:
     pool, names, histories = task.usable, task.classes.names, given.histories
     predicted = np.mean([history.belief for history in histories], axis=0).argmax(1)
+    right = given.truth[np.arange(len(pool)), pool.labels]
     rows = pd.DataFrame(
         {
             "confidence": np.mean([history.given.mean(1) for history in histories], axis=0),
@@ -84,7 +94,7 @@ def _of_given_labels(given: GivenLabels, problem: Problem, task: Task) -> Audit:
     rows = rows.reindex(pd.RangeIndex(task.first_pool_row, task.size))
     rows.insert(0, "label", pd.Categorical.from_codes(task.pool.labels, names))
 
-    wrong = pd.Series(predicted != pool.labels)[pool.labels >= 0]
+    wrong = pd.Series(1.0 - right)[pool.labels >= 0]
     by_class = wrong.groupby(pool.labels[pool.labels >= 0]).agg(["size", "mean"])
     noise = {
         "wrong_share": float(wrong.mean()),
@@ -95,7 +105,67 @@ def _of_given_labels(given: GivenLabels, problem: Problem, task: Task) -> Audit:
         "unlabeled_rows": int((pool.labels < 0).sum()),
     }
     warnings = _collapse(predicted, problem.shares, task, "suggested labels")
-    return Audit(rows.sort_values("confidence", kind="stable"), {"noise": noise}, warnings)
+    if not problem.labeled:
+        warnings.append(
+            "With no clean rows, a mistake that the labels make consistently looks right, so the "
+            "noise may be far above its estimate. Check the rows of label-next.csv first, and "
+            "give them as the labeled table."
+        )
+    summary = {"noise": noise} | (
+        {"sources": _sources(given.truth, problem, task)} if problem.votes else {}
+    )
+    corrected = _corrected(given.truth, right, task)
+    return Audit(rows.sort_values("confidence", kind="stable"), summary, warnings, corrected)
+
+
+def mends(truth: Array, right: Array) -> Array:
+    """Where the likeliest class may replace a label, whose chance of being `right` is given."""
+    safe: Array = truth.max(1) > _SAFE_ODDS * right
+    return safe
+
+
+def _corrected(truth: Array, right: Array, task: Task) -> pd.DataFrame:
+    """Every row's best label. One that is also a labeled row takes that label."""
+    pool, given = task.usable, task.pool.labels
+    mended = (pool.labels < 0) | mends(truth, right)
+    labels = given.copy()
+    labels[pool.rows[mended] - task.first_pool_row] = truth.argmax(1)[mended]
+    clean = pd.Series(task.known["labeled"].labels, text_hashes(task.tables["labeled"].records))
+    clean = clean.groupby(level=0).first()
+    labels[task.overlap] = clean[task.pool.text_hashes[task.overlap]]
+    table = {
+        "label": pd.Categorical.from_codes(labels, task.classes.names),
+        "changed": labels != given,
+    }
+    return pd.DataFrame(table, pd.RangeIndex(task.first_pool_row, task.size))
+
+
+def _sources(truth: Array, problem: Problem, task: Task) -> dict[str, Any]:
+    """Each source's votes, coverage, estimated accuracy and commonest confusion, the best first."""
+    assert problem.votes is not None
+    votes, names = problem.votes.among(problem.pool.rows), task.classes.names
+    likeliest = truth.argmax(1)[votes.rows]
+    cast = pd.DataFrame(
+        {"right": truth[votes.rows, votes.labels], "true": likeliest, "given": votes.labels}
+    )
+    found: dict[str, Any] = {}
+    for source, own in cast.groupby(votes.sources):
+        slips = own[own["true"] != own["given"]].value_counts(["true", "given"])
+        confusion = None
+        if len(slips):
+            true, given = slips.index[0]
+            confusion = {
+                "true": names[true],
+                "given": names[given],
+                "share": float(slips.iloc[0] / len(own)),
+            }
+        found[task.pool.sources[source]] = {
+            "votes": len(own),
+            "coverage": len(own) / len(problem.pool),
+            "accuracy": float(own["right"].mean()),
+            "confusion": confusion,
+        }
+    return dict(sorted(found.items(), key=lambda item: -item[1]["accuracy"]))
 
 
 def _collapse(labels: Array, expected: Array, task: Task, what: str) -> list[str]:
@@ -122,6 +192,8 @@ def with_text(rows: pd.DataFrame, blocks: Blocks, pairs: bool) -> Iterator[pd.Da
 def write_audit(audit: Audit, blocks: Blocks, pairs: bool, folder: Place) -> None:
     write_table(with_text(audit.rows, blocks, pairs), folder / "audit.parquet")
     write_csv(audit.rows, blocks, pairs, folder / "audit.csv")
+    if audit.corrected is not None:
+        write_csv(audit.corrected, blocks, pairs, folder / "corrected.csv")
 
 
 def write_csv(rows: pd.DataFrame, blocks: Blocks, pairs: bool, place: Place) -> None:

@@ -17,7 +17,7 @@ FORMAT = 1
 EARLIER = "is from an earlier raysst"
 MODEL_FOLDERS = ("model", "alternative", "distilled")
 TABLES = ("audit.parquet", "label-next.csv", "disputed.csv", "disputed.json")
-_OURS = (*MODEL_FOLDERS, *TABLES, "audit.csv", "report.html")
+_OURS = (*MODEL_FOLDERS, *TABLES, "audit.csv", "corrected.csv", "report.html")
 
 
 class RunFolder:

@@ -80,7 +80,7 @@ def precision(coverage: Array, right: Array, bound: Array) -> bytes:
     svg, shown = io.BytesIO(), slice(None, None, len(coverage) // 500 + 1)
     with _axes(svg) as axes:
         axes.plot(coverage[shown], right[shown], label="on the verdict's rows")
-        axes.plot(coverage[shown], bound[shown], "--", label="lower bound")
+        axes.plot(coverage[shown], np.where(bound, bound, np.nan)[shown], "--", label="lower bound")
         axes.set(xlabel="coverage: the share of rows answered", ylabel="precision", xlim=(0, 1))
         axes.set(title="Answering only the surest rows", ylim=(min(0.8, bound[-1] - 0.02), 1.005))
         axes.legend(frameon=False)

@@ -44,8 +44,8 @@ def report(
     if len(labels):
         figures["confusion"] = plots.confusion(labels, curves["after"].argmax(1), metrics["labels"])
         figures["calibration"] = plots.calibration(labels, curves)
-    if len(record.right):
-        figures["precision"] = plots.precision(*record.curve())
+    if record.bound.any():
+        figures["precision"] = plots.precision(record.coverage, record.precision, record.bound)
     answers = {wanted: record.threshold(wanted) for wanted in (0.9, 0.95, 0.99)}
     if "noise" in metrics:
         figures["pool"] = plots.data_map(audit.rows)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from raysst.methods.problem import Labeled
 from raysst.model.lesson import Array
 
 SUGGESTED_ROWS = 100
@@ -12,12 +13,23 @@ _CANDIDATES = 4  # times the rows suggested
 
 
 def label_next(
-    rows: Array, probabilities: Array, features: Array, names: Sequence[str]
+    rows: Array,
+    probabilities: Array,
+    features: Array,
+    names: Sequence[str],
+    draw: np.random.Generator | None = None,
 ) -> pd.DataFrame:
-    """Close calls that are unlike each other and spread over the classes, the closest first."""
+    """Close calls that are unlike each other and spread over the classes, the closest first.
+
+    A task's first clean rows must stand for its pool, so with a `draw` they are drawn at random.
+    """
     ranked, predicted = np.sort(probabilities, axis=1), probabilities.argmax(1)
     margins = ranked[:, -1] - ranked[:, -2]
-    chosen = _varied(margins, predicted, features)
+    if draw is None:
+        chosen = _varied(margins, predicted, features)
+    else:
+        share = min(1, SUGGESTED_ROWS / len(rows))
+        chosen = Labeled(np.arange(len(rows)), predicted).sample(share, draw).rows
     table = {
         "label": "",
         "predicted": pd.Categorical.from_codes(predicted[chosen], pd.Index(names)),

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raysst.methods.baselines.labels_only import LABELS_ONLY
+from raysst.methods.baselines.ds import DS
 from raysst.methods.settings import FAMILIES, Settings
 from raysst.model.lesson import Array
 from raysst.runs.gap import macro_f1_gap
@@ -21,6 +21,7 @@ class Compared:
     theirs: Array
     weights: Array  # what a row of each class counts for
     rows_are: str
+    noisy: bool = False  # their labels may be wrong, and so favour a model that learned as much
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Verdict:
 
 
 def shown(name: str) -> str:
-    return name.upper() if name in (*FAMILIES, "ds") else name
+    return name.upper() if name in FAMILIES else "the as-given model (ds)" if name == DS else name
 
 
 def verdict_on(
@@ -45,8 +46,7 @@ def verdict_on(
     """`disputed` counts the rows of disputed.csv."""
     name, other, count = shown(method), shown(baseline), len(rows.labels)
     if method == baseline:
-        learned = "Only the labeled rows" if method == LABELS_ONLY else "The labels as they are"
-        sentence = f"{learned} were learned: nothing was compared. Kept {name}."
+        sentence = f"Only the labeled rows were learned: nothing was compared. Kept {name}."
         return Verdict("too close", None, None, count, None, sentence, method, baseline)
     advice = " The two agree on every pool row that was checked."
     if disputed:
@@ -73,11 +73,15 @@ def verdict_on(
             f"{rows.rows_are}. Kept {name}.{advice}"
         )
     else:
-        follows = settings.close_call == "evidence" and abs(gap.difference) > 1e-9
+        follows = settings.by_evidence and not rows.noisy and abs(gap.difference) > 1e-9
         kept = baseline if follows and gap.difference < 0 else method
         sentence = (
             f"Too close to tell: {name} against {other} is {figures}. "
             f"Kept {shown(kept)}{', which the evidence favours' * follows}.{advice}"
+        )
+    if rows.noisy:
+        sentence += (
+            " With no clean rows, a mistake that the labels make consistently cannot be seen."
         )
     settle = disputed if disputed and gap.outcome == "too close" else None
     interval = (gap.low, gap.high)

@@ -36,6 +36,8 @@ def sweep(
     listener: Listener = lambda _: None,
 ) -> pd.DataFrame:
     """Returns the trials, best first."""
+    if plan.inputs.labeled is None:
+        raise InputError("--labeled is missing. A sweep needs rows whose labels you trust.")
     if plan.settings.engine != "ray":
         raise InputError("A sweep runs on Ray Tune. Leave out engine=local.")
     marker = out / "sweep.json"

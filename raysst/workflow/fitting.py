@@ -9,6 +9,7 @@ import numpy as np
 
 from raysst.config import Plan
 from raysst.data.task import Task
+from raysst.methods.baselines.ds import DS, as_they_are
 from raysst.methods.baselines.labels_only import LABELS_ONLY, side_by_side
 from raysst.methods.committee import Committee, Model
 from raysst.methods.lessons import score_model
@@ -31,7 +32,11 @@ class Fitted:
     validation: Labeled  # rows that the compared models neither learned nor were steered by
     validation_is: str
     logits: dict[str, Array]  # for those rows, (members, n, classes)
-    baseline: str = LABELS_ONLY  # the model that the method is compared with
+
+    @property
+    def baseline(self) -> str:
+        """The model that the method is compared with."""
+        return LABELS_ONLY if LABELS_ONLY in self.models else DS
 
 
 def fit(task: Task, committee: Committee, plan: Plan, watch: Watch) -> Fitted:
@@ -79,7 +84,10 @@ def _train(
         done = 0.88 + 0.12 * index / len(sets)
         watch.announce(Stage(f"closing on {len(labeled):,} labeled rows", done))
         models = {plan.method: outcome.finish(labeled)}
-        if plan.method != LABELS_ONLY:
+        if not labeled:
+            watch.announce(Stage("training on the labels as they are", done))
+            models[DS] = as_they_are(committee, problem, settings)
+        elif plan.method != LABELS_ONLY:
             if index == len(plain):
                 watch.announce(Stage("training labels-only", done + 0.05 / len(sets)))
                 named = [own + problem.extra for own in sets[index:][:at_once]]

@@ -1,8 +1,8 @@
 """What trained models are worth: the verdict, the scores, and how far each may be trusted."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,7 @@ class Judged:
         )
         assert problem.stated is not None
         self._shares = problem.stated
+        self._trusted = bool(problem.labeled) or "dev" in task.known  # the validation labels
         self._weights = weights_to(self._shares, fitted.validation.labels)
         self.pair = plan.method, fitted.baseline
 
@@ -78,10 +79,9 @@ class Judged:
     @cached_property
     def temperatures(self) -> dict[str, float]:
         labels = self.fitted.validation.labels
-        weights = self._weights[labels]
-        return {
-            k: fit_temperature(v, labels, weights=weights) for k, v in self.fitted.logits.items()
-        }
+        weights, cautious = self._weights[labels], self._plan.settings.by_evidence
+        fit = partial(fit_temperature, labels=labels, weights=weights, cautious=cautious)
+        return {name: fit(own) for name, own in self.fitted.logits.items()}
 
     def on_pool(self, name: str) -> Array:
         """A model's probabilities for `rows`."""
@@ -99,11 +99,14 @@ class Judged:
     def verdict(self) -> Verdict:
         fitted = self.fitted
         rows = self._compared(fitted.validation, fitted.logits, self._weights, fitted.validation_is)
+        rows = replace(rows, noisy=not self._trusted)
         return verdict_on(rows, *self.pair, len(self.disputed[0]), self._plan.settings)
 
     def assurance(self, name: str) -> Assurance:
         view, labels = self.views[name], self.fitted.validation.labels
         held = ensemble(self.fitted.logits[name], self.temperatures[name])
+        if not self._trusted:
+            held, labels = held[:0], labels[:0]
         pool = None if "dev" in self._task.known else self.on_pool(name)
         return Assurance(
             Record.of(held, labels, self._weights[labels], pool),
@@ -122,7 +125,9 @@ class Judged:
         (rows, logits), names, kept = self.scored, task.classes.names, verdict.kept
         scored_on = next((role for role in ("test", "dev") if role in task.known), "held-out")
         describe = f"Measured on {len(rows):,} {scored_on} rows, with the finished models."
-        if scored_on == "held-out":
+        if scored_on == "held-out" and not self._trusted:
+            describe = f"Agreement with {len(rows):,} noisy labels that neither model learned."
+        elif scored_on == "held-out":
             describe = (
                 f"Measured on {len(rows):,} {self.fitted.validation_is}, with models trained "
                 "without them. The saved model has also learned those rows."
@@ -165,7 +170,7 @@ class Judged:
 
 def weights_to(shares: Shares, labels: Array) -> Array:
     """What a row of each class counts for, so that these rows stand for the pool."""
-    if shares.source == "labeled" or len(labels) == 0:
+    if shares.source in ("labeled", "noisy") or len(labels) == 0:
         return np.ones(len(shares.values))
     counts = np.bincount(labels, minlength=len(shares.values))
     weights: Array = shares.values * len(labels) / counts.clip(1)
@@ -177,6 +182,7 @@ def _described(shares: Shares, names: Sequence[str]) -> dict[str, Any]:
         "estimated": "estimated from the pool",
         "labeled": "the labeled rows'",
         "given": "given",
+        "noisy": "the noisy labels'",
     }
     largest = [
         f"{names[code]} {shares.values[code]:.0%}" for code in np.argsort(-shares.values)[:6]

@@ -15,9 +15,9 @@ import yaml
 from raysst.config import reading_from
 from raysst.data.columns import Reading, header_key
 from raysst.data.labels import Classes
+from raysst.data.loading import read_table
 from raysst.data.records import check_pairs, is_blank, numbered, to_records
 from raysst.data.sources import Source, parts_of
-from raysst.data.task import read_table
 from raysst.data.writers import write_table
 from raysst.errors import InputError
 from raysst.model.assurance import Assurance
@@ -71,9 +71,9 @@ class Saved:
         record = self.assurance("held-out rows to set a precision by").record
         if found := record.threshold(precision):
             return found[0]
-        best = record.curve()[2].max(initial=0)
+        best = record.bound.max(initial=0)
         log.warning(
-            f"No row is answered: {len(record.right):,} held-out rows are too few to vouch for a "
+            f"No row is answered: {len(record.bound):,} held-out rows are too few to vouch for a "
             f"precision of {precision:g}, or the model is too often wrong. They vouch for "
             f"{np.floor(100 * best) / 100:g} at most. Ask for less, or train with more dev rows."
         )

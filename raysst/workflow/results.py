@@ -13,6 +13,7 @@ from raysst.data.labels import id_key
 from raysst.data.task import Task
 from raysst.methods.committee import Committee, Model
 from raysst.methods.lessons import ensemble, score_model
+from raysst.methods.problem import generator
 from raysst.methods.progress import Stage, Watch
 from raysst.methods.wct import DISTILLED
 from raysst.model.assurance import Assurance
@@ -63,7 +64,8 @@ def write_results(
     metrics |= audit.summary | {"warnings": warnings + audit.warnings}
     audits.write_audit(audit, blocks, task.pairs, out)
     features, names = judged.views[kept].pool, task.classes.names
-    next_rows = label_next(judged.rows, judged.on_pool(kept), features, names)
+    draw = None if problem.labeled else generator(plan.settings.seed, "first clean rows")
+    next_rows = label_next(judged.rows, judged.on_pool(kept), features, names, draw)
     audits.write_csv(next_rows, blocks, task.pairs, out / "label-next.csv")
     _write_disputes(judged, blocks, task.pairs, out)
 

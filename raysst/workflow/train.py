@@ -6,7 +6,8 @@ from typing import Any
 
 from raysst.config import Plan, as_begun, by_key
 from raysst.data.checks import warnings_for
-from raysst.data.task import Task, read_task, require_pool
+from raysst.data.loading import read_task, require_pool
+from raysst.data.task import Task
 from raysst.errors import ClusterError, StorageError, WorkerLostError
 from raysst.methods.progress import Listener, Stage, Watch
 from raysst.migrations import FORMAT

@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 
 from raysst import InputError
-from raysst.data import task as tasks
+from raysst.data import loading as tasks
 from raysst.data.checks import warnings_for
 from raysst.data.columns import Reading
-from raysst.data.task import Inputs, read_task
+from raysst.data.loading import read_task
+from raysst.data.task import Inputs
 
 ROWS = [['Café, "good"', "NA"], ["two\nlines; one text", "007"], ["third", "None"], ["x", "null"]]
 FRAME = pd.DataFrame(ROWS, columns=["text", "label"])

@@ -5,6 +5,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import yaml
 from ray import __version__ as ray_version
@@ -12,8 +13,10 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 
 import raysst
 from raysst.data.pairs import PHRASES
+from raysst.model.language import LanguageModel, Question
 from tests import topics
 from tests.runner import as_flags, assert_same_run, command, run
+from tests.tiny import save_tiny_writer
 
 ROOT = Path(__file__).parents[2]
 
@@ -95,6 +98,24 @@ def test_label_pairs_writes_a_balanced_noisy_table(cluster, cli, tmp_path):
     counts = pd.read_csv(out)["label"].value_counts().to_dict()
     assert counts == dict.fromkeys([*PHRASES, "neutral"], 6)
     assert cli("check", "--labeled", out, "--noisy", out).code == 0
+
+
+def test_a_language_model_writes_a_noisy_table(cluster, cli, tmp_path):
+    writer, rows = save_tiny_writer(tmp_path / "writer", topics.WORDS, "chat"), topics.table(600, 0)
+    rows.loc[3, "text"] = ""
+    rows.to_csv(tmp_path / "in.csv", index=False)
+    flags = ("--classes", "bread,goal", "--model", writer, "--out", tmp_path / "out.csv")
+    assert "model-labelled" in cli("label", tmp_path / "in.csv", *flags).out
+    written = pd.read_csv(tmp_path / "out.csv", na_filter=False)
+    question = Question(["bread", "goal"], "Which class does this text belong to?", [], 128)
+    expected = np.take(
+        question.names,
+        LanguageModel(writer, question).probabilities(rows["text"].tolist()).argmax(1),
+    )
+    expected[3] = ""
+    assert written[["id", "text", "label"]].equals(rows.assign(label=expected))
+    assert set(written["labelled_by"]) == {writer}
+    assert cli("check", "--noisy", tmp_path / "out.csv", "--model", writer).code == 0
 
 
 def test_cluster_yaml_fits_rays_schema_and_keeps_the_dashboard_private():

@@ -54,7 +54,7 @@ def test_only_a_gap_beyond_noise_decides(rows, our_errors, their_errors, outcome
 
 
 def test_a_stored_config_keeps_the_method_in_a_close_call():
-    assert verdict(60, 6, 5, close_call="method").kept == "rst"
+    assert verdict(60, 6, 5, by_evidence=False).kept == "rst"
 
 
 @pytest.mark.parametrize(
@@ -106,8 +106,8 @@ def test_a_threshold_gives_its_precision_even_if_the_saved_model_is_surer(sharpe
 
 
 def test_a_few_rows_vouch_for_no_high_precision():
-    record = Record.of(np.tile([0.9, 0.1], (10, 1)), np.zeros(10), np.ones(10), None)
-    assert record.threshold(0.95) is None
+    record = Record.of(np.tile([0.9, 0.1], (20, 1)), np.zeros(20), np.ones(20), None)
+    assert record.threshold(0.99) is None
     assert record.threshold(0.8) == (0.9, 1)
 
 
@@ -117,3 +117,25 @@ def test_calibration_recovers_a_known_temperature(temperature):
     logits = rng.normal(0, 2, (5000, 3))
     labels = rng.multinomial(1, softmax(logits)).argmax(1)
     assert fit_temperature(temperature * logits[None], labels) == pytest.approx(temperature, 0.1)
+
+
+def test_a_few_rows_leave_a_calibrated_model_nearly_as_it_is():
+    rng, moved = np.random.default_rng(0), []
+    for _ in range(20):
+        probabilities, labels = calibrated(rng, 60)
+        fitted = (
+            fit_temperature(np.log(probabilities)[None], labels, cautious=on)
+            for on in (True, False)
+        )
+        moved.append(np.abs(np.log(list(fitted))))
+    cautious, whole = np.array(moved).T
+    assert (cautious <= whole).all()
+    assert cautious.mean() < whole.mean() / 2
+
+
+def test_many_rows_overrule_a_curve_that_does_not_fit():
+    """The surest fifth of the rows is wrong a tenth of the time, and the rest never."""
+    confidence, rows = np.linspace(0.999, 0.6, 20_000), np.arange(20_000)
+    labels = (rows < 4000) & (rows % 10 == 0)
+    record = Record.of(np.stack([confidence, 1 - confidence], 1), labels, np.ones(20_000), None)
+    assert (record.bound[1000:] < record.precision[1000:] + 0.01).all()

@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 import raysst
 from raysst.config import resolve
-from raysst.data.task import read_task
+from raysst.data.loading import read_task
 from tests import topics
 
 GOLD = topics.table(300, 1).set_index("id")["label"]

@@ -42,7 +42,7 @@ def test_a_baseline_leaves_a_whole_run_folder(method, given, files, tmp_path):
     arguments = given(command, frozen=True, dev=topics.table(30, 5)) | {"method": method}
     shipped = getattr(raysst, command)(out=tmp_path, **arguments)
     metrics = shipped.metrics
-    assert {path.name for path in tmp_path.iterdir()} - {"alternative"} == FILES
+    assert {path.name for path in tmp_path.iterdir()} - {"alternative", "corrected.csv"} == FILES
     assert (metrics["method"], set(metrics["scores"])) == (method, {method, "labels-only"})
     assert (
         shipped.evaluate(files.test)["macro_f1"] == metrics["scores"][metrics["kept"]]["macro_f1"]

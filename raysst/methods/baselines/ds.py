@@ -7,8 +7,11 @@ from raysst.methods.baselines.shared import NoRounds, given_labels
 from raysst.methods.committee import Committee, Model
 from raysst.methods.lessons import scaled_c
 from raysst.methods.method import Rounds
-from raysst.methods.problem import Labeled
-from raysst.methods.settings import WctSettings
+from raysst.methods.problem import Labeled, Problem
+from raysst.methods.settings import Settings, WctSettings
+from raysst.methods.validation import withheld
+
+DS = "ds"
 
 
 class DistantSupervision(NoRounds[WctSettings]):
@@ -18,6 +21,13 @@ class DistantSupervision(NoRounds[WctSettings]):
     def finish(self, state: Rounds, labeled: Labeled, committee: Committee) -> Model:
         both = labeled + given_labels(self.problem.pool)
         return as_given(committee, both, self.problem.classes, self.settings)
+
+
+def as_they_are(committee: Committee, problem: Problem, settings: Settings) -> Model:
+    """What WCT has to beat when there are no clean rows. It withholds the same rows."""
+    assert isinstance(settings, WctSettings)
+    rows = given_labels(problem.pool[~withheld(problem.pool, settings)])
+    return as_given(committee, rows, problem.classes, settings)
 
 
 def as_given(committee: Committee, rows: Labeled, classes: int, settings: WctSettings) -> Model:

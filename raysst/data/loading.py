@@ -1,0 +1,188 @@
+"""From the tables that a user names to a checked task."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from raysst.data.columns import ROLES, Reading, header_key, listing
+from raysst.data.labels import Classes, label_key
+from raysst.data.pool import Pool, survey
+from raysst.data.records import SUGGESTED, Reader, check_pairs, is_blank
+from raysst.data.shares import given_shares
+from raysst.data.sources import Part, Source, parts_of, stored_as
+from raysst.data.task import Inputs, Table, Task
+from raysst.data.votes import ABSTAINS, MAX_SOURCES, spellings_in
+from raysst.errors import InputError
+from raysst.methods.problem import Labeled
+from raysst.methods.settings import Settings
+
+MAX_LABELED = 200_000
+MAX_CLASSES = 2_000
+_DEFAULTS = Settings()
+
+
+def read_table(source: Source, role: str, reading: Reading, pairs: bool | None) -> Table:
+    """The rows that have a text and a label. With `pairs` unknown, the table itself decides."""
+    named_pair = pairs or reading.pair_column != Reading.pair_column
+    reader = Reader(reading, ("text", "label", "text_pair") if named_pair else ("text", "label"))
+    parts = parts_of(source, role, reading)
+    name = listing([part.name for part in parts], most=2)
+    kept, count, without_label = [], 0, 0
+    for part in parts:
+        for records in reader.records(part):
+            labeled = records[~is_blank(records["label"])]
+            kept.append(labeled)
+            count += len(labeled)
+            without_label += len(records) - len(labeled)
+            if role == "labeled" and count > MAX_LABELED:
+                raise InputError(
+                    f"{name} has more than {MAX_LABELED:,} labeled rows, which is the limit. "
+                    "Keep a sample as --labeled, and give the rest to `raysst wct` as --noisy."
+                )
+    records = pd.concat(kept) if count else None
+    if records is None or is_blank(records["text"]).all():
+        raise InputError(f"{name} has no row with both a text and a label. Add some.")
+    if pairs is None:
+        pairs = not is_blank(records["text_pair"]).all()
+    check_pairs(records, pairs, reading, name)
+    blank = is_blank(records["text"])
+    return Table(name, records[~blank], without_label, int(blank.sum()))
+
+
+def read_task(inputs: Inputs, reading: Reading, settings: Settings = _DEFAULTS) -> Task:
+    noisy = parts_of(inputs.pool, "noisy", reading) if inputs.noisy else []
+    if not noisy and (reading.voters or reading.source_column):
+        raise InputError("Only a noisy table has sources and votes. Give it as --noisy.")
+    if inputs.labeled is None:
+        none = pd.DataFrame(columns=ROLES, dtype="string[pyarrow]").assign(**{SUGGESTED: False})
+        labeled, pairs = (
+            Table(listing([own.name for own in noisy], most=2), none, 0, 0),
+            _has_pairs(noisy, reading),
+        )
+    else:
+        labeled = read_table(inputs.labeled, "labeled", reading, None)
+        pairs = not is_blank(labeled.records["text_pair"]).all()
+    tables = {"labeled": labeled}
+    for role, source in (("dev", inputs.dev), ("test", inputs.test)):
+        if source is not None:
+            tables[role] = read_table(source, role, reading, pairs)
+    reader = _noisy_reader(noisy, reading, pairs) if noisy else None
+    if reader and inputs.labeled is None:
+        classes = _classes_of_noisy(noisy, reader, tables.get("dev"))
+    else:
+        classes = Classes.found_in(labeled.records["label"])
+    _check_classes(classes, labeled.name, reading)
+    known, first = {}, 0
+    for role, table in tables.items():
+        codes = classes.encode(table.records, table.name)
+        known[role] = Labeled(first + np.arange(len(codes)), codes)
+        first += len(codes)
+    choices = settings.keep_overlap, settings.class_names, given_shares(settings.shares, classes)
+    if reader:
+        pool = _noisy_pool(survey(noisy, reader, classes, pairs), inputs, reading, pairs)
+    else:
+        pool = _unlabeled_pool(inputs, reading, pairs)
+    return Task(classes, pairs, inputs.noisy, tables, known, pool, *choices)
+
+
+def read_texts(pool: Source, held: Mapping[str, Source], reading: Reading) -> Task:
+    """A task of a pool alone. The tables in `held` only keep their texts out of it."""
+    pairs = _has_pairs(parts_of(pool, "unlabeled", reading), reading)
+    tables = {k: read_table(own, k, reading, pairs) for k, own in held.items() if own is not None}
+    return Task(
+        Classes([]), pairs, False, tables, {}, _unlabeled_pool(Inputs(None, pool), reading, pairs)
+    )
+
+
+def require_pool(task: Task) -> None:
+    """Refuse a task that gives its method nothing to learn from."""
+    where = task.pool.name
+    if len(task.usable) == 0:
+        flag = "--noisy" if task.noisy else "--unlabeled"
+        kind = "without a label" if task.pool.from_labeled_table else "to train on"
+        why = " Its texts are all in the dev or test table." if task.leaked.any() else ""
+        raise InputError(f"{where} has no text {kind}.{why} Give {flag} a table that has some.")
+    if task.noisy and (task.usable.labels < 0).all():
+        raise InputError(f"{where} has no labels. For unlabeled text, use `raysst rst`.")
+
+
+def _has_pairs(parts: Sequence[Part], reading: Reading) -> bool:
+    chunks = (own for part in parts for own in Reader(reading, ("text",)).records(part))
+    filled = any(not is_blank(first["text_pair"]).all() for first in islice(chunks, 1))
+    return filled or reading.pair_column != Reading.pair_column
+
+
+def _check_classes(classes: Classes, where: str, reading: Reading) -> None:
+    if len(classes) == 0:
+        raise InputError(f"{where} has no labels. Give a table that has some.")
+    if len(classes) == 1:
+        raise InputError(
+            f'{where} has only one class, "{classes.names[0]}". Add rows of another class.'
+        )
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"{where} has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. "
+            f'If "{reading.label_column}" is not the label, name that with --label-column.'
+        )
+
+
+def _classes_of_noisy(parts: Sequence[Part], reader: Reader, dev: Table | None) -> Classes:
+    """Among votes, -1 is a class only if the dev rows have it, or if it is one of two labels."""
+    found = spellings_in(records for part in parts for records in reader.records(part))
+    others = Counter({own: count for own, count in found.items() if label_key(own) != ABSTAINS})
+    vouched = dev is not None and ABSTAINS in map(label_key, dev.records["label"].unique())
+    if reader.takes_votes and not vouched and len(set(map(label_key, others))) > 1:
+        found = others
+    return Classes.found_in(found.elements(), "the noisy rows")
+
+
+def _required(reading: Reading, pairs: bool, *more: str) -> tuple[str, ...]:
+    named_id = reading.id_column != Reading.id_column
+    return ("text", *more, *["text_pair"] * pairs, *["id"] * named_id)
+
+
+def _noisy_reader(parts: Sequence[Part], reading: Reading, pairs: bool) -> Reader:
+    if reading.voters and reading.source_column:
+        raise InputError("Give --source-column or --vote-columns, not both.")
+    if len(set(map(header_key, reading.voters))) < len(reading.voters):
+        raise InputError("--vote-columns names a column twice. Name each once.")
+    if len(reading.voters) > MAX_SOURCES:
+        raise InputError(f"--vote-columns names more than {MAX_SOURCES:,}, which is the limit.")
+    if reading.voters:
+        return Reader(
+            reading, _required(reading, pairs, *(f"vote {own}" for own in reading.voters))
+        )
+    plain = Reader(reading, _required(reading, pairs, "label"))
+    first = next(parts[0].frames(reading, plain.required), pd.DataFrame())
+    long = bool(reading.source_column)
+    if not long and "source" in map(
+        header_key, first.columns
+    ):  # it may only say where a text is from
+        ids = pd.concat(records["id"] for part in parts for records in plain.records(part))
+        long = bool(ids[ids != ""].duplicated().any())
+    return Reader(reading, (*plain.required, "source")) if long else plain
+
+
+def _noisy_pool(pool: Pool, inputs: Inputs, reading: Reading, pairs: bool) -> Pool:
+    advice = "The audit names rows by id. Make them unique, or name the column of each label's "
+    pool.refuse(pool.repeated_ids, "duplicate ids", advice + "source with --source-column.")
+    if inputs.unlabeled is None:
+        return pool
+    more = _unlabeled_pool(Inputs(None, inputs.unlabeled), reading, pairs)
+    return pool + more.keeping(~np.isin(more.text_hashes, pool.text_hashes))
+
+
+def _unlabeled_pool(inputs: Inputs, reading: Reading, pairs: bool) -> Pool:
+    same = inputs.pool is inputs.labeled or (stored_as(inputs.pool) or 0) == stored_as(
+        inputs.labeled
+    )
+    if inputs.pool is None or same:
+        parts = parts_of(inputs.labeled, "labeled", reading)
+        return survey(
+            parts, Reader(reading, _required(reading, pairs, "label"), True), Classes([]), pairs
+        )
+    parts = parts_of(inputs.pool, "unlabeled", reading)
+    return survey(parts, Reader(reading, _required(reading, pairs)), Classes([]), pairs)

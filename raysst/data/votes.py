@@ -1,0 +1,78 @@
+"""Tables with several labels a row: a row for each vote, or a column for each source."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from raysst.data.labels import Classes, label_key
+from raysst.data.records import name_rows
+from raysst.errors import InputError
+from raysst.methods.votes import Votes
+from raysst.model.lesson import Array
+
+MAX_SOURCES = 10_000
+ABSTAINS = "-1"
+
+
+def cast_in(records: pd.DataFrame) -> pd.DataFrame:
+    """A chunk's cells that are not empty: each one's `place` in it, its id, source and label."""
+    columns = [name for name in records if name.startswith("vote ")] or ["label"]
+    cells = [np.flatnonzero(records[name] != "") for name in columns]
+    places = np.concatenate(cells)
+    cast = records[["id"]].iloc[places].assign(place=places)
+    cast["label"] = pd.concat(
+        records[name].iloc[own] for name, own in zip(columns, cells, strict=True)
+    ).array
+    if "source" in records:
+        return cast.assign(source=records["source"].str.strip().iloc[places].array)
+    return cast.assign(
+        source=np.repeat([name[len("vote ") :] for name in columns], list(map(len, cells)))
+    )
+
+
+def spellings_in(chunks: Iterable[pd.DataFrame]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for records in chunks:
+        counts.update(cast_in(records)["label"].value_counts(sort=False).to_dict())
+    return Counter({label: count for label, count in counts.items() if label_key(label)})
+
+
+class Tally:
+    """Gathers votes chunk by chunk. A vote's row is its place among all the rows read."""
+
+    def __init__(self, classes: Classes) -> None:
+        self.sources: dict[str, int] = {}
+        self._classes, self._parts = classes, [np.empty((3, 0), np.int32)]
+
+    def add(self, records: pd.DataFrame, first: int, where: str) -> None:
+        cast = cast_in(records)
+        if self._classes.code_of(ABSTAINS) < 0:
+            silent = [own for own in cast["label"].unique() if label_key(own) == ABSTAINS]
+            cast = cast[~cast["label"].isin(silent)]
+        labels = self._classes.encode(cast, where)
+        cast, labels = cast[labels >= 0], labels[labels >= 0]
+        if (cast["source"] == "").any():
+            raise InputError(
+                f"{where} has a label with no source, in {name_rows(cast[cast['source'] == ''])}."
+            )
+        positions, names = pd.factorize(cast["source"])
+        codes = np.array([self.sources.setdefault(own, len(self.sources)) for own in names], int)
+        if len(self.sources) > MAX_SOURCES:
+            raise InputError(
+                f"{where} has more than {MAX_SOURCES:,} sources, which is the limit. "
+                "Give those with the fewest votes one name."
+            )
+        self._parts.append(np.array([first + cast["place"], codes[positions], labels], np.int32))
+
+    @property
+    def votes(self) -> Votes:
+        return Votes(*np.hstack(self._parts))
+
+
+def repeated_votes(votes: Votes, row_of: Array) -> Array:
+    """The places at which a source votes twice on one row. `row_of` gives each place's row."""
+    pairs = pd.DataFrame({"row": row_of[votes.rows], "source": votes.sources})
+    places: Array = votes.rows[pairs.duplicated(keep=False).to_numpy()]
+    return places

@@ -1,0 +1,66 @@
+"""A language model labels the pool, as a Ray Data job with an actor on each GPU or few cores."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import ray
+
+from raysst.data.blocks import shards_of, with_ids
+from raysst.data.records import is_blank
+from raysst.data.task import Task
+from raysst.engine.placement import Capacity, place
+from raysst.engine.shards import read_parts
+
+_BATCH = 256
+
+
+class Labeler:
+    def __init__(self, stored: list[Any], threads: int) -> None:
+        import torch
+
+        from raysst.model.network import best_device
+
+        torch.set_num_threads(threads)
+        [self._model] = ray.get(stored)
+        device = best_device(bool(ray.get_gpu_ids()))
+        self._model.network.to(device, None if device.type == "cuda" else torch.float32)
+
+    def __call__(self, batch: pa.Table) -> pa.Table:
+        """Adds each row's class, which is -1 for an empty text, and its probability."""
+        rows = batch.to_pandas()
+        found = self._model.probabilities((rows["text"] + " " + rows["text_pair"]).tolist())
+        blank = is_blank(rows["text"]).to_numpy()
+        batch = batch.append_column("code", pa.array(found.argmax(1) * ~blank - blank))
+        return batch.append_column("confidence", pa.array(found.max(1), mask=blank))
+
+
+def labeled_by(model: Any, task: Task, gpus: int | None) -> Iterator[pd.DataFrame]:
+    """The pool's rows in their order."""
+    shards, placement = shards_of(task), place(Capacity.of_cluster(), 1, gpus, None)
+    stored = list(map(ray.put, shards))
+
+    def read(index: int) -> Iterator[pa.Table]:
+        shard = ray.get(stored[index])
+        for records in with_ids(shard.piece, shard.first_id):
+            table = pa.Table.from_pandas(records[["id", "text", "text_pair"]], preserve_index=False)
+            yield table.replace_schema_metadata()
+
+    rows = read_parts([own.piece.part for own in shards], read)
+    rows.context.execution_options.preserve_order = True
+    labeled = (
+        rows.materialize()
+        .repartition(-(-len(task.pool) // _BATCH))
+        .materialize()  # first: the actors may take every core
+        .map_batches(
+            Labeler,
+            batch_size=None,
+            batch_format="pyarrow",
+            fn_constructor_args=([ray.put(model)], placement.threads),
+            compute=ray.data.ActorPoolStrategy(min_size=1, max_size=1 + placement.scorers),
+            **placement.share.options,
+        )
+    )
+    for batch in labeled.iter_batches(batch_size=None, batch_format="pyarrow"):
+        yield batch.to_pandas()

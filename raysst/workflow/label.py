@@ -1,0 +1,74 @@
+"""A table of texts in, a table of model-labelled texts out."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from raysst.data.columns import Reading
+from raysst.data.labels import Classes, label_key
+from raysst.data.loading import read_table, read_texts, require_pool
+from raysst.data.sources import Source
+from raysst.data.writers import check_target, write_table
+from raysst.errors import InputError
+from raysst.methods.progress import Listener, Stage
+from raysst.storage import Place
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    classes: Sequence[str]
+    instruction: str
+    examples: Source = None
+    max_tokens: int = 128
+
+
+def label(
+    source: Source,
+    out: Place,
+    reading: Reading,
+    request: Request,
+    gpus: int | None = None,
+    address: str | None = None,
+    listener: Listener = lambda _: None,
+) -> dict[str, int]:
+    """Returns how many rows each class got."""
+    check_target(out)
+    keys = set(map(label_key, request.classes))
+    if len(keys) < max(2, len(request.classes)) or "" in keys:
+        raise InputError("--classes takes two or more different names, such as sport,travel.")
+    classes, task = Classes(request.classes, "the classes given"), read_texts(source, {}, reading)
+    require_pool(task)
+    task.pool.refuse(task.pool.repeated_ids, "duplicate ids", "Make them unique.")
+    names, examples = [name.replace("_", " ") for name in classes.names], []
+    if request.examples is not None:
+        table = read_table(request.examples, "labeled", reading, task.pairs)
+        codes, firsts = np.unique(classes.encode(table.records, table.name), return_index=True)
+        texts = (table.records["text"] + " " + table.records["text_pair"]).iloc[firsts]
+        examples = [(text, names[code]) for text, code in zip(texts, codes, strict=True)]
+
+    from raysst.engine.committee import plain_errors
+    from raysst.engine.labelers import labeled_by
+    from raysst.engine.session import session
+    from raysst.model.language import LanguageModel, Question
+
+    question = Question(names, request.instruction, examples, request.max_tokens)
+    model, counts = LanguageModel(request.model, question), Counter[str]()
+
+    def frames() -> Iterator[pd.DataFrame]:
+        for rows in labeled_by(model, task, gpus):
+            labels = np.array([*classes.names, ""], object)[rows["code"]]
+            counts.update(labels)
+            done = counts.total()
+            listener(Stage(f"labeled {done:,} of {len(task.pool):,} rows", done / len(task.pool)))
+            kept = rows[["id", "text", *["text_pair"] * task.pairs]].assign(label=labels)
+            confidence = rows["confidence"].astype(float).round(6)
+            yield kept.astype("string").assign(confidence=confidence, labelled_by=request.model)
+
+    listener(Stage("starting", 0))
+    with session(address), plain_errors():
+        write_table(frames(), out)
+    return {name: counts[name] for name in classes.names}

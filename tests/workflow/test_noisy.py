@@ -1,0 +1,79 @@
+"""No clean rows, several labels a row, and the corrected labels."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import raysst
+from raysst.config import resolve
+from tests import topics
+
+TRUE = topics.table(300, 1)
+
+
+@pytest.mark.parametrize("tuning", ["once", "every-round"])
+def test_noisy_labels_alone_train_and_audit(tuning, given, files, cli, tmp_path):
+    arguments = given("wct", tuning=tuning)
+    del arguments["labeled"]
+    result = cli("wct", "--out", tmp_path / "run", **arguments)
+    assert "cannot be seen" in result.out, result.err
+    run = raysst.load(tmp_path / "run")
+    assert (set(run.metrics["scores"]), run.metrics["verdict"]["rows"]) == ({"wct", "ds"}, 30)
+    assert run.metrics["scores"]["wct"]["accuracy"] > 0.85
+    assert roc_auc_score(run.audit["id"].str[1:].astype(int) % 5 == 4, -run.audit.index) > 0.9
+    assert set(run.predict(files.test, precision=0.6)) == {""}
+    checked = run.label_next.assign(
+        label=lambda rows: rows["id"].map(TRUE.set_index("id")["label"])
+    )
+    again = raysst.wct(**given("wct", labeled=checked, frozen=True))
+    assert again.metrics["verdict"]["rows"] == len(checked)
+
+
+def test_settings_that_need_clean_rows_are_refused(files):
+    for change in ({"preset": "paper"}, {"classifiers": 1}, {"method": "ds"}):
+        with pytest.raises(raysst.InputError, match="--labeled"):
+            resolve("wct", {"noisy": files.noisy} | change)
+
+
+def test_corrected_labels_mend_more_than_they_break(finished, files):
+    corrected, noisy = (
+        pd.read_csv(Path(finished["wct"].path, "corrected.csv")),
+        pd.read_csv(files.noisy),
+    )
+    assert list(corrected) == ["id", "text", "label", "changed"]
+    assert corrected["changed"].equals(corrected["label"] != noisy["label"])
+    assert (corrected["label"] != TRUE["label"]).sum() < 20
+
+
+@pytest.mark.parametrize("clean", [True, False])
+def test_a_crowd_is_ranked_and_its_silent_rows_are_learned(clean, given, tmp_path):
+    rng, classes = np.random.default_rng(0), list(topics.TOPICS)
+
+    def worker(skill):
+        votes = TRUE["label"].where(rng.random(300) < skill, rng.choice(classes, 300))
+        return votes.where(rng.random(300) < 0.7, "-1")
+
+    crowd = {
+        "careful": worker(0.9),
+        "good": worker(0.7),
+        "hasty": worker(0.45),
+        "spammer": worker(0),
+    }
+    crowd["<adversary>"] = pd.Series(np.roll(TRUE["label"], 1))
+    arguments = given("wct", noisy=TRUE.assign(**crowd), frozen=True, unlabeled=topics.table(40, 7))
+    run = raysst.wct(
+        out=tmp_path, **arguments | ({} if clean else {"labeled": None}), vote_columns=list(crowd)
+    )
+    sources = run.metrics["sources"]
+    assert list(sources) == list(crowd)
+    assert sources["<adversary>"]["coverage"] == 300 / 340
+    confusion = sources["<adversary>"]["confusion"]
+    assert confusion["given"] == classes[classes.index(confusion["true"]) - 1]
+    assert "&lt;adversary&gt;" in (tmp_path / "report.html").read_text()
+    corrected = pd.read_csv(tmp_path / "corrected.csv")
+    assert (
+        corrected["label"] == pd.concat([TRUE, arguments["unlabeled"]])["label"].array
+    ).mean() > 0.9
