@@ -136,22 +136,20 @@ def summarise(found: dict[str, pd.DataFrame]) -> None:
             key: np.where(runs[key] > 0, "better", "worse") for key in ("macro_f1", "accuracy")
         }
         decided, apart = runs["outcome"].isin(["better", "worse"]), runs["accuracy"].abs() >= 2
-        print(
-            f"kept model behind the better: mean {runs.regret.mean():.2f}, most {runs.regret.max():.1f}"
-        )
-        print(
-            f"of {len(runs)} verdicts, {decided.sum()} decide, {(decided & (runs.outcome != winner['macro_f1'])).sum()} wrongly"
-        )
-        print(f"claims with no true difference: {false_claims():.1%}")
-        print(
-            f"settle names the winner in {(runs.settled == winner['accuracy'])[apart].sum()} of {apart.sum()}"
-        )
-        print(
-            f"precision of 94 or more in {(runs.precision >= 94).sum()} of {runs.precision.count()}"
-        )
-        print(
-            f"calibration's worst change of the error: {(runs.error_after - runs.error_before).max():+.1f}"
-        )
+        figures = {
+            "runs": len(runs),
+            "kept model behind the better, mean": runs.regret.mean(),
+            "and at most": runs.regret.max(),
+            "verdicts that name a winner": decided.sum(),
+            "the wrong one": (decided & (runs.outcome != winner["macro_f1"])).sum(),
+            "simulated claims with no true difference, %": 100 * false_claims(),
+            "runs with accuracies 2 points apart": apart.sum(),
+            "settle names their winner": (runs.settled == winner["accuracy"])[apart].sum(),
+            "runs that answer at a precision of 95": runs.precision.count(),
+            "and reach 94": (runs.precision >= 94).sum(),
+            "calibration's worst change of the error": (runs.error_after - runs.error_before).max(),
+        }
+        print(pd.Series(figures).round(2).to_string())
     for table in found.values():
         print(table.groupby(["method", "task"]).mean(numeric_only=True).round(1).to_string())
 

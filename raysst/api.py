@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import tempfile
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -10,9 +11,9 @@ import pandas as pd
 
 from raysst.config import resolve
 from raysst.console import progress
-from raysst.data.sources import Source
+from raysst.data.sources import Source, rereadable
 from raysst.data.writers import as_typed
-from raysst.errors import InputError
+from raysst.errors import InputError, worded_for_python
 from raysst.model.lesson import Array
 from raysst.runs.folder import TABLES, RunFolder
 from raysst.storage import Place
@@ -65,12 +66,14 @@ class Run:
         """Rows on which the two models differ. Fill in `label`, and give them to `settle`."""
         return self._table("disputed.csv")
 
+    @worded_for_python()
     def settle(self, answers: Source, **columns: str) -> dict[str, Any]:
         """Which model is better: outcome, difference in accuracy, interval, use and sentence."""
         from raysst.workflow.settle import settle
 
         return settle(self.metrics, self._folder.read("disputed.json"), answers, columns)
 
+    @worded_for_python()
     def use(self, name: str) -> "Run":
         """The same run with another of the models in `metrics["scores"]`."""
         from raysst.workflow.predict import Saved
@@ -85,6 +88,7 @@ class Run:
         """(rows, labels), in the order of `labels`. An empty text gets NaN."""
         return self._outputs(texts, columns)
 
+    @worded_for_python()
     def predict(
         self, texts: Source, *, precision: float | None = None, **columns: str
     ) -> list[str]:
@@ -94,6 +98,7 @@ class Run:
         threshold = self._saved.threshold(precision)
         return list(labels_for(self._outputs(texts, columns), self.labels, threshold))
 
+    @worded_for_python()
     def unfamiliar(self, texts: Source, **columns: str) -> Array:
         """For each row, from 0 to 1, how unlike the training texts it is."""
         from raysst.workflow.predict import FOR_UNFAMILIAR
@@ -101,17 +106,22 @@ class Run:
         self._saved.assurance(FOR_UNFAMILIAR)
         return self._outputs(texts, columns, unfamiliar=True)[:, -1]
 
+    @worded_for_python()
     def evaluate(self, labeled: Source, **columns: str) -> dict[str, Any]:
         """macro_f1, accuracy and per_class, from 0 to 1."""
         from raysst.workflow.predict import evaluate
 
-        return evaluate(self._saved, labeled, columns)
+        return evaluate(self._saved, rereadable(labeled), columns)
 
+    @worded_for_python()
     def _outputs(self, texts: Source, columns: dict[str, str], unfamiliar: bool = False) -> Array:
         from raysst.workflow.predict import outputs_for
 
-        if isinstance(texts, str) and " " in texts and not os.path.exists(texts):
-            raise InputError("A string is read as a path. Put one text in a list: [text].")
+        texts = rereadable(texts)
+        if isinstance(texts, str) and not (
+            os.path.exists(texts) or re.search(r"://|/\S*$|\.\w+$", texts)
+        ):
+            raise InputError("Put one text in a list: [text]. A string by itself names a file.")
         return outputs_for(self._saved, texts, self._saved.reading(texts, columns), unfamiliar)
 
     def _table(self, name: str) -> pd.DataFrame:
@@ -140,6 +150,7 @@ class _InMemory:
         return self._models[name]
 
 
+@worded_for_python()
 def load(run: Location, use: str | None = None) -> Run:
     """Open a run folder, or a model folder from one. `use` names another than the kept model."""
     from raysst.workflow.predict import Saved
@@ -162,7 +173,8 @@ def rst(
     """Train on labeled rows and unlabeled text, by robust self-training.
 
     Tables are paths, DataFrames or datasets. With no `unlabeled`, the pool is the rows of
-    `labeled` that have no label. With no `out`, nothing stays on disk. `settings` takes `preset`,
+    `labeled` that have no label. With no `out`, only cached features stay on disk.
+    `settings` takes `preset`,
     `config`, the column names and any setting, such as `frozen=True` or `lambda_=0.5`.
     """
     tables = {"labeled": labeled, "unlabeled": unlabeled, "test": test, "dev": dev}
@@ -189,6 +201,7 @@ def wct(
     return _train("wct", tables, settings, out, resume, address)
 
 
+@worded_for_python()
 def _train(
     method: str,
     tables: dict[str, Source],

@@ -13,7 +13,7 @@ import yaml
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from raysst.data.columns import Reading
-from raysst.data.sources import is_location, stored_as
+from raysst.data.sources import is_location, rereadable, stored_as
 from raysst.data.task import Inputs
 from raysst.errors import InputError
 from raysst.methods.registry import METHODS, fitted_to
@@ -101,7 +101,9 @@ def resolve(command: str | None, given: Mapping[str, Any]) -> Plan:
 
     preset = values.pop("preset", "default")
     settings = preset_settings(family, preset)
-    sources = [values.pop(key, None) for key in ("labeled", _POOL_KEY[command], "dev", "test")]
+    sources = [
+        rereadable(values.pop(key, None)) for key in ("labeled", _POOL_KEY[command], "dev", "test")
+    ]
     if command == "wct" and sources[1] is None:
         raise InputError("--noisy is missing. Name the table of noisy rows.")
     if sources[0] is None and METHODS[method].needs_clean:

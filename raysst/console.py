@@ -13,9 +13,11 @@ if TYPE_CHECKING:
 
 
 def say(text: str, stream: TextIO | None = None) -> None:
-    """Print, with control characters shown and not obeyed."""
+    """Print, with escapes for control characters and for those that the stream lacks."""
     shown = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
-    print(shown, file=stream or sys.stdout, flush=True)
+    stream = stream or sys.stdout
+    encoding = stream.encoding or "utf-8"
+    print(shown.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
 
 @contextmanager

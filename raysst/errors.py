@@ -1,5 +1,9 @@
 """Failures that the user can fix. The command line prints them as one message and exits 2."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class RaysstError(Exception):
     """The base of every error that raysst raises on purpose."""
@@ -19,3 +23,29 @@ class WorkerLostError(ClusterError):
 
 class StorageError(RaysstError):
     """A result cannot be written."""
+
+
+_FLAGS = (
+    "labeled|unlabeled|noisy|dev|test|out|model|encoding|shares|gpus|address|preset|config|frozen|"
+    r"resume|\w+-columns?"
+)
+
+
+@contextmanager
+def worded_for_python() -> Iterator[None]:
+    """Messages are written for the command line. This turns their flags into keywords."""
+
+    def keyword(found: re.Match[str]) -> str:
+        name, value = found[1].replace("-", "_"), found[2]
+        if name in ("resume", "frozen"):
+            return f"{name}=True{value or ''}"
+        if value and name.endswith(("_column", "encoding")):
+            return f'{name}="{value[1:]}"'
+        return f"`{name}`{value or ''}"
+
+    try:
+        yield
+    except RaysstError as error:
+        message = re.sub(rf"(?<![\w\"-])--({_FLAGS})\b( (?!or )[\w-]+)?", keyword, str(error))
+        error.args = (re.sub(r"`raysst (rst|wct)`", r"`raysst.\1`", message.replace("--set ", "")),)
+        raise

@@ -1,5 +1,6 @@
 """raysst as a scikit-learn estimator."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 from raysst import api
 from raysst.data.labels import Classes
 from raysst.data.records import as_text, is_blank
+from raysst.data.sources import rereadable
 from raysst.errors import InputError
+from raysst.methods.baselines.labels_only import LABELS_ONLY
 from raysst.model.lesson import Array
 
 
@@ -18,7 +21,11 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     """`X` holds texts, or pairs in two columns. None, NaN or "" in `y` marks an unlabeled row.
 
     `fit` runs RST on those rows, or on `unlabeled`; given `noisy` (a table with the columns text
-    and label) it runs WCT. `settings` holds any further setting of theirs.
+    and label) it runs WCT. `settings` holds any further setting of theirs. With no unlabeled row,
+    it trains on the labels alone.
+
+    `unlabeled_value=-1` makes -1 an unlabeled row too, as in scikit-learn's semi-supervised
+    estimators. With None it is a class. By default it is a class, with a warning.
     """
 
     def __init__(
@@ -28,27 +35,45 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         preset: str = "default",
         seed: int = 0,
         settings: dict[str, Any] | None = None,
+        unlabeled_value: Any = "warn",
     ) -> None:
         self.model = model
         self.frozen = frozen
         self.preset = preset
         self.seed = seed
         self.settings = settings
+        self.unlabeled_value = unlabeled_value
 
     def fit(self, X: Any, y: Any, unlabeled: Any = None, noisy: Any = None) -> "TextClassifier":
-        table, given = _table(X), pd.Series(np.asarray(y, object).ravel())
+        table, given = _table(X), self._labels(y)
+        if self.unlabeled_value == "warn" and (given == -1).any():
+            warnings.warn(
+                "y holds -1, which is taken as a class. Pass unlabeled_value=-1 if it marks "
+                "unlabeled rows, or unlabeled_value=None if it is a class.",
+                stacklevel=2,
+            )
         if len(given) != len(table):
             raise InputError(f"X has {len(table)} rows and y has {len(given)}.")
         if unlabeled is not None and noisy is not None:
             raise InputError("Give unlabeled (RST) or noisy (WCT), not both.")
         table["label"] = as_text(given)
-        options = {k: v for k, v in self.get_params().items() if k != "settings" and v is not None}
-        options |= self.settings or {}
+        options: dict[str, Any] = {
+            "frozen": self.frozen,
+            "preset": self.preset,
+            "seed": self.seed,
+            "model": self.model,
+        }
+        options = {key: own for key, own in options.items() if own is not None} | (
+            self.settings or {}
+        )
         known = ~is_blank(table["label"])
         if noisy is not None:
             self.run_ = api.wct(table, noisy, **options)
         elif unlabeled is not None:
             self.run_ = api.rst(pd.concat([table, _table(unlabeled)]), **options)
+        elif known.all():
+            options["method"] = LABELS_ONLY
+            self.run_ = api.rst(table, table.drop(columns="label"), **options)
         else:
             self.run_ = api.rst(table, **options)
         # Classes come back as the objects that y held, sorted as scikit-learn expects.
@@ -69,9 +94,30 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         labels: Array = self.classes_[best]
         return labels
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy on the labeled rows, or NaN if there are none."""
+        given = self._labels(y)
+        known = ~is_blank(as_text(given)).to_numpy()
+        if not known.any():
+            return float("nan")
+        right = self.predict(_table(X)[known]) == given[known].to_numpy()
+        return float(
+            np.average(
+                right, weights=None if sample_weight is None else np.asarray(sample_weight)[known]
+            )
+        )
+
+    def _labels(self, y: Any) -> pd.Series:
+        given = pd.Series(np.asarray(y, object).ravel(), dtype=object, name="y")
+        return (
+            given
+            if self.unlabeled_value in ("warn", None)
+            else given.mask(given == self.unlabeled_value, None)
+        )
+
 
 def _table(X: Any) -> pd.DataFrame:
-    cells = np.asarray(X, object)
+    cells = np.asarray(rereadable(X), object)
     if cells.ndim == 0 or cells.shape[1:] not in ((), (1,), (2,)):
         raise InputError("X must be a list or column of texts, or two columns for pairs.")
     return pd.DataFrame(cells).rename(columns={0: "text", 1: "text_pair"})

@@ -122,6 +122,17 @@ class Place:
             with (self / name).open() as source, (target / name).writing() as stream:
                 stream.upload(source)
 
+    def move_files_to(self, target: "Place") -> None:
+        """From a local folder. A local target must be on the same disk."""
+        if not target.is_local:
+            self.copy_files_to(target)
+            return
+        for name in self.files():
+            with open((self / name).path, "r+b") as file:
+                os.fsync(file.fileno())
+            Path(target.path, name).parent.mkdir(parents=True, exist_ok=True)
+            os.replace((self / name).path, (target / name).path)
+
     def _type(self) -> Any:
         try:
             return self.filesystem.get_file_info(self.path).type

@@ -15,7 +15,7 @@ from raysst.data.task import Task
 from raysst.errors import ClusterError, InputError
 from raysst.methods.progress import Listener, Stage
 from raysst.methods.validation import validation_for
-from raysst.runs.folder import check_unclaimed, claim
+from raysst.runs.folder import check_unclaimed, claim, exclusive
 from raysst.storage import Place
 from raysst.workflow.train import identity_of, load_inputs
 
@@ -59,8 +59,6 @@ def compare(
     plan, task, pretrained, _ = load_inputs(plan)
     role, scored_on = _scored_on(task, plan)
     asked = {"methods": [entry.name for entry in entries], "seeds": seeds, "drift": drift}
-    claim(out, marker, identity_of(plan, task, pretrained) | asked)
-    (out / "config.yaml").write(plan.to_yaml().encode())
 
     from raysst.compare.table import write_tables
     from raysst.compare.trial import Prepared
@@ -69,6 +67,7 @@ def compare(
     from raysst.workflow.engines import shared_by_trials
 
     def keep(cell: tuple[int, int], result: dict[str, Any]) -> None:
+        still_ours()
         results[cell] = {"method": entries[cell[0]].name, "seed": cell[1], **result}
         _file(out, cell).write(json.dumps(results[cell]).encode())
         done = sum(bool(own) for own in results.values())
@@ -77,16 +76,24 @@ def compare(
         if "error" in result:
             log.warning("%s failed: %s", name, result["error"])
 
-    if pending:
-        results |= {cell: {} for cell in pending}
-        encoder, settings = pretrained.encoder, plan.settings
-        with session(address), shared_by_trials(task, encoder, settings, listener) as shared:
-            data = Prepared(shared, task.problem, task.known.get(role), list(task.classes.names))
-            run_trials(entries, pending, data, drift, out, keep)
-    ordered = [results[cell] for cell in sorted(cells)]
-    if all("error" in own for own in ordered):
-        raise ClusterError(f"No trial finished: {ordered[0]['error']}\nFix that, and add --resume.")
-    return Comparison(write_tables(ordered, out), ordered, scored_on)
+    with exclusive(out) as still_ours:
+        check_unclaimed(out, marker, "comparison", resume, finished=False)
+        claim(out, marker, identity_of(plan, task, pretrained) | asked)
+        (out / "config.yaml").write(plan.to_yaml().encode())
+        if pending:
+            results |= {cell: {} for cell in pending}
+            encoder, settings = pretrained.encoder, plan.settings
+            with session(address), shared_by_trials(task, encoder, settings, listener) as shared:
+                data = Prepared(
+                    shared, task.problem, task.known.get(role), list(task.classes.names)
+                )
+                run_trials(entries, pending, data, drift, out, keep)
+        ordered = [results[cell] for cell in sorted(cells)]
+        if all("error" in own for own in ordered):
+            raise ClusterError(
+                f"No trial finished: {ordered[0]['error']}\nFix that, and add --resume."
+            )
+        return Comparison(write_tables(ordered, out), ordered, scored_on)
 
 
 def _scored_on(task: Task, plan: Plan) -> tuple[str, str]:

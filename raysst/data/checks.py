@@ -1,6 +1,7 @@
 """What looks wrong in a task, short of stopping it."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,11 @@ from tokenizers import Tokenizer
 from raysst.data.columns import listing
 from raysst.data.labels import Classes
 from raysst.data.pool import text_hashes
+from raysst.data.sources import Part
 from raysst.data.task import Task
-from raysst.model.tokens import Vocabulary
+from raysst.model.tokens import Vocabulary, encodings
+
+FLATTERING = "Pool rows that may flatter the verdict, being labeled rows too"
 
 
 def overview(task: Task) -> list[list[str]]:
@@ -38,7 +42,13 @@ def class_counts(task: Task) -> list[list[object]]:
 
 def warnings_for(task: Task, vocabulary: Vocabulary | None) -> list[str]:
     counted = [*_table_counts(task), *_pool_counts(task)]
-    found = [f"{what}: {count:,}." for count, what in counted if count]
+    parts = [part for table in task.tables.values() for part in table.parts]
+    found = notes_on([*parts, *(piece.part for piece in task.pool.pieces)])
+    found += [f"{what}: {count:,}." for count, what in counted if count]
+    given = {role: own.labels for role, own in task.known.items() if role != "labeled"}
+    for role, labels in (given | {"noisy": task.pool.labels[task.pool.labels >= 0]}).items():
+        if len(labels) and (labels == labels[0]).all():
+            found.append(f'The {role} table has only one class, "{task.classes.names[labels[0]]}".')
     if task.classes.merged:
         merged = [f'"{other}" as "{name}"' for other, name in task.classes.merged.items()]
         found.append(f"Labels that differ only in spelling are one class: {listing(merged)}.")
@@ -57,6 +67,16 @@ def warnings_for(task: Task, vocabulary: Vocabulary | None) -> list[str]:
     if vocabulary is not None:
         found += _cut_short(task, vocabulary)
     return found
+
+
+def notes_on(parts: Sequence[Part]) -> list[str]:
+    """What reading them has shown."""
+    notes = (
+        (own.name.replace("The ", "the ", 1), *note) for own in parts for note in own.notes.items()
+    )
+    return list(
+        dict.fromkeys(f"Rows of {name} {what}: {count:,}." for name, what, count in notes if count)
+    )
 
 
 def _joins_classes(name: str, classes: Classes) -> bool:
@@ -84,7 +104,7 @@ def _pool_counts(task: Task) -> list[tuple[int, str]]:
     ids = pool.id_hashes[pool.id_hashes != 0]
     overlap = "Pool rows left out for being labeled rows too"
     if not task.drops_overlap:
-        overlap = "Pool rows that may flatter the verdict, being labeled rows too"
+        overlap = FLATTERING
     counts = [
         (int(pool.empty.sum()), "Pool rows left out for an empty text"),
         (int(task.leaked.sum()), "Pool rows left out for being in the dev or test table"),
@@ -124,13 +144,15 @@ def _cut_short(task: Task, vocabulary: Vocabulary) -> list[str]:
     about = "About " * any(len(rows) < size for rows, size in samples)
     return [
         f"{about}{round(cut):,} of {task.size:,} texts will be cut short, at "
-        f"{vocabulary.max_tokens} tokens. To keep more, use --set max_tokens=N."
+        f"{vocabulary.max_tokens} tokens. To keep more, raise the setting max_tokens."
     ]
 
 
 def _share_cut(tokenizer: Tokenizer, rows: pd.DataFrame, pairs: bool) -> float:
-    texts = list(zip(rows["text"], rows["text_pair"], strict=True) if pairs else rows["text"])
-    return float(np.mean([bool(row.overflowing) for row in tokenizer.encode_batch_fast(texts)]))
+    encoded = encodings(
+        tokenizer, rows["text"].tolist(), rows["text_pair"].tolist() if pairs else None
+    )
+    return float(np.mean([bool(row.overflowing) for row in encoded]))
 
 
 def vocabulary_of(model: str, revision: str | None, max_tokens: int) -> Vocabulary | None:

@@ -61,6 +61,8 @@ def find_columns(
         places[key].append(index)
     for role, name in reading.names.items():
         matches = places[header_key(name)] if role in ROLES or role in required else []
+        if not matches and name.isdecimal():  # a position, and yet this table has a header
+            matches = places[role]
         if len(matches) > 1:
             matches = [index for index in matches if header[index] == name]
             if len(matches) != 1:
@@ -71,8 +73,15 @@ def find_columns(
         if role not in found:
             others = [name for i, name in enumerate(header) if i not in found.values() and keys[i]]
             example = others[0] if len(others) == 1 and len(str(others[0])) < 30 else "NAME"
+            flag = _FLAGS.get(role.split()[0], f"--{role}-column")
+            advice = f"Name it with {flag} {example}."
+            if not found:
+                advice = (
+                    f"Name it with {flag} NAME. If the header is missing, name the columns by "
+                    "position, such as --text-column 2 --label-column 1."
+                )
             raise InputError(
                 f'{where} has no column "{reading.names[role]}" (found: {listing(header)}). '
-                f"Name it with {_FLAGS.get(role.split()[0], f'--{role}-column')} {example}."
+                + advice
             )
     return found

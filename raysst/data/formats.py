@@ -3,18 +3,28 @@
 import csv
 import io
 import json
+import re
+import warnings
+import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import pandas as pd
 import pyarrow as pa
 
 from raysst.data.columns import header_key
+from raysst.data.quotes import Quoting, check_unmerged, lines_of
 from raysst.errors import InputError
 
+T = TypeVar("T")
+
 CHUNK = 8192
+MAX_CELLS = 20_000_000  # of a workbook
+MAX_ARRAY = 100_000_000  # characters of a JSON array
+_CHUNK_CHARACTERS = 1 << 25
 _HEADER_ROWS = 50  # how far down a header may stand
+_FAST_TEXT = re.compile(r"(?:^|\s)__label__(\S+)")
 
 
 def find_header(rows: Sequence[Sequence[object]], wanted: Sequence[str]) -> tuple[int, int]:
@@ -26,29 +36,46 @@ def find_header(rows: Sequence[Sequence[object]], wanted: Sequence[str]) -> tupl
     return next((i for i, row in enumerate(rows) if any(str(c).strip() for c in row)), 0), 0
 
 
+def lacks_header(rows: Sequence[Sequence[object]], wanted: Sequence[str]) -> bool:
+    """Whether columns are named by position, and the first row is data."""
+    first = {header_key(cell) for cell in rows[find_header(rows, [])[0]]} if rows else set()
+    return any(map(str.isdecimal, wanted)) and not (first >= set(wanted) or "text" in first)
+
+
 def delimited(file: IO[str], wanted: Sequence[str], usual: str) -> Iterator[pd.DataFrame]:
     """CSV or TSV. The separator is the one under which a row names the wanted columns."""
-    head = [line[:100_000] for line in islice(file, 200)]
+    head = [line[:100_000] for line in islice(lines_of(file), 200)]
     if not "".join(head).strip():
         return
     if "\0" in head[0]:
         raise UnicodeError("it holds zero bytes")
-    layouts = [_layout(head, separator, wanted) for separator in dict.fromkeys(usual + ",;\t|")]
+    separators = list(dict.fromkeys(usual + ",;\t|"))
+    headed = not all(
+        lacks_header([line.replace('"', "").split(own) for line in head], wanted)
+        for own in separators
+    )
+    layouts = [_layout(head, separator, wanted if headed else []) for separator in separators]
     _, separator, skipped = max(layouts, key=lambda layout: layout[0])
-    file.seek(0)
-    for _ in range(skipped):
-        file.readline()
+    padded = all(f"{separator} " in line for line in head[skipped : skipped + 1]) and headed
+    quoting = Quoting(file, skipped, separator, padded, headed)
+    quoted = quoting.is_quoted()
     chunks = pd.read_csv(
-        file,
+        quoting.rewind(),
         sep=separator,
         header=None,
         dtype=pd.ArrowDtype(pa.large_string()),  # with `str`, pandas makes an object of each cell
         na_filter=False,
-        skipinitialspace=all(f"{separator} " in line for line in head[skipped : skipped + 1]),
-        quoting=csv.QUOTE_NONE if separator == "\t" and _bare_quotes(head) else csv.QUOTE_MINIMAL,
-        chunksize=CHUNK,
+        skipinitialspace=padded,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        chunksize=min(CHUNK, _CHUNK_CHARACTERS // quoting.longest),
     )
-    yield from _under_header(chunks)
+    seen = 0
+    for chunk in _under_header(chunks, headed):
+        keys = [header_key(name) for name in chunk.columns]
+        if quoted and header_key(wanted[0]) in keys:
+            check_unmerged(chunk, keys.index(header_key(wanted[0])), separator, seen + 1)
+        seen += len(chunk)
+        yield chunk
 
 
 def _layout(
@@ -66,24 +93,18 @@ def _layout(
     index, named = find_header(rows[:_HEADER_ROWS], wanted)
     width = len(rows[index]) if rows else 0
     fits = all(len(row) <= width for row in rows[index:])
-    return (named, fits or not named, width), separator, ends[index]
+    if not named:  # with no header to go by, a separator is one that every line has
+        fits = width > 1 and len({line.count(separator) for line in head if line.strip()}) == 1
+    return (named, fits, width), separator, ends[index]
 
 
-def _bare_quotes(head: list[str]) -> bool:
-    """Many TSV files do not quote: a quotation mark in them is only text."""
-    try:
-        list(csv.reader(head, delimiter="\t", strict=True))
-    except csv.Error as error:
-        return "expected after" in str(error)
-    return False
-
-
-def _under_header(chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+def _under_header(chunks: Iterable[pd.DataFrame], headed: bool) -> Iterator[pd.DataFrame]:
     """Name the columns by the first row, and drop blank rows and a language model's code fence."""
     header = None
     for chunk in chunks:
-        if header is None:
+        if header is None and headed:
             header, chunk = [str(name) for name in chunk.iloc[0]], chunk.iloc[1:]
+        header = header or [str(place + 1) for place in range(chunk.shape[1])]
         if len(header) > 1:
             chunk = without_blank_rows(chunk, lambda c: c.astype(str).str.strip().isin(("", "```")))
         yield chunk.set_axis(header, axis=1)
@@ -103,50 +124,131 @@ def without_blank_rows(
 
 def excel(file: IO[bytes], wanted: Sequence[str]) -> Iterator[pd.DataFrame]:
     """The one sheet whose header names the most wanted columns."""
-    sheets = pd.read_excel(
-        io.BytesIO(file.read()),
-        sheet_name=None,
-        header=None,
-        dtype=object,
-        na_filter=False,
-        engine="openpyxl",
-    )
+    sheets = {name: rows for name, rows in _sheets(io.BytesIO(file.read())) if rows}
+    headed = {name: not lacks_header(rows[:_HEADER_ROWS], wanted) for name, rows in sheets.items()}
     headers = {
-        name: find_header(sheet.head(_HEADER_ROWS).to_numpy().tolist(), wanted)
-        for name, sheet in sheets.items()
-        if not sheet.empty
+        name: find_header(rows[:_HEADER_ROWS], wanted if headed[name] else [])
+        for name, rows in sheets.items()
     }
     most = max((named for _, named in headers.values()), default=0)
     best = [name for name, (_, named) in headers.items() if named == most]
     if most and len(best) > 1:
         raise InputError(f"the sheets {', '.join(best)} all have the columns. Keep one of them")
     for name in best[:1]:
-        for frame in _under_header([sheets[name].iloc[headers[name][0] :]]):
+        sheet = pd.DataFrame(sheets[name][headers[name][0] :], dtype=object).fillna("")
+        for frame in _under_header([sheet], headed[name]):
             yield from in_chunks(frame)
 
 
-def json_lines(file: IO[str]) -> Iterator[pd.DataFrame]:
-    numbered = ((number, line) for number, line in enumerate(file, 1) if line.strip())
-    while chunk := list(islice(numbered, CHUNK)):
+def _sheets(file: IO[bytes]) -> Iterator[tuple[str, list[list[Any]]]]:
+    """Each sheet's rows, down to the last that has a value."""
+    from openpyxl import load_workbook
+    from openpyxl.utils import get_column_letter
+
+    entries = zipfile.ZipFile(file).infolist()
+    unpacked = sum(entry.file_size for entry in entries)
+    if unpacked > max(1 << 26, 100 * sum(entry.compress_size for entry in entries)):
+        raise InputError(
+            "it unpacks to over 100 times its size, which is the limit. Save it as CSV"
+        )
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of styles and the like
+        try:
+            book = load_workbook(file, read_only=True, data_only=True, keep_links=False)
+        except (KeyError, SyntaxError) as error:
+            raise InputError(f"it is not a whole workbook ({error})") from error
+    for sheet in book.worksheets:
+        sheet.reset_dimensions()  # a file may state any size
+        rows, width = list[list[Any]](), 0
+        for number, cells in enumerate(sheet.values, 1):
+            filled = max(
+                (at + 1 for at, own in enumerate(cells) if own not in (None, "")), default=0
+            )
+            width = max(width, filled)
+            if filled and number * width > MAX_CELLS:
+                raise InputError(
+                    f"the sheet {sheet.title} reaches to {get_column_letter(width)}{number}, past "
+                    f"the limit of {MAX_CELLS:,} cells. Clear any stray cell, or save it as CSV"
+                )
+            if filled:
+                rows += [[]] * (number - 1 - len(rows))
+                rows.append(
+                    [
+                        int(c) if isinstance(c, float) and c.is_integer() else c
+                        for c in cells[:filled]
+                    ]
+                )
+        yield sheet.title, rows
+
+
+def json_objects(file: IO[str]) -> Iterator[pd.DataFrame]:
+    """One object a line, or one array of them."""
+    is_array = file.read(1000).lstrip().startswith("[")
+    file.seek(0)
+    if is_array:
+        if len(whole := file.read(MAX_ARRAY + 1)) > MAX_ARRAY:
+            raise InputError(
+                f"a JSON array may have {MAX_ARRAY:,} characters. Write one object a line"
+            )
+        items = _parsed(whole, 0)
+        if odd := next((at for at, own in enumerate(items, 1) if not isinstance(own, dict)), 0):
+            raise InputError(f'item {odd} is not a JSON object, such as {{"text": "..."}}')
+        chunks: Iterable[list[Any]] = (items[at : at + CHUNK] for at in range(0, len(items), CHUNK))
+    else:
+        numbered = ((number, line) for number, line in enumerate(lines_of(file), 1) if line.strip())
+        chunks = (
+            [_parsed(line, number) for number, line in own]
+            for own in _batches(numbered, lambda pair: len(pair[1]))
+        )
+    for chunk in chunks:
         # Objects, so that a missing value does not turn a column's integers into floats.
-        yield pd.DataFrame([_json_object(*line) for line in chunk], dtype=object)
+        yield pd.DataFrame(chunk, dtype=object)
 
 
-def _json_object(number: int, line: str) -> dict[str, Any]:
+def _parsed(text: str, line: int) -> Any:
+    """Line 0 is a whole array."""
+    advice = "Write one object a line, or one array of them"
     try:
-        record = json.loads(line)
+        record = json.loads(text)
     except json.JSONDecodeError as error:
         raise InputError(
-            f"line {number} is not JSON ({error.msg}). Write one object a line"
+            f"line {line or error.lineno} is not JSON ({error.msg}). {advice}"
         ) from error
-    if not isinstance(record, dict):
-        raise InputError(f"line {number} is not a JSON object. Write one object a line")
+    except RecursionError as error:
+        raise InputError(f"line {line or 1} is nested too deeply") from error
+    if line and not isinstance(record, dict):
+        raise InputError(f"line {line} is not a JSON object. {advice}")
     return record
 
 
 def lines(file: IO[str], column: str) -> Iterator[pd.DataFrame]:
-    while chunk := list(islice(file, CHUNK)):
+    for chunk in _batches(lines_of(file), len):
         yield pd.DataFrame({column: [line.rstrip("\r\n") for line in chunk]})
+
+
+def is_fast_text(file: IO[str]) -> bool:
+    start = file.read(1000).lstrip()
+    file.seek(0)
+    return start.startswith("__label__")
+
+
+def fast_text(file: IO[str], text: str, label: str) -> Iterator[pd.DataFrame]:
+    for chunk in _batches(lines_of(file), len):
+        labels = [",".join(_FAST_TEXT.findall(line)) for line in chunk]
+        yield pd.DataFrame(
+            {text: [_FAST_TEXT.sub("", line).strip() for line in chunk], label: labels}
+        )
+
+
+def _batches(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
+    batch, size = list[T](), 0
+    for item in items:
+        batch.append(item)
+        size += size_of(item)
+        if len(batch) == CHUNK or size > _CHUNK_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def arrow(batches: Iterable[Any], schema: pa.Schema) -> Iterator[pd.DataFrame]:

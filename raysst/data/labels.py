@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from raysst.data.columns import listing
-from raysst.data.records import name_rows
+from raysst.data.records import WHOLE_FLOAT, name_rows
 from raysst.errors import InputError
 from raysst.methods.problem import NO_LABEL
 from raysst.model.lesson import Array
@@ -18,19 +18,22 @@ _UNKNOWN = -2
 
 
 def label_key(label: str) -> str:
-    """Case, width, padding and the `.0` of `1.0` make no class. `007` is not `7`."""
-    return id_key(" ".join(unicodedata.normalize("NFKC", label).casefold().split()))
+    """Case, width, padding, a final period and a final `.0` make no class. `007` is not `7`."""
+    return re.sub(r"(?<=[^. ]) ?\.$", "", _spelling(label))
 
 
-def id_key(id_: str) -> str:
-    """A spreadsheet may save 101 as `101.0`."""
-    return re.sub(r"^(-?(?:0|[1-9]\d*))\.0+$", r"\1", id_.strip())
+def _spelling(label: str) -> str:
+    return re.sub(
+        WHOLE_FLOAT, r"\1", " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    )
 
 
 class Classes:
     def __init__(self, names: Sequence[str], known_from: str = "the labeled rows") -> None:
         self.names, self._known_from = list(names), known_from
         self._codes = {label_key(name): code for code, name in enumerate(names)} | {"": NO_LABEL}
+        # A stored model may have two classes that differ by a period.
+        self._exact = {_spelling(name): code for code, name in enumerate(names)}
         self.merged: dict[str, str] = {}  # the other spellings that `encode` has met
 
     @classmethod
@@ -39,7 +42,7 @@ class Classes:
         names: dict[str, str] = {}
         for spelling, _ in Counter(label.strip() for label in labels).most_common():
             names.setdefault(label_key(spelling), spelling)
-        return cls([names[key] for key in sorted(names)], known_from)
+        return cls(sorted(names.values(), key=_spelling), known_from)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -52,12 +55,14 @@ class Classes:
 
     def code_of(self, label: object) -> int:
         """Negative for a label that is no class."""
-        return self._codes.get(label_key(str(label)), _UNKNOWN)
+        return self._exact.get(
+            _spelling(str(label)), self._codes.get(label_key(str(label)), _UNKNOWN)
+        )
 
     def encode(self, records: pd.DataFrame, where: str) -> Array:
         """A code for each row's label, or NO_LABEL where it is empty."""
         positions, spellings = pd.factorize(records["label"])
-        codes = np.array([self._codes.get(label_key(s), _UNKNOWN) for s in spellings], np.int32)
+        codes = np.array(list(map(self.code_of, spellings)), np.int32)
         if (codes == _UNKNOWN).any():
             unknown = [f'"{spelling}"' for spelling in spellings[codes == _UNKNOWN]]
             raise InputError(

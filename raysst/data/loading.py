@@ -49,7 +49,7 @@ def read_table(source: Source, role: str, reading: Reading, pairs: bool | None) 
         pairs = not is_blank(records["text_pair"]).all()
     check_pairs(records, pairs, reading, name)
     blank = is_blank(records["text"])
-    return Table(name, records[~blank], without_label, int(blank.sum()))
+    return Table(name, records[~blank], without_label, int(blank.sum()), parts)
 
 
 def read_task(inputs: Inputs, reading: Reading, settings: Settings = _DEFAULTS) -> Task:

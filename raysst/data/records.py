@@ -17,19 +17,30 @@ from raysst.errors import InputError
 
 MAX_CHARACTERS = 1_000_000
 SUGGESTED = "suggested"
+WHOLE_FLOAT = r"^(-?(?:0|[1-9]\d*))\.0+$"  # as a spreadsheet may save 101
 
 
 def as_text(column: pd.Series) -> pd.Series:
     """Cells as strings: a missing value is empty, and a whole float loses its `.0`."""
     if not (pd.api.types.is_string_dtype(column.dtype) and column.dtype != object):
-        column = pd.Series([_cell(v) for v in column.tolist()], index=column.index, dtype=str)
+        cells = list(map(_cell, column.tolist()))
+        if several := [row for row, cell in zip(column.index, cells, strict=True) if cell is None]:
+            raise InputError(
+                f'the column "{column.name}" has several values in a cell, in '
+                f"row{'s' * (len(several) > 1)} {listing(several)}. raysst takes one value a cell"
+            )
+        column = pd.Series(cells, index=column.index, dtype=str)
     text: pd.Series = column.fillna("").astype("string[pyarrow]")
     return text
 
 
-def _cell(value: object) -> str:
+def _cell(value: Any) -> str | None:
+    """A list stands for its one value, if it has no more."""
     if pd.api.types.is_list_like(value):
-        raise InputError(f"a cell holds a list ({str(value)[:60]}). raysst takes one value a cell")
+        items = [] if isinstance(value, dict) else list(value)
+        if isinstance(value, dict) or len(items) > 1:
+            return None
+        return _cell(items[0]) if items else ""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return "" if pd.isna(value) else str(value)
@@ -89,7 +100,9 @@ class Reader:
         """Chunks of records, without the rows in which all four are blank."""
         for frame in numbered(part.frames(self.reading, self.required)):
             records = to_records(frame, self.reading, self.required, part.name)
-            records["id"] = records["id"].str.strip()
+            records["id"] = ids = records["id"].str.strip()
+            if ids.str.contains(".", regex=False).any():
+                records["id"] = ids.str.replace(WHOLE_FLOAT, r"\1", regex=True)
             records = without_blank_rows(records, is_blank)
             records[SUGGESTED] = "label" in self.required and _suggested(frame, part)
             if records[SUGGESTED].any():

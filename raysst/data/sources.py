@@ -7,8 +7,8 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -18,6 +18,8 @@ import pyarrow.parquet as pq
 
 from raysst.data import formats
 from raysst.data.columns import Reading, listing
+from raysst.data.exports import Notes, flattened, note_spills
+from raysst.data.quotes import MAX_ROW
 from raysst.errors import InputError
 from raysst.storage import Place, without_secrets
 
@@ -25,6 +27,7 @@ Source = Any
 """A path, URI, folder or glob; a DataFrame or dataset; or a list of those, of texts or of pairs."""
 
 _SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".txt")
+_WITH_LABELS = ("labeled", "noisy", "dev", "test", "answers")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +36,7 @@ class Part:
 
     name: str
     content: Any
+    notes: Notes = field(default_factory=Notes)  # from its last reading
 
     @property
     def is_remote(self) -> bool:
@@ -45,8 +49,12 @@ class Part:
 
     def frames(self, reading: Reading, roles: Sequence[str]) -> Iterator[pd.DataFrame]:
         """The part's rows with its own columns. Those of `roles` show where the header is."""
+        names = reading.names
+        self.notes.clear()
         try:
-            yield from self._frames(reading, [reading.names[role] for role in roles])
+            for frame in self._frames(reading, [names[role] for role in roles]):
+                note_spills(frame, reading, self.notes)
+                yield flattened(frame, reading, "label" in roles, self.notes)
         except UnicodeError as error:
             raise InputError(
                 f"{self.name} is not {reading.encoding} text ({error}). "
@@ -68,6 +76,8 @@ class Part:
         content = self.content
         if isinstance(content, pd.DataFrame):
             yield from formats.in_chunks(content)
+        elif isinstance(content, ClassFolders):
+            yield from content.frames(reading)
         elif isinstance(content, Place):
             zipped = content.name.lower().endswith(".gz")
             with content.open() as raw, gzip.open(raw) if zipped else raw as file:
@@ -77,16 +87,53 @@ class Part:
             yield from formats.arrow(batches, content.features.arrow_schema)
 
 
+@dataclass(frozen=True)
+class ClassFolders:
+    """A folder for each class, with a file for each text."""
+
+    place: Place
+    names: list[str]
+
+    @classmethod
+    def found_in(cls, place: Place, reading: Reading) -> "ClassFolders | None":
+        names = [name for name in place.files() if "/" in name and not _is_hidden(name)]
+        if not names or any(_suffix(name) in _SUFFIXES[:-1] for name in place.files()):
+            return None
+        with (place / names[0]).open() as file:  # text files may be tables, too
+            first = re.split(
+                r"[,;\t|]", file.read(1000).decode("ascii", "ignore").partition("\n")[0]
+            )
+        headed = formats.find_header([first], [reading.text_column, reading.label_column])[1] == 2
+        return None if headed or first[0].startswith("__label__") else cls(place, names)
+
+    def frames(self, reading: Reading) -> Iterator[pd.DataFrame]:
+        for start in range(0, len(self.names), 64):
+            rows = []
+            for name in self.names[start : start + 64]:
+                with (self.place / name).open() as file:
+                    text = _decoded(file, reading).read(MAX_ROW).strip()
+                rows.append((name, text, name.partition("/")[0]))
+            yield pd.DataFrame(
+                rows, columns=[reading.id_column, reading.text_column, reading.label_column]
+            )
+
+
+def _decoded(file: Any, reading: Reading) -> io.TextIOWrapper:
+    is_utf8 = reading.encoding.lower() in ("utf-8", "utf8")
+    return io.TextIOWrapper(file, "utf-8-sig" if is_utf8 else reading.encoding, newline="")
+
+
 def _read_file(file: Any, suffix: str, reading: Reading, wanted: list[str]) -> Iterator[Any]:
     if suffix == ".parquet":
         parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
         return formats.arrow(parquet.iter_batches(formats.CHUNK), parquet.schema_arrow)
     if suffix == ".xlsx":
         return formats.excel(file, wanted)
-    is_utf8 = reading.encoding.lower() in ("utf-8", "utf8")
-    text = io.TextIOWrapper(file, "utf-8-sig" if is_utf8 else reading.encoding, newline="")
+    text = _decoded(file, reading)
     if suffix in (".jsonl", ".ndjson", ".json"):
-        return formats.json_lines(text)
+        return formats.json_objects(text)
+    if formats.is_fast_text(text):
+        return formats.fast_text(text, reading.text_column, reading.label_column)
     if suffix == ".txt" and len(wanted) == 1:
         return formats.lines(text, wanted[0])
     return formats.delimited(text, wanted, "\t" if suffix == ".tsv" else ",")
@@ -94,6 +141,16 @@ def _read_file(file: Any, suffix: str, reading: Reading, wanted: list[str]) -> I
 
 def is_location(source: Source) -> bool:
     return isinstance(source, str | os.PathLike)
+
+
+def _is_dataset(source: Source) -> bool:
+    """A stream whose columns are not known beforehand is read as a list of dicts."""
+    return hasattr(source, "with_format") and getattr(source, "features", None) is not None
+
+
+def rereadable(source: Source) -> Source:
+    """A table may be read more than once, and a generator only once."""
+    return list(source) if isinstance(source, Iterator) else source
 
 
 def stored_as(source: Source) -> str | list[str] | None:
@@ -109,7 +166,7 @@ def _is_several(source: Source, role: str) -> bool:
     def is_table(item: object) -> bool:
         if not isinstance(item, str):
             return isinstance(item, os.PathLike | pd.DataFrame | pa.Table) or hasattr(item, "iter")
-        if role in ("labeled", "noisy", "dev", "test", "answers"):
+        if role in _WITH_LABELS:
             return True
         stored = item.startswith(("s3://", "gs://")) or os.path.isfile(os.path.expanduser(item))
         return stored and _suffix(item.partition("?")[0]) in _SUFFIXES
@@ -120,7 +177,7 @@ def _is_several(source: Source, role: str) -> bool:
 def parts_of(source: Source, role: str, reading: Reading) -> list[Part]:
     """`role` names a source in messages when it has no file name."""
     if is_location(source):
-        return _parts_at(Place.of(source))
+        return _parts_at(Place.of(source), reading if role in _WITH_LABELS else None)
     if _is_several(source, role):
         return [part for own in source for part in parts_of(own, role, reading)]
     name = f"The {role} table"
@@ -130,11 +187,15 @@ def parts_of(source: Source, role: str, reading: Reading) -> list[Part]:
         raise InputError(f"{name} is a dict ({listing(list(source))}). Pass one table or split.")
     if isinstance(source, pa.Table):
         return [Part(name, next(formats.arrow([source], source.schema)))]
-    if hasattr(source, "with_format"):
+    if _is_dataset(source):
         return [Part(name, source)]
     if not isinstance(source, Iterable):
         raise InputError(f"{name} must be a path, a DataFrame, a dataset or a list of texts.")
     rows = [row if pd.api.types.is_list_like(row) else [row] for row in source]
+    if any(isinstance(row, Mapping) for row in rows):
+        if not all(isinstance(row, Mapping) for row in rows):
+            raise InputError(f"{name} has both dicts and other rows. Give one kind.")
+        return [Part(name, pd.DataFrame(list(map(dict, rows)), dtype=object))]
     width = max(map(len, rows), default=1)
     if width > 2:
         raise InputError(f"{name} has rows of {width} items. Give texts, or pairs of texts.")
@@ -142,10 +203,12 @@ def parts_of(source: Source, role: str, reading: Reading) -> list[Part]:
     return [Part(name, pd.DataFrame(rows, columns=columns, dtype=object))]
 
 
-def _parts_at(place: Place) -> list[Part]:
+def _parts_at(place: Place, labeled: Reading | None) -> list[Part]:
     if place.is_folder():
         if (place / "state.json").exists() or (place / "dataset_dict.json").exists():
             return [_saved_dataset(place)]
+        if labeled and (folders := ClassFolders.found_in(place, labeled)):
+            return [Part(str(place), folders)]
         files = [place / name for name in place.files() if _is_table(name)]
     elif place.exists():
         if _suffix(place.name) in (".xls", ".ods", ".zip", ".pkl", ".pdf", ".docx"):
@@ -194,6 +257,9 @@ def _suffix(name: str) -> str:
     return PurePosixPath(name.lower().removesuffix(".gz")).suffix
 
 
+def _is_hidden(name: str) -> bool:
+    return any(part.startswith((".", "_", "~$")) for part in name.split("/"))
+
+
 def _is_table(name: str) -> bool:
-    hidden = any(part.startswith((".", "_", "~$")) for part in name.split("/"))
-    return _suffix(name) in _SUFFIXES and not hidden
+    return _suffix(name) in _SUFFIXES and not _is_hidden(name)

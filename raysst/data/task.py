@@ -4,6 +4,7 @@ Rows are numbered through the labeled, dev and test tables, the pool, and any cl
 """
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,7 +14,7 @@ import pandas as pd
 from raysst.data.labels import Classes
 from raysst.data.pool import Pool, text_hashes
 from raysst.data.records import SUGGESTED
-from raysst.data.sources import Source
+from raysst.data.sources import Part, Source
 from raysst.methods.problem import Labeled, Problem, Shares
 from raysst.model.lesson import Array
 from raysst.model.tokens import spans
@@ -37,6 +38,7 @@ class Table:
     records: pd.DataFrame
     without_label: int  # rows left out
     without_text: int
+    parts: Sequence[Part] = ()
 
 
 @dataclass(frozen=True)

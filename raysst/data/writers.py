@@ -2,9 +2,12 @@
 
 import gzip
 import json
+import logging
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
+from datetime import date, time, timedelta
+from itertools import chain
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -15,6 +18,8 @@ import pyarrow.parquet as pq
 from raysst.data.columns import listing
 from raysst.errors import InputError
 from raysst.storage import Place
+
+log = logging.getLogger("raysst")
 
 _SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
 _FORMULA = r"[\t\r]|\s*[=+\-@]"
@@ -48,9 +53,34 @@ def spreadsheet_safe(frame: pd.DataFrame) -> pd.DataFrame:
     safe = frame.copy()
     for name in frame.select_dtypes(exclude=["number", "bool"]):
         text = frame[name].fillna("").astype(str)
-        formula = text.str.match(_FORMULA) & ~text.str.fullmatch(r"[+-]?\d+(\.\d+)?")
-        safe[name] = text.mask(formula, "'" + text)
+        safe[name] = text.mask(_is_formula(text), "'" + text)
     return safe
+
+
+def noting_formulas(frames: Iterable[pd.DataFrame], place: Place) -> Iterator[pd.DataFrame]:
+    """For a user's own table, whose values must stay exact. Warns once."""
+    quiet = _suffix(place) not in (".csv", ".tsv")
+    for frame in frames:
+        texts = (
+            frame.iloc[:, at].astype("string").fillna("")
+            for at, kind in enumerate(frame.dtypes)
+            if kind.kind in "OU"
+        )
+        if not quiet and any(
+            _is_formula(own).any()
+            for own in chain([pd.Series(frame.columns, dtype="string")], texts)
+        ):
+            log.warning(
+                "%s has cells that a spreadsheet would run as formulas. They are kept as they "
+                "were. To open the table in a spreadsheet, write .xlsx, where they stay text.",
+                place,
+            )
+            quiet = True
+        yield frame
+
+
+def _is_formula(text: pd.Series) -> pd.Series:
+    return text.str.match(_FORMULA) & ~text.str.fullmatch(r"[+-]?\d+(\.\d+)?")
 
 
 def as_typed(column: pd.Series) -> pd.Series:
@@ -119,7 +149,9 @@ def _excel(frames: Iterable[pd.DataFrame], stream: Any) -> None:
     sheet = book.create_sheet()
 
     def cell(value: Any) -> Any:
-        if value is None or isinstance(value, int | float):
+        exact = isinstance(value, float) or (isinstance(value, int) and abs(value) < 10**15)
+        dated = isinstance(value, date | time | timedelta) and not getattr(value, "tzinfo", None)
+        if value is None or exact or dated:
             return value
         text = str(value)
         if len(text) > 32_767 or re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", text):

@@ -83,7 +83,7 @@ class Settings:
 
     @property
     def mode(self) -> Mode:
-        return Mode(self.tune_embeddings, self.mixed_precision, self.quick_kernels)
+        return Mode(self.tune_embeddings, self.mixed_precision, self.quick_kernels, self.threads)
 
 
 @dataclass(frozen=True)

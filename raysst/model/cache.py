@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import os
-import tempfile
+import uuid
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -41,9 +41,13 @@ def cached(encode: Callable[[Tokens], Array], tokens: Tokens, encoder_key: str) 
 
 def _store(path: Path, features: Array) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-        np.savez(file, features=features)
-    os.replace(file.name, path)
+    partial = path.with_suffix(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            np.savez(file, features=features)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
     entries = [(entry.stat(), entry) for entry in path.parent.iterdir()]
     used = 0
     for stat, entry in sorted(entries, key=lambda pair: -pair[0].st_mtime):

@@ -19,6 +19,7 @@ class Mode:
     tune_embeddings: bool
     mixed_precision: bool
     quick_kernels: bool = False
+    threads: int | None = None  # if they are set, a seed's result is promised to the last bit
 
 
 @dataclass(frozen=True)

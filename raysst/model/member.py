@@ -126,8 +126,7 @@ class NetworkMember:
         bits = self._pool_precision if rows.min() >= self._corpus.first_pool_row else None
         if self._weights is None:
             return network.features(tokens, bits)
-        # Device and threads change the last bits, and a seed must give one result.
-        key = f"{network.encoder.fingerprint} {network.device} {torch.get_num_threads()} {bits}"
+        key = f"{network.encoder.fingerprint} {network.device} {self._mode.threads} {bits}"
         key += f" {network.quick} {torch.__version__} {network.encoder.config}{self._weights}"
         return cached(partial(network.features, precision=bits), tokens, key)
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from itertools import pairwise
+from typing import Any, Protocol
 
 import numpy as np
-from tokenizers import Tokenizer
+from tokenizers import Encoding, Tokenizer
 
 from raysst.model.lesson import Array
 
@@ -43,11 +44,46 @@ class Corpus(Protocol):
 
 
 def tokenize(tokenizer: Tokenizer, texts: Sequence[str], pairs: Sequence[str] | None) -> Tokens:
-    inputs = list(texts) if pairs is None else list(zip(texts, pairs, strict=True))
     return [
         2 * np.array(row.ids, np.int32) + (np.array(row.type_ids) == 1).astype(np.int32)
-        for row in tokenizer.encode_batch_fast(inputs)
+        for row in encodings(tokenizer, texts, pairs)
     ]
+
+
+def encodings(
+    tokenizer: Tokenizer, texts: Sequence[str], pairs: Sequence[str] | None
+) -> Iterator[Encoding]:
+    """A few long texts at a time: each is tokenised whole, and only then cut."""
+    sizes = np.array([len(text) for text in texts], int) + (
+        0 if pairs is None else np.array(list(map(len, pairs)), int)
+    )
+    starts = np.flatnonzero(np.diff(sizes.cumsum() >> 21, prepend=-1)).tolist()
+    for start, stop in pairwise([*starts, len(texts)]):
+        inputs: list[Any] = list(texts[start:stop])
+        if pairs is not None:
+            inputs = [
+                _shortened(tokenizer, pair) for pair in zip(inputs, pairs[start:stop], strict=True)
+            ]
+        yield from tokenizer.encode_batch_fast(inputs)
+
+
+def _shortened(tokenizer: Tokenizer, pair: tuple[str, str]) -> tuple[str, ...]:
+    """The tokenizer joins each cut-off piece of one text with each of the other.
+
+    So two long texts lose their ends first. The longer stays so, as it gets any odd token.
+    """
+    truncation: Any = tokenizer.truncation
+    most = truncation["max_length"]
+    if min(map(len, pair)) < 8 * most:
+        return pair
+    tokenizer.no_truncation()
+    whole: list[Any] = [tokenizer.encode(text, add_special_tokens=False) for text in pair]
+    tokenizer.enable_truncation(**truncation)
+    kept = [most + 32 * (1 + (len(own) > len(other))) for own, other in (whole, whole[::-1])]
+    return tuple(
+        text[: own.token_to_chars(count)[1]] if count < len(own) else text
+        for text, own, count in zip(pair, whole, kept, strict=True)
+    )
 
 
 def spans(rows: Array) -> list[Array]:

@@ -15,7 +15,7 @@ from raysst.methods.problem import generator
 from raysst.methods.progress import Listener, Stage
 from raysst.methods.settings import PretrainSettings
 from raysst.model.encoder import load_pretrained
-from raysst.runs.folder import FORMAT, check_unclaimed, claim, staged
+from raysst.runs.folder import FORMAT, check_unclaimed, claim, exclusive, staged
 from raysst.storage import Place
 from raysst.workflow.train import ONLY_WHERE
 
@@ -56,22 +56,25 @@ def pretrain(
     model = MaskedModel.load(settings.model, settings.revision, loaded.tokenizer)
     identity = {k: v for k, v in asdict(settings).items() if k not in (*ONLY_WHERE, "workers")}
     contents = {"data": task.fingerprint(), "model": loaded.encoder.fingerprint}
-    claim(out, checkpoints / "run.json", {"format": FORMAT} | identity | contents)
     order = generator(settings.seed, "held out").permutation(task.usable.rows)
     held_out, rows = np.split(order, [min(_HELD_OUT, len(order) // 20)])
-    with session(address):
-        listener(Stage("reading and tokenising the pool", 0))
-        with plain_errors():
-            blocks = shard(task, loaded.encoder.vocabulary)
-        losses = fit(Job(model, blocks, rows, held_out, settings), checkpoints, listener)
+    with exclusive(out) as still_ours:
+        check_unclaimed(out, checkpoints / "run.json", "pretraining", resume, finished=False)
+        claim(out, checkpoints / "run.json", {"format": FORMAT} | identity | contents)
+        with session(address):
+            listener(Stage("reading and tokenising the pool", 0))
+            with plain_errors():
+                blocks = shard(task, loaded.encoder.vocabulary)
+            losses = fit(Job(model, blocks, rows, held_out, settings), checkpoints, listener)
 
-    with staged(out) as folder:
-        model.network.save_pretrained(folder)
-        # The limit of this training must not become the limit of the runs that use the model.
-        model.tokenizer.model_max_length = loaded.most_tokens
-        model.tokenizer.save_pretrained(folder)
-    facts = {"rows": len(rows), "held_out": len(held_out), "new_head": model.new_head, **losses}
-    result = {"format": FORMAT, **facts, "settings": asdict(settings)}
-    record.write(json.dumps(result, indent=2).encode())
-    checkpoints.remove()
+        still_ours()
+        with staged(out) as folder:
+            model.network.save_pretrained(folder)
+            # The limit of this training must not become the limit of the runs that use the model.
+            model.tokenizer.model_max_length = loaded.most_tokens
+            model.tokenizer.save_pretrained(folder)
+        facts = {"rows": len(rows), "held_out": len(held_out), "new_head": model.new_head, **losses}
+        result = {"format": FORMAT, **facts, "settings": asdict(settings)}
+        record.write(json.dumps(result, indent=2).encode())
+        checkpoints.remove()
     return result

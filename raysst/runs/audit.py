@@ -174,7 +174,7 @@ def _collapse(labels: Array, expected: Array, task: Task, what: str) -> list[str
     shares = np.bincount(labels, minlength=len(task.classes)) / len(labels)
     return [
         f'The {what} collapsed onto "{task.classes.names[code]}": {shares[code]:.0%} of them, '
-        f"against {expected[code]:.0%} expected. If that is wrong, give --shares."
+        f"against {expected[code]:.0%} expected. If that is wrong, state the pool's shares."
         for code in np.flatnonzero(
             shares > np.minimum(expected + _COLLAPSE, (1 + 2 * expected) / 3)
         )

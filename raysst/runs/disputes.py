@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from raysst.data.columns import Reading
-from raysst.data.labels import Classes, id_key
+from raysst.data.labels import Classes
 from raysst.data.records import SUGGESTED, Reader, name_rows
 from raysst.data.sources import Source, parts_of
 from raysst.data.writers import as_typed
@@ -50,8 +50,8 @@ def read_answers(
     where, reader = parts[0].name, Reader(reading, ("id", "label"))
     chunks = [records.drop(columns=SUGGESTED) for own in parts for records in reader.records(own)]
     records = pd.concat(chunks) if chunks else pd.DataFrame({"id": [], "label": []}, dtype=str)
-    ids = {id_key(own): own for own in disputes.predicted}
-    found = as_typed(records["id"]).map(lambda own: ids.get(id_key(own)))
+    ids = as_typed(records["id"])
+    found = ids.where(ids.isin(list(disputes.predicted)))
     if found.isna().any():
         raise InputError(
             f"{where} has ids that this run's disputed.csv lacks, in "

@@ -1,13 +1,18 @@
 """Claiming a run folder, finishing it, and opening it later."""
 
 import json
+import os
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from raysst.errors import InputError
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError
+
+from raysst.errors import InputError, StorageError
 from raysst.methods.wct import DISTILLED
 from raysst.migrations import migrated
 from raysst.storage import Place
@@ -17,6 +22,7 @@ FORMAT = 1
 EARLIER = "is from an earlier raysst"
 MODEL_FOLDERS = ("model", "alternative", "distilled")
 TABLES = ("audit.parquet", "label-next.csv", "disputed.csv", "disputed.json")
+_LOCK = ".lock"
 _OURS = (*MODEL_FOLDERS, *TABLES, "audit.csv", "corrected.csv", "report.html")
 
 
@@ -107,7 +113,7 @@ def check_unclaimed(out: Place, marker: Place, kind: str, resume: bool, finished
             raise InputError(
                 f"{out} holds an unfinished {kind}. Add --resume, or name another --out."
             )
-    elif out.exists() and (not out.is_folder() or out.files()):
+    elif out.exists() and (not out.is_folder() or set(out.files()) - {_LOCK}):
         raise InputError(f"{out} is not an empty folder. Name another --out.")
 
 
@@ -135,11 +141,53 @@ def _changes(marker: Place, now: Mapping[str, Any]) -> list[str]:
 
 
 @contextmanager
+def exclusive(out: Place) -> Iterator[Callable[[], None]]:
+    """Keep other processes out of a folder. Yields a check that it is still this one's.
+
+    A local lock dies with its process. An object store has none: there the last to start has the
+    folder, and an earlier process stops at its next check.
+    """
+    lock, busy = (
+        out / _LOCK,
+        f"Another raysst is working in {out}. Wait for it, or name another --out.",
+    )
+    if not out.is_local:
+        lock.write(token := uuid.uuid4().bytes)
+
+        def check() -> None:
+            if not lock.exists() or lock.read() != token:
+                raise InputError(busy)
+
+        yield check
+        lock.remove()
+        return
+    try:
+        held = FileLock(lock.path).acquire(blocking=False)
+    except Timeout as error:
+        raise InputError(busy) from error
+    except OSError as error:
+        raise StorageError(f"Cannot write {out}: {error}") from error
+    with held:
+        try:
+            yield lambda: None
+        finally:
+            with suppress(OSError):  # Windows keeps a file that is open
+                os.unlink(lock.path)
+
+
+@contextmanager
 def staged(target: Place) -> Iterator[Path]:
-    """A local folder whose files are copied to `target` if the block succeeds."""
-    with tempfile.TemporaryDirectory() as folder:
-        yield Path(folder)
-        Place.of(folder).copy_files_to(target)
+    """A local folder whose files go to `target` if the block succeeds."""
+    try:
+        if target.is_local:
+            Path(target.path).mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(
+            ".partial", ".", target.path if target.is_local else None
+        ) as folder:
+            yield Path(folder)
+            Place.of(folder).move_files_to(target)
+    except (OSError, SafetensorError) as error:
+        raise StorageError(f"Cannot write {target}: {error}") from error
 
 
 @contextmanager

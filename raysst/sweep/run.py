@@ -11,7 +11,7 @@ from raysst.config import Plan, as_begun, by_key, with_values
 from raysst.errors import ClusterError, InputError
 from raysst.methods.progress import Listener
 from raysst.methods.validation import validation_for
-from raysst.runs.folder import check_unclaimed, claim
+from raysst.runs.folder import check_unclaimed, claim, exclusive
 from raysst.storage import Place
 from raysst.sweep.space import candidates, check_effect, space_of
 from raysst.workflow.train import identity_of, load_inputs
@@ -59,17 +59,23 @@ def sweep(
     if len(held) < 200:
         log.warning("Only %d rows rank the trials, so chance will too. Give --dev.", len(held))
     identity = identity_of(plan, task, pretrained) | {"trials": values, "asha": search.asha}
-    claim(out, marker, identity)
 
     from raysst.engine.session import session
     from raysst.sweep.trial import Prepared
     from raysst.sweep.tuner import run_trials
     from raysst.workflow.engines import shared_by_trials
 
-    with session(address), shared_by_trials(task, pretrained.encoder, settings, listener) as shared:
-        data = Prepared(plan.method, shared, task.problem, dev)
-        trials = run_trials(settings, values, data, search.asha, out, listener)
-    _write(trials, values, plan, search, out)
+    with exclusive(out) as still_ours:
+        check_unclaimed(out, marker, "sweep", resume, (out / "best.yaml").exists())
+        claim(out, marker, identity)
+        with (
+            session(address),
+            shared_by_trials(task, pretrained.encoder, settings, listener) as shared,
+        ):
+            data = Prepared(plan.method, shared, task.problem, dev)
+            trials = run_trials(settings, values, data, search.asha, out, listener)
+        still_ours()
+        _write(trials, values, plan, search, out)
     return trials
 
 

@@ -11,7 +11,7 @@ from raysst.data.columns import Reading
 from raysst.data.labels import Classes, label_key
 from raysst.data.loading import read_table, read_texts, require_pool
 from raysst.data.sources import Source
-from raysst.data.writers import check_target, write_table
+from raysst.data.writers import check_target, noting_formulas, write_table
 from raysst.errors import InputError
 from raysst.methods.progress import Listener, Stage
 from raysst.storage import Place
@@ -70,5 +70,5 @@ def label(
 
     listener(Stage("starting", 0))
     with session(address), plain_errors():
-        write_table(frames(), out)
+        write_table(noting_formulas(frames(), out), out)
     return {name: counts[name] for name in classes.names}

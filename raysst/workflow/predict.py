@@ -13,12 +13,13 @@ import pandas as pd
 import yaml
 
 from raysst.config import reading_from
+from raysst.data.checks import notes_on
 from raysst.data.columns import Reading, header_key
 from raysst.data.labels import Classes
 from raysst.data.loading import read_table
 from raysst.data.records import check_pairs, is_blank, numbered, to_records
 from raysst.data.sources import Source, parts_of
-from raysst.data.writers import write_table
+from raysst.data.writers import noting_formulas, write_table
 from raysst.errors import InputError
 from raysst.model.assurance import Assurance
 from raysst.model.classifier import Classifier
@@ -83,7 +84,7 @@ class Saved:
     def roles(self) -> list[str]:
         return ["text", "text_pair"] if self.classifier.pairs else ["text"]
 
-    def reading(self, source: Source, given: dict[str, Any]) -> Reading:
+    def reading(self, source: Source, given: dict[str, Any], role: str = "input") -> Reading:
         """The columns that `given` names; else those trained from, or else the usual names."""
         given = {key: value for key, value in given.items() if value is not None}
         if unknown := set(given) - set(asdict(self.trained_on)):
@@ -91,7 +92,7 @@ class Saved:
         reading = reading_from(asdict(self.trained_on) | given)
         usual = reading_from(given)
         if reading != usual:
-            part = parts_of(source, "input", reading)[0]
+            part = parts_of(source, role, reading)[0]
             for frame in part.frames(reading, self.roles):
                 header = {header_key(name) for name in frame.columns}
                 for key, name in asdict(reading).items():
@@ -124,6 +125,8 @@ def chunks_of(saved: Saved, source: Source, reading: Reading) -> Iterator[Chunk]
             present = ~is_blank(records["text"]).to_numpy()
             first, second = (records[role][present].tolist() for role in ("text", "text_pair"))
             yield Chunk(frame, present, (first, second if pairs else None))
+        for note in notes_on([part]):
+            log.warning(note)
 
 
 def outputs_for(saved: Saved, source: Source, reading: Reading, unfamiliar: bool = False) -> Array:
@@ -202,7 +205,7 @@ def predict_file(
         else:
             scored = ((chunk, classifier.predict(*arguments)) for chunk, arguments in jobs)
         stack.callback(scored.close)
-        write_table(frames(scored), out)
+        write_table(noting_formulas(frames(scored), out), out)
     return count, answered
 
 
@@ -219,7 +222,9 @@ def _unclaimed(chunk: Chunk, added: list[str]) -> Chunk:
 
 def evaluate(saved: Saved, source: Source, columns: dict[str, Any]) -> dict[str, Any]:
     classifier = saved.classifier
-    table = read_table(source, "test", saved.reading(source, columns), classifier.pairs)
+    table = read_table(source, "test", saved.reading(source, columns, "test"), classifier.pairs)
+    for note in notes_on(table.parts):
+        log.warning(note)
     labels = Classes(classifier.labels).encode(table.records, table.name)
     first, second = (table.records[role].tolist() for role in ("text", "text_pair"))
     predicted = classifier.predict(first, second if classifier.pairs else None).argmax(1)

@@ -9,8 +9,8 @@ import pandas as pd
 
 from raysst.config import Plan
 from raysst.data.blocks import Blocks
-from raysst.data.labels import id_key
 from raysst.data.task import Task
+from raysst.methods.baselines.labels_only import LABELS_ONLY
 from raysst.methods.committee import Committee, Model
 from raysst.methods.lessons import ensemble, score_model
 from raysst.methods.problem import generator
@@ -59,6 +59,8 @@ def write_results(
         pool = score_model(committee, fitted.models[plan.method], problem.pool.rows)
         findings = audits.predicted_findings(ensemble(pool, temperatures[plan.method]), problem)
     audit = audits.audit_of(findings, problem, task)
+    if plan.method == LABELS_ONLY:  # it was never meant to use the pool
+        audit.warnings.clear()
     for warning in audit.warnings:
         log.warning(warning)
     metrics |= audit.summary | {"warnings": warnings + audit.warnings}
@@ -94,7 +96,7 @@ def write_results(
 def _write_disputes(judged: Judged, blocks: Blocks, pairs: bool, out: Place) -> None:
     rows, predicted, share = judged.disputed
     ids = blocks.texts(rows)["id"]
-    unique = ~ids.map(id_key).duplicated().to_numpy()  # an answer finds its row by id
+    unique = ~ids.duplicated().to_numpy()  # an answer finds its row by id
     table = pd.DataFrame({"label": ""}, index=rows[unique])
     audits.write_csv(table, blocks, pairs, out / "disputed.csv")
     by_id = dict(zip(ids[unique], predicted[unique].tolist(), strict=True))

@@ -5,14 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 from raysst.config import Plan, as_begun, by_key
-from raysst.data.checks import warnings_for
+from raysst.data.checks import FLATTERING, warnings_for
 from raysst.data.loading import read_task, require_pool
 from raysst.data.task import Task
 from raysst.errors import ClusterError, StorageError, WorkerLostError
+from raysst.methods.baselines.labels_only import LABELS_ONLY
 from raysst.methods.progress import Listener, Stage, Watch
 from raysst.migrations import FORMAT
 from raysst.model.encoder import Pretrained, load_pretrained
-from raysst.runs.folder import RunFolder
+from raysst.runs.folder import RunFolder, exclusive
 from raysst.storage import Place
 
 log = logging.getLogger("raysst")
@@ -30,6 +31,8 @@ def load_inputs(plan: Plan) -> tuple[Plan, Task, Pretrained, list[str]]:
         settings.model, settings.revision, settings.pooling, settings.max_tokens
     )
     warnings = warnings_for(task, model.encoder.vocabulary)
+    if plan.method == LABELS_ONLY:  # it has no verdict
+        warnings = [own for own in warnings if not own.startswith(FLATTERING)]
     for warning in warnings:
         log.warning(warning)
     return replace(plan, settings=replace(settings, revision=model.revision)), task, model, warnings
@@ -55,8 +58,26 @@ def train(
     plan, task, pretrained, warnings = load_inputs(
         as_begun(plan, folder.identity) if resume else plan
     )
-    folder.begin(identity_of(plan, task, pretrained), plan.to_yaml())
+    with exclusive(out) as still_ours:
+        folder.check_free(resume)  # another run may have ended while the tables were read
+        folder.begin(identity_of(plan, task, pretrained), plan.to_yaml())
 
+        def listen(stage: Stage) -> None:
+            still_ours()
+            listener(stage)
+
+        return _train(plan, task, pretrained, warnings, folder, address, listen)
+
+
+def _train(
+    plan: Plan,
+    task: Task,
+    pretrained: Pretrained,
+    warnings: list[str],
+    folder: RunFolder,
+    address: str | None,
+    listener: Listener,
+) -> dict[str, Any]:
     # These load torch and scikit-learn, which a mistake in the input should not wait for.
     from raysst.runs.checkpoints import Journal, whole_checkpoints
     from raysst.workflow.engines import cluster_for, open_committee
@@ -77,7 +98,15 @@ def train(
             watch = Watch(announce, journal.checkpoint)
             fitted = fit(task, journal, plan, watch)
             metrics = write_results(
-                fitted, journal, opened.blocks, task, [pretrained], plan, warnings, out, watch
+                fitted,
+                journal,
+                opened.blocks,
+                task,
+                [pretrained],
+                plan,
+                warnings,
+                folder.place,
+                watch,
             )
             folder.finish(metrics)
 

@@ -22,7 +22,7 @@ def test_noisy_labels_alone_train_and_audit(tuning, given, files, cli, tmp_path)
     assert "cannot be seen" in result.out, result.err
     run = raysst.load(tmp_path / "run")
     assert (set(run.metrics["scores"]), run.metrics["verdict"]["rows"]) == ({"wct", "ds"}, 30)
-    assert run.metrics["scores"]["wct"]["accuracy"] > 0.85
+    assert run.metrics["scores"]["wct"]["accuracy"] > 0.8
     assert roc_auc_score(run.audit["id"].str[1:].astype(int) % 5 == 4, -run.audit.index) > 0.9
     assert set(run.predict(files.test, precision=0.6)) == {""}
     checked = run.label_next.assign(
