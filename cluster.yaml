@@ -1,5 +1,7 @@
 # A CPU head and up to eight GPU workers on AWS. From the project's folder:
 #
+#   aws cloudformation deploy --template-file cluster-roles.yaml --stack-name raysst \
+#     --capabilities CAPABILITY_NAMED_IAM --region us-west-2
 #   pip wheel --no-deps --wheel-dir dist . && ray up cluster.yaml
 #
 # docs/cluster.md has the next steps.
@@ -21,6 +23,7 @@ available_node_types:
     resources: {CPU: 0}  # keeps members off the node that holds the driver
     node_config:
       InstanceType: m6i.2xlarge
+      IamInstanceProfile: {Name: raysst-head}
       # Ray's default image is Ubuntu 18.04, which is too old for torch's wheels.
       ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-22.04/latest/ami-id
       BlockDeviceMappings: &disk
@@ -32,6 +35,7 @@ available_node_types:
     resources: {CPU: 4, GPU: 1}
     node_config:
       InstanceType: g5.xlarge
+      IamInstanceProfile: {Name: raysst-worker}
       ImageId: *image
       BlockDeviceMappings: *disk
 head_node_type: head
@@ -43,7 +47,7 @@ initialization_commands: []
 
 setup_commands:
   - python3 -m pip install --user uv
-  - test -d ~/venv || python3 -m uv venv --python 3.11 ~/venv
+  - test -d ~/venv || python3 -m uv venv --python 3.11.13 ~/venv  # Ray needs one patch version
   - grep -q '~/venv/bin' ~/.bashrc || echo 'export PATH=~/venv/bin:$PATH' >> ~/.bashrc
 
 head_setup_commands:

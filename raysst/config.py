@@ -19,7 +19,7 @@ from raysst.errors import InputError
 from raysst.methods.registry import METHODS, fitted_to
 from raysst.methods.settings import FAMILIES, PRESETS, PretrainSettings, Settings, WctSettings
 from raysst.migrations import FORMAT, format_of, former_defaults, former_model, migrated
-from raysst.storage import Place, without_secrets
+from raysst.storage import Place, is_uri, without_secrets
 
 log = logging.getLogger("raysst")
 
@@ -69,6 +69,8 @@ class Plan:
         values: dict[str, Any] = {"format": FORMAT, "method": method, "preset": self.preset}
         values |= {key: name for key, own in sources.items() if (name := stored_as(own))}
         values |= asdict(self.reading) | {"frozen": self.settings.frozen} | by_key(self.settings)
+        if is_uri(values["model"]):
+            values["model"] = without_secrets(values["model"])
         return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
 
 

@@ -1,5 +1,6 @@
 """Failures that the user can fix. The command line prints them as one message and exits 2."""
 
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,19 +34,31 @@ _FLAGS = (
 
 @contextmanager
 def worded_for_python() -> Iterator[None]:
-    """Messages are written for the command line. This turns their flags into keywords."""
+    """Messages are written for the command line. Inside, their flags become keywords."""
 
-    def keyword(found: re.Match[str]) -> str:
-        name, value = found[1].replace("-", "_"), found[2]
-        if name in ("resume", "frozen"):
-            return f"{name}=True{value or ''}"
-        if value and name.endswith(("_column", "encoding")):
-            return f'{name}="{value[1:]}"'
-        return f"`{name}`{value or ''}"
+    def reword(record: logging.LogRecord) -> bool:
+        record.msg, record.args = _without_flags(record.getMessage()), ()
+        return True
 
+    log = logging.getLogger("raysst")
+    log.addFilter(reword)
     try:
         yield
     except RaysstError as error:
-        message = re.sub(rf"(?<![\w\"-])--({_FLAGS})\b( (?!or )[\w-]+)?", keyword, str(error))
-        error.args = (re.sub(r"`raysst (rst|wct)`", r"`raysst.\1`", message.replace("--set ", "")),)
+        error.args = (_without_flags(str(error)),)
         raise
+    finally:
+        log.removeFilter(reword)
+
+
+def _without_flags(message: str) -> str:
+    def keyword(found: re.Match[str]) -> str:
+        name, value = found[1].replace("-", "_"), found[2] or ""
+        if name in ("resume", "frozen"):
+            return f"{name}=True{value}"
+        if value and (name.endswith(("_column", "encoding")) or "/" in value):
+            return f'{name}="{value[1:]}"'
+        return f"`{name}`{value}"
+
+    message = re.sub(rf"(?<![\w\"-])--({_FLAGS})\b( (?!or )[\w/-]+)?", keyword, message)
+    return re.sub(r"`raysst (rst|wct)`", r"`raysst.\1`", message.replace("--set ", ""))

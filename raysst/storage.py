@@ -12,6 +12,15 @@ from pyarrow import ArrowException, fs
 
 from raysst.errors import InputError, StorageError
 
+_HARMLESS = (
+    "region",
+    "scheme",
+    "endpoint_override",
+    "allow_bucket_creation",
+    "project_id",
+    "enable_tls",
+)
+
 
 def is_uri(location: str | os.PathLike[str]) -> bool:
     return "://" in os.fspath(location)
@@ -20,7 +29,9 @@ def is_uri(location: str | os.PathLike[str]) -> bool:
 def without_secrets(location: str | os.PathLike[str]) -> str:
     """A location that is safe to show and to store, and means the same from any folder."""
     if is_uri(location):
-        return re.sub(r"://[^/@]*:[^@]*@", "://", os.fspath(location))
+        base, _, query = re.sub(r"://[^/@]*:[^@]*@", "://", os.fspath(location)).partition("?")
+        kept = [part for part in query.split("&") if part.partition("=")[0] in _HARMLESS]
+        return f"{base}?{'&'.join(kept)}" if kept else base
     return os.path.abspath(os.path.expanduser(location))
 
 
@@ -90,7 +101,9 @@ class Place:
     @contextmanager
     def writing(self) -> Iterator[Any]:
         """A binary stream whose file appears whole or not at all."""
-        partial = f"{self.path}.partial"
+        # These show an object only once it is closed, and S3 cannot move one of over 5 GB.
+        direct = self.filesystem.type_name in ("s3", "gcs")
+        partial = self.path if direct else f"{self.path}.partial"
         try:
             if self.is_local:
                 Path(self.path).parent.mkdir(parents=True, exist_ok=True)
@@ -99,7 +112,8 @@ class Place:
             if self.is_local:
                 with open(partial, "r+b") as file:
                     os.fsync(file.fileno())
-            self.filesystem.move(partial, self.path)
+            if not direct:
+                self.filesystem.move(partial, self.path)
         except BaseException as error:
             with suppress(OSError):
                 self.filesystem.delete_file(partial)
@@ -113,7 +127,10 @@ class Place:
 
     def remove(self) -> None:
         if self.is_folder():
-            self.filesystem.delete_dir(self.path)
+            for name in () if self.is_local else self.files():
+                self.filesystem.delete_file(f"{self.path}/{name}")
+            if self.is_folder():  # in an object store, a folder may be only its files
+                self.filesystem.delete_dir(self.path)
         elif self.exists():
             self.filesystem.delete_file(self.path)
 

@@ -1,10 +1,12 @@
 """Runs that a test can watch, interrupt and compare."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 
 import raysst
 from raysst.config import resolve
@@ -30,3 +32,18 @@ def assert_same_run(out, reference, texts):
     )
     audits = (pd.read_parquet(Path(folder, "audit.parquet")) for folder in (out, reference.path))
     pd.testing.assert_frame_equal(*audits, check_exact=True)
+
+
+def processes_and_hosts(driver):
+    """What a command has started, and every address at which those listen or connect."""
+    started, hosts = psutil.Process(driver.pid).children(recursive=True), set()
+    for process in started:
+        with suppress(psutil.Error):
+            for link in process.net_connections():
+                hosts |= {end.ip.removeprefix("::ffff:") for end in (link.laddr, link.raddr) if end}
+    return started, hosts
+
+
+def survivors(processes, seconds):
+    _, alive = psutil.wait_procs(processes, timeout=seconds)
+    return [own for own in alive if own.status() != psutil.STATUS_ZOMBIE]

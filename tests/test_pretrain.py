@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file
 
 import raysst
-from tests.runner import command
+from tests.runner import command, processes_and_hosts
 
 
 @pytest.mark.ray
@@ -25,6 +25,7 @@ def test_two_workers_resume_after_ctrl_c_and_their_model_trains(tiny, files, giv
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as driver:
         assert any("step 20 of 72" in line for line in driver.stderr)
+        assert processes_and_hosts(driver)[1] <= {"127.0.0.1", "::1"}
         os.killpg(driver.pid, signal.SIGINT)
         assert "Traceback" not in driver.stderr.read()
     assert driver.returncode == 130

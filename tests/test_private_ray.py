@@ -3,12 +3,10 @@
 import os
 import signal
 import subprocess
-from contextlib import suppress
 
-import psutil
 import pytest
 
-from tests.runner import command
+from tests.runner import command, processes_and_hosts, survivors
 
 
 @pytest.mark.ray
@@ -22,17 +20,10 @@ def test_it_stays_on_loopback_and_ctrl_c_leaves_no_process(given, tmp_path):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as driver:
         assert any("round 2" in line for line in driver.stderr)
-        started, hosts = psutil.Process(driver.pid).children(recursive=True), set()
-        for process in started:
-            with suppress(psutil.Error):
-                for link in process.net_connections():
-                    hosts |= {
-                        end.ip.removeprefix("::ffff:") for end in (link.laddr, link.raddr) if end
-                    }
+        started, hosts = processes_and_hosts(driver)
         os.killpg(driver.pid, signal.SIGINT)
         assert "Traceback" not in driver.stderr.read()
     assert driver.returncode == 130
     assert "127.0.0.1" in hosts
     assert hosts <= {"127.0.0.1", "::1"}
-    _, alive = psutil.wait_procs(started, timeout=5)
-    assert [p for p in alive if p.status() != psutil.STATUS_ZOMBIE] == []
+    assert survivors(started, 5) == []

@@ -9,7 +9,8 @@ from ray import tune
 
 from raysst.compare.entries import Entry
 from raysst.compare.trial import Prepared, run_trial
-from raysst.engine.placement import Capacity, place
+from raysst.engine.growth import capacity_for
+from raysst.engine.placement import place
 from raysst.engine.tuning import last_line, tuning
 from raysst.storage import Place
 
@@ -27,7 +28,12 @@ def run_trials(
 ) -> None:
     """Hand each result to `keep` as it comes. A failed trial's result is its `error`."""
     settings = entries[0].settings
-    placement = place(Capacity.of_cluster(), 1, settings.gpus, settings.threads or 1)
+    placement = place(
+        capacity_for(1, settings.gpus, settings.wait_minutes),
+        1,
+        settings.gpus,
+        settings.threads or 1,
+    )
     entries = [replace(e, settings=replace(e.settings, threads=placement.threads)) for e in entries]
     trainable = tune.with_resources(
         tune.with_parameters(_trial, entries=entries, data=data, drift=drift),
@@ -41,7 +47,11 @@ def run_trials(
 
     space = {"at": tune.grid_search(list(range(len(cells)))), "cells": list(cells)}
     # A worker goes on to the next trial, so torch is imported once.
-    config = tune.TuneConfig(reuse_actors=True, trial_dirname_creator=lambda own: own.trial_id)
+    config = tune.TuneConfig(
+        reuse_actors=True,
+        max_concurrent_trials=settings.gpus or None,
+        trial_dirname_creator=lambda own: own.trial_id,
+    )
     with tuning(out, ended) as run_config:
         tune.Tuner(trainable, param_space=space, tune_config=config, run_config=run_config).fit()
     (out / "tune").remove()

@@ -15,6 +15,7 @@ from raysst.data.sources import Part
 from raysst.data.task import Task
 from raysst.model.tokens import Vocabulary, encodings
 
+_ENGLISH = ["the", "and", "of", "to", "with", "that", "this", "for", "you", "it", "my", "what"]
 FLATTERING = "Pool rows that may flatter the verdict, being labeled rows too"
 
 
@@ -65,7 +66,7 @@ def warnings_for(task: Task, vocabulary: Vocabulary | None) -> list[str]:
             "train a yes-or-no model for each label."
         )
     if vocabulary is not None:
-        found += _cut_short(task, vocabulary)
+        found += _cut_short(task, vocabulary) + _foreign(task, vocabulary)
     return found
 
 
@@ -145,6 +146,35 @@ def _cut_short(task: Task, vocabulary: Vocabulary) -> list[str]:
     return [
         f"{about}{round(cut):,} of {task.size:,} texts will be cut short, at "
         f"{vocabulary.max_tokens} tokens. To keep more, raise the setting max_tokens."
+    ]
+
+
+def _foreign(task: Task, vocabulary: Vocabulary) -> list[str]:
+    """An English vocabulary breaks other languages' words into pieces. Jargon still has "the"."""
+    tokenizer = vocabulary.tokenizer()
+
+    def pieces(words: list[str]) -> float:
+        encoded = tokenizer.encode_batch_fast(
+            [f" {own}" for own in words], add_special_tokens=False
+        )
+        return float(np.mean(list(map(len, encoded))))
+
+    texts = [*task.tables["labeled"].records["text"][:200], *task.pool.sample.get("text", [])[:200]]
+    words = [own for text in texts for own in re.findall(r"[^\W\d_]{2,}", text[:500].lower())]
+    english = tokenizer.get_vocab_size() < 100_000 and all(
+        tokenizer.token_to_id(own) or tokenizer.token_to_id(f"\u0120{own}")
+        for own in ("although", "throughout")
+    )
+    if (
+        not english
+        or len(words) < 20
+        or np.isin(words, _ENGLISH).mean() > 0.05
+        or pieces(words) < 1.6
+    ):
+        return []
+    return [
+        "These texts do not look like English, which is all that the encoder knows. Try "
+        "--model sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
     ]
 
 

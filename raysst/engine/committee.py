@@ -1,9 +1,11 @@
 """The committee as Ray actors."""
 
+import logging
 import uuid
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import count, cycle
 from typing import Any
 
@@ -24,6 +26,8 @@ from raysst.model.encoder import Encoder
 from raysst.model.features import Features
 from raysst.model.lesson import Array, Lesson, State, Trace
 from raysst.model.tokens import SPAN, spans
+
+log = logging.getLogger("raysst")
 
 _LOSSES = (
     exceptions.RayActorError,
@@ -87,7 +91,10 @@ class RayCommittee:
         wait_for(ready, share, settings.wait_minutes)
         ray.get(ready)
         places = ray.get([member.whereabouts.remote() for member in self.members])
-        self._nodes = [node for node, _ in places]
+        self._nodes = [node for node, _, _ in places]
+        self.devices = f"{share.gpus:g} GPU each"
+        if any(device == "cpu" for _, _, device in places):
+            self._work_on_cpus()
         # Ray may place an actor on a node whose death it has not yet seen. Find out before a round.
         ray.get(self.coordinator.begin.remote(actors.namespace))
         # Scorers come second, so they never take a member's place, and nothing waits for them.
@@ -183,6 +190,17 @@ class RayCommittee:
         """Tell the dashboard what the coming calls are for."""
         self._stage = stage
         self._exchange.gauge(round=stage.round, **stage.figures)
+
+    def _work_on_cpus(self) -> None:
+        if self.placement.share.gpus:
+            log.warning("Ray gave the members GPUs that torch cannot use, so they use the CPUs.")
+            cpus = {own["NodeID"]: own["Resources"].get("CPU", 1) for own in ray.nodes()}
+            each = min(cpus[node] / count for node, count in Counter(self._nodes).items())
+            self.placement = replace(
+                self.placement, threads=self.settings.threads or max(1, int(each))
+            )
+        threads = self.placement.threads
+        self.devices = f"{threads} CPU thread{'s' * (threads > 1)} each"
 
     def _key(self, kind: str) -> str:
         return f"{kind}/{next(self._serial)}"

@@ -10,8 +10,10 @@ import ray
 from raysst.data.blocks import shards_of, with_ids
 from raysst.data.records import is_blank
 from raysst.data.task import Task
-from raysst.engine.placement import Capacity, place
+from raysst.engine.growth import capacity_for
+from raysst.engine.placement import place
 from raysst.engine.shards import read_parts
+from raysst.methods.settings import Settings
 
 _BATCH = 256
 
@@ -38,7 +40,10 @@ class Labeler:
 
 def labeled_by(model: Any, task: Task, gpus: int | None) -> Iterator[pd.DataFrame]:
     """The pool's rows in their order."""
-    shards, placement = shards_of(task), place(Capacity.of_cluster(), 1, gpus, None)
+    shards, placement = (
+        shards_of(task),
+        place(capacity_for(1, gpus, Settings.wait_minutes), 1, gpus, None),
+    )
     stored = list(map(ray.put, shards))
 
     def read(index: int) -> Iterator[pa.Table]:

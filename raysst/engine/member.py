@@ -33,9 +33,10 @@ class MemberActor:
         self._network = NetworkMember(encoder, blocks, classes, mode, device)
         self._member: Member = self._network
 
-    def whereabouts(self) -> tuple[str, list[Any]]:
-        """Its node and its GPUs."""
-        return ray.get_runtime_context().get_node_id(), list(ray.get_gpu_ids())
+    def whereabouts(self) -> tuple[str, list[Any], str]:
+        """Its node, the GPUs that Ray gave it, and the kind of device that torch could use."""
+        node, device = ray.get_runtime_context().get_node_id(), self._network.network.device
+        return node, list(ray.get_gpu_ids()), device.type
 
     def use_threads(self, threads: int) -> None:
         import torch

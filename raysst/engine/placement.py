@@ -50,19 +50,18 @@ class Placement:
 @dataclass(frozen=True)
 class Capacity:
     alive: Sequence[Share]
-    addable: Sequence[Share] = ()  # the nodes that the autoscaler may still add
 
     @classmethod
     def of_cluster(cls) -> "Capacity":
-        alive = [_size(node["Resources"]) for node in ray.nodes() if node["Alive"]]
-        # Ray has no public call for the autoscaler's limits; Ray Data reads them here too.
-        config = ray._private.state.state.get_cluster_config()
-        addable = []
-        for group in config.node_group_configs if config else ():
-            size = _size(group.resources)
-            most = 1000 if group.max_count == -1 else group.max_count
-            addable += [size] * max(0, most - alive.count(size))
-        return cls(alive, addable)
+        return cls([_size(node["Resources"]) for node in ray.nodes() if node["Alive"]])
+
+    @property
+    def cpus(self) -> int:
+        return int(sum(node.cpus for node in self.alive))
+
+    @property
+    def gpus(self) -> int:
+        return int(sum(node.gpus for node in self.alive))
 
 
 def _size(resources: Any) -> Share:
@@ -71,8 +70,7 @@ def _size(resources: Any) -> Share:
 
 def place(capacity: Capacity, members: int, gpus: int | None, threads: int | None) -> Placement:
     """A whole GPU each where there are enough, else shared GPUs, else a split of the CPUs."""
-    nodes = [*capacity.alive, *capacity.addable]
-    possible = int(sum(node.gpus for node in nodes))
+    possible = capacity.gpus
     if gpus is not None and gpus > possible:
         raise ClusterError(
             f"The run asks for {gpus} GPU, and the cluster can have at most {possible}. "
@@ -83,9 +81,11 @@ def place(capacity: Capacity, members: int, gpus: int | None, threads: int | Non
         # No CPU is reserved, so a node's GPUs are never left idle for want of one.
         share, room = Share(0, _fraction(used, members)), used - members
     else:
-        nodes = [n for n in capacity.alive if n.cpus >= 1] or [n for n in nodes if n.cpus >= 1]
+        nodes = [node for node in capacity.alive if node.cpus >= 1]
         if not nodes:
-            raise ClusterError("No node of the cluster offers a CPU, or ever can. Add a worker.")
+            raise ClusterError(
+                "No node of the cluster offers a CPU, and none was added. Add a worker."
+            )
         sizes = [Share(cpus) for cpus in range(threads or _MOST_CPUS, 0, -1)]
         fitting = (size for size in sizes if sum(map(size.times_in, nodes)) >= members)
         share = next(fitting, Share(_fraction(int(sum(n.cpus for n in nodes)), members)))

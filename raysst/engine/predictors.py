@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 import ray
 
 from raysst.engine.committee import plain_errors
-from raysst.engine.placement import Capacity, place, wait_for
+from raysst.engine.growth import capacity_for
+from raysst.engine.placement import place, wait_for
 from raysst.methods.settings import Settings
 from raysst.model.lesson import Array
 
@@ -33,7 +34,7 @@ def predict_on_cluster(
     classifier: Any, jobs: Iterable[tuple[T, tuple[Any, ...]]]
 ) -> Generator[tuple[T, Array], None, None]:
     """For each tag and arguments of `predict`, the tag and the result. Few jobs are in flight."""
-    placement = place(Capacity.of_cluster(), 1, None, None)
+    placement = place(capacity_for(1, None, Settings.wait_minutes), 1, None, None)
     kind: Any = ray.remote(max_restarts=3, max_task_retries=3, **placement.share.options)(Predictor)
     # Given the bare reference, Ray logs an error in case it is gone by a restart. This one stays.
     stored = [ray.put(classifier)]

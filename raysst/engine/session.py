@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import site
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -21,7 +22,7 @@ _PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # listen on loopback
     "RAY_GRAFANA_HOST": "DISABLED",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-    "GLOO_SOCKET_IFNAME": "lo",
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "RAY_worker_niceness": "0",  # at Ray's usual 15, workers starve on a busy laptop
 }
 
@@ -75,6 +76,18 @@ def session(address: str | None = None) -> Iterator[None]:
         yield
 
 
+def is_private() -> bool:
+    """Whether this process started the Ray that it uses, which then cannot grow."""
+    return bool(ray._private.worker.global_worker.node.is_head())
+
+
+def _torch_can_use_gpus() -> bool:
+    """Ray also counts Apple's, and those that a CPU build or an old driver leaves out of reach."""
+    import torch
+
+    return torch.cuda.is_available()
+
+
 def _start_private(stack: ExitStack) -> None:
     home = stack.enter_context(loopback())
     stack.callback(ray.shutdown)
@@ -83,6 +96,7 @@ def _start_private(stack: ExitStack) -> None:
     with environment({"HOME": home} | user_packages):
         ray.init(
             address="local",
+            num_gpus=None if _torch_can_use_gpus() else 0,
             include_dashboard=False,
             logging_level=logging.ERROR,
             log_to_driver=False,

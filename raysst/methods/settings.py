@@ -31,7 +31,9 @@ class Settings:
     seed: int = _setting(0, "Decides every random draw.", ge=0, lt=2**32)
     classifiers: int = _setting(2, "Members of the committee.", ge=1, le=64)
     max_tokens: int = _setting(128, "Longer texts are cut to this many tokens.", ge=8, le=8192)
-    pooling: Literal["mean", "cls"] = _setting("mean", "Mean of the tokens, or the first token.")
+    pooling: Literal["auto", "mean", "cls"] = _setting(
+        "auto", "The encoder's own, the tokens' mean, or the first token."
+    )
     probe: bool = _setting(True, "Start fine-tuning from a fitted head, not a random one.")
     balance: bool = _setting(True, "Weight rows so that every class counts equally.")
     tune_embeddings: bool = _setting(False, "Fine-tune the table of token embeddings too.")

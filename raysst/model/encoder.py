@@ -1,12 +1,16 @@
 """A pretrained encoder as a value: loaded once, then handed to workers that have no copy."""
 
 import hashlib
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from raysst.errors import InputError
 from raysst.model.lesson import Array, State
+from raysst.model.recipe import Recipe, recipe_of
 from raysst.model.tokens import Vocabulary
 
 
@@ -15,10 +19,10 @@ class Encoder:
     config: str  # transformers' configuration as JSON: a head never has to import transformers
     weights: State
     vocabulary: Vocabulary
-    pooling: str  # "mean" (then scaled to unit length) or "cls"
+    recipe: Recipe
     segments: bool  # whether the model takes token_type_ids
     padding_id: int
-    fingerprint: str  # of the weights and the pooling, so that it outlasts library upgrades
+    fingerprint: str  # of the weights and the recipe, so that it outlasts library upgrades
     width: int
 
 
@@ -39,47 +43,97 @@ def digest_of(arrays: Iterable[Array], salt: str = "") -> str:
     return digest.hexdigest()
 
 
-def load_pretrained(name: str, revision: str | None, pooling: str, max_tokens: int) -> Pretrained:
-    """Load a model from the Hugging Face hub or a folder, running none of its code."""
+def model_class(config: Any) -> Any:
+    """For T5 and its kin, `AutoModel` would add a decoder."""
+    import transformers
+
+    halved = config.model_type in ("t5", "mt5", "umt5")
+    return transformers.AutoModelForTextEncoding if halved else transformers.AutoModel
+
+
+def load_pretrained(
+    name: str, revision: str | None, pooling: str, max_tokens: int, own_length: bool = False
+) -> Pretrained:
+    """Load a model from the Hugging Face hub or a folder, running none of its code.
+
+    With `own_length`, texts are also cut where the model's makers cut them.
+    """
     import torch
     import transformers
+    from transformers.utils import cached_file
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "true")  # it opens a pull request
     source: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
+    optional = {
+        f"_raise_exceptions_for_{own}": False for own in ("missing_entries", "connection_errors")
+    }
+    file: Any = partial(cached_file, name, revision=revision, **optional)
     try:
         config = transformers.AutoConfig.from_pretrained(name, **source)
         tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name, **source)
         with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(0)  # a layer that the checkpoint lacks is drawn at random
-            model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32, **source)
-    except (OSError, ValueError) as error:
+            torch.manual_seed(0)  # for a pooler that the checkpoint lacks, which is never used
+            model, loaded = model_class(config).from_pretrained(
+                name, dtype=torch.float32, output_loading_info=True, **source
+            )
+    except (OSError, ValueError, RuntimeError) as error:
         raise InputError(
             f'Cannot load the model "{name}": {str(error).splitlines()[0]}\n'
             "Give --model the name of a Hugging Face encoder, or a folder that holds one."
         ) from error
-    if config.is_encoder_decoder or tokenizer.pad_token_id is None or not tokenizer.is_fast:
+    if model.config.is_encoder_decoder or tokenizer.pad_token_id is None or not tokenizer.is_fast:
         raise InputError(
             f'"{name}" is not a text encoder with a fast tokenizer and a padding token. '
             "Give --model one that is, such as intfloat/e5-small-v2."
         )
+    if missing := sorted(key for key in loaded["missing_keys"] if not key.startswith("pooler.")):
+        raise InputError(
+            f'"{name}" lacks {len(missing):,} of its weights, such as {missing[0]}, which would '
+            "be drawn at random. Give --model a whole checkpoint."
+        )
+    recipe = recipe_of(name, file) if pooling == "auto" else Recipe.plain(pooling)
     limit = min(tokenizer.model_max_length, getattr(config, "max_position_embeddings", max_tokens))
+    if own_length and pooling == "auto":
+        max_tokens = min(max_tokens, recipe.most_tokens or limit, limit)
     if max_tokens > limit:
         raise InputError(f'"{name}" reads at most {limit} tokens. Use --set max_tokens={limit}.')
 
     weights = {key: tensor.numpy() for key, tensor in model.state_dict().items()}
-    fingerprint = digest_of(weights.values(), pooling)
-    tokenizer.model_max_length = max_tokens
-    segments = "token_type_ids" in tokenizer.model_input_names
-    vocabulary = Vocabulary(tokenizer.backend_tokenizer.to_str(), max_tokens)
-    encoder = Encoder(
-        config.to_json_string(),
-        weights,
-        vocabulary,
-        pooling,
-        segments,
-        tokenizer.pad_token_id,
-        fingerprint,
-        config.hidden_size,
+    dense = [array for layer in recipe.layers for array in layer.weights.values()]
+    steps = recipe.poolings, [layer.activation for layer in recipe.layers], recipe.normalized
+    salt = (
+        recipe.name if recipe.name != "auto" else repr((*steps, recipe.prompt, recipe.lower_case))
     )
-    return Pretrained(encoder, tokenizer, getattr(config, "_commit_hash", None) or revision, limit)
+    tokenizer.model_max_length = max_tokens
+    encoder = Encoder(
+        model.config.to_json_string(),
+        weights,
+        Vocabulary(_definition(tokenizer, recipe, name), max_tokens),
+        recipe,
+        "token_type_ids" in tokenizer.model_input_names,
+        tokenizer.pad_token_id,
+        digest_of([*weights.values(), *dense], salt),
+        recipe.width(config.hidden_size),
+    )
+    commit = revision if os.path.isdir(name) else Path(file("config.json")).parent.name
+    return Pretrained(encoder, tokenizer, commit, limit)
+
+
+def _definition(tokenizer: Any, recipe: Recipe, name: str) -> str:
+    """The tokenizer, made to put the prompt before each text wherever it runs."""
+    from tokenizers import Tokenizer, normalizers
+
+    if any(token in recipe.prompt for token in tokenizer.get_added_vocab()):
+        raise InputError(
+            f'"{name}" has a prompt with special tokens, which raysst cannot follow. '
+            "To use its transformer alone, add --set pooling=mean."
+        )
+    definition: str = tokenizer.backend_tokenizer.to_str()
+    if not (recipe.prompt or recipe.lower_case):
+        return definition
+    own = Tokenizer.from_str(definition)
+    first = [normalizers.Prepend(recipe.prompt), *[normalizers.Lowercase()] * recipe.lower_case]
+    own.normalizer = normalizers.Sequence(first + ([own.normalizer] if own.normalizer else []))
+    return str(own.to_str())

@@ -16,9 +16,10 @@ from raysst.model.assurance import Assurance, Familiar, Record
 from raysst.model.classifier import Classifier, Headed
 from raysst.model.encoder import load_pretrained
 from raysst.model.lesson import under
+from raysst.model.recipe import ACTIVATIONS, MANIFEST, POOLINGS, Dense, Recipe
 
-FORMAT = 1
-MANIFEST = "raysst.json"
+FORMAT = 2
+"""Format 1 knows only the two plain poolings. A model that needs no more is still written in it."""
 _ASSURANCE = "raysst/assurance.safetensors"  # apart, so that no loader takes it for weights
 
 
@@ -30,12 +31,14 @@ def save_classifier(classifier: Classifier, tokenizers: Sequence[Any], folder: P
         _save_member(member, classifier, tokenizer, folder / name)
     if count > 1:
         _write(folder / "config.json", {"id2label": dict(enumerate(classifier.labels))})
+    names_of_recipes = {member.encoder.recipe.name for member in classifier.members}
+    pooling = names_of_recipes.pop() if len(names_of_recipes) == 1 else "auto"
     manifest = {
-        "format": FORMAT,
+        "format": FORMAT if pooling == "auto" else 1,
         "members": names,
         "labels": list(classifier.labels),
         "pairs": classifier.pairs,
-        "pooling": classifier.members[0].encoder.pooling,
+        "pooling": pooling,
         "max_tokens": classifier.members[0].encoder.vocabulary.max_tokens,
     }
     _write(folder / MANIFEST, manifest)
@@ -51,12 +54,14 @@ def save_classifier(classifier: Classifier, tokenizers: Sequence[Any], folder: P
 def load_classifier(folder: Path) -> Classifier:
     try:
         manifest = json.loads((folder / MANIFEST).read_text("utf-8"))
-        if manifest["format"] != FORMAT:
+        if manifest["format"] not in range(1, FORMAT + 1):
             raise InputError("a newer raysst wrote it. Upgrade to read it")
         members, pooling = [], manifest["pooling"]
         for name in manifest["members"]:
             loaded = load_pretrained(str(folder / name), None, pooling, manifest["max_tokens"])
-            dense = load_file(folder / name / _modules(pooling)[-1]["path"] / "model.safetensors")
+            dense = load_file(
+                folder / name / _modules(loaded.encoder.recipe)[-1]["path"] / "model.safetensors"
+            )
             head = {key: dense[f"linear.{key}"] for key in ("weight", "bias")}
             members.append(Headed(loaded.encoder, head))
         assurance = _load_assurance(folder / _ASSURANCE)
@@ -72,8 +77,9 @@ def _load_assurance(path: Path) -> Assurance | None:
     return Assurance(Record(**under("record.", arrays)), Familiar(**under("familiar.", arrays)))
 
 
-def _modules(pooling: str) -> list[dict[str, Any]]:
-    kinds = ["Transformer", "Pooling", *["Normalize"] * (pooling == "mean"), "Dense"]
+def _modules(recipe: Recipe) -> list[dict[str, Any]]:
+    kinds = ["Transformer", "Pooling", *["Dense"] * len(recipe.layers)]
+    kinds += [*["Normalize"] * recipe.normalized, "Dense"]
     return [
         {
             "idx": index,
@@ -92,31 +98,35 @@ def _save_member(member: Headed, classifier: Classifier, tokenizer: Any, folder:
     body.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
 
-    pooling, (classes, width) = member.encoder.pooling, member.head["weight"].shape
-    modules = _modules(pooling)
+    recipe, limit = member.encoder.recipe, member.encoder.vocabulary.max_tokens
+    modules = _modules(recipe)
     _write(folder / "modules.json", modules)
-    limit = member.encoder.vocabulary.max_tokens
-    _write(folder / "sentence_bert_config.json", {"max_seq_length": limit, "do_lower_case": False})
     _write(
-        folder / "1_Pooling" / "config.json",
-        {
-            "word_embedding_dimension": width,
-            "pooling_mode_cls_token": pooling == "cls",
-            "pooling_mode_mean_tokens": pooling == "mean",
-        },
+        folder / "sentence_bert_config.json",
+        {"max_seq_length": limit, "do_lower_case": recipe.lower_case},
     )
-    dense = folder / modules[-1]["path"]
+    if recipe.prompt:
+        prompts = {"prompts": {"text": recipe.prompt}, "default_prompt_name": "text"}
+        _write(folder / "config_sentence_transformers.json", prompts)
+    modes = {
+        key: mode in recipe.poolings
+        for mode, key in POOLINGS.items()
+        if mode in ("cls", "mean", *recipe.poolings)
+    }
     _write(
-        dense / "config.json",
-        {
-            "in_features": width,
-            "out_features": classes,
-            "bias": True,
-            "activation_function": "torch.nn.modules.linear.Identity",
-        },
+        folder / "1_Pooling/config.json",
+        {"word_embedding_dimension": body.config.hidden_size, **modes},
     )
-    head = {f"linear.{key}": np.ascontiguousarray(array) for key, array in member.head.items()}
-    save_file(head, dense / "model.safetensors")
+    paths = [own["path"] for own in modules if own["type"].endswith("Dense")]
+    for path, layer in zip(paths, [*recipe.layers, Dense(member.head, "Identity")], strict=True):
+        outputs, inputs = layer.weights["weight"].shape
+        shape = {"in_features": inputs, "out_features": outputs, "bias": "bias" in layer.weights}
+        _write(
+            folder / path / "config.json",
+            shape | {"activation_function": ACTIVATIONS[layer.activation]},
+        )
+        arrays = {f"linear.{key}": np.ascontiguousarray(own) for key, own in layer.weights.items()}
+        save_file(arrays, folder / path / "model.safetensors")
 
 
 def _write(path: Path, content: Any) -> None:

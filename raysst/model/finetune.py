@@ -20,6 +20,15 @@ def rate_at(progress: float) -> float:
     return min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
 
 
+def allocate_moments(optimizer: torch.optim.Optimizer) -> None:
+    """Before a batch is sized to fit. Left to Adam's first step, they might find no room."""
+    for group in optimizer.param_groups:
+        for own in group["params"]:
+            if own.requires_grad and not optimizer.state[own]:
+                moments = {name: torch.zeros_like(own) for name in ("exp_avg", "exp_avg_sq")}
+                optimizer.state[own] = {"step": torch.zeros((), device=own.device), **moments}
+
+
 def plan_batches(lesson: Lesson, lengths: Array) -> list[Array]:
     """Every batch of a lesson, as positions in it: turn by turn, then epoch by epoch."""
     rng = np.random.default_rng(lesson.seed)
@@ -65,6 +74,7 @@ def finetune(
             losses[positions] = loss.detach()
 
     network.body.train()
+    allocate_moments(optimizer)
     torch.manual_seed(lesson.seed)
     for step, batch in enumerate(batches):
         progress = schedule.start + (schedule.stop - schedule.start) * (step + 0.5) / len(batches)

@@ -1,5 +1,8 @@
 """A linear layer in 8-bit integers, for inference on an x86 processor."""
 
+from collections.abc import Callable
+from functools import cache
+
 import torch
 from torch import Tensor, nn
 
@@ -8,9 +11,21 @@ _LARGEST_WEIGHT = 63
 _ZERO = 128  # inputs are unsigned
 
 
+@cache
 def has_int8() -> bool:
     """Whether 8 bits are faster than 32 on this processor."""
-    return bool(torch.cpu.get_capabilities().get("avx2")) and torch.backends.mkldnn.is_available()
+    return bool(torch.cpu.get_capabilities().get("avx2")) and stands_in(Int8Linear)
+
+
+def stands_in(make: Callable[[nn.Linear], Callable[[Tensor], Tensor]]) -> bool:
+    """Whether a layer made of torch's private operators still computes a linear one."""
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.default_generator.manual_seed(0)
+        layer, inputs = nn.Linear(64, 32), torch.randn(2, 3, 64)
+        try:
+            return torch.allclose(make(layer)(inputs).float(), layer(inputs), atol=0.05)
+        except (AttributeError, RuntimeError, TypeError):
+            return False
 
 
 class Int8Linear:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from raysst.model.int8 import Int8Linear
+from raysst.model.int8 import Int8Linear, stands_in
 
 _LONGEST_UNFUSED = 512  # unfused attention holds a matrix of tokens by tokens
 
@@ -34,7 +35,7 @@ def linear_layers_in(model: nn.Module, precision: torch.dtype | None) -> Iterato
         for layer in layers:
             if precision == torch.int8:
                 vars(layer)["forward"] = Int8Linear(layer)
-            elif _has_avx512():
+            elif _has_onednn(precision):
                 vars(layer)["forward"] = _onednn_linear(layer, precision)
         yield
     finally:
@@ -42,9 +43,10 @@ def linear_layers_in(model: nn.Module, precision: torch.dtype | None) -> Iterato
             vars(layer).pop("forward", None)
 
 
-def _has_avx512() -> bool:
+@cache
+def _has_onednn(half: torch.dtype | None) -> bool:
     native = torch.backends.cpu.get_cpu_capability() == "AVX512"
-    return native and torch.backends.mkldnn.is_available()
+    return native and stands_in(partial(_onednn_linear, half=half))
 
 
 def _onednn_linear(layer: nn.Linear, half: torch.dtype | None) -> Callable[[Tensor], Tensor]:

@@ -58,12 +58,31 @@ class MaskedModel:
                 DataCollatorForLanguageModeling(self.tokenizer, mlm_probability=share)(rows)
             )
 
-    def summed_loss(self, runner: nn.Module, batch: dict[str, Tensor]) -> Tensor:
-        """Cross-entropy over the hidden tokens. `runner` is the network, or a wrapper of it."""
+    def accumulate(self, batch: dict[str, Tensor], scale: float, at_once: int) -> int:
+        """Set the gradients of `scale` times the loss. Returns how many rows fit the device."""
+        count = len(batch["labels"])
+        self.network.train()
+        while True:
+            self.network.zero_grad()
+            try:
+                for start in range(0, count, at_once):
+                    part = {name: rows[start : start + at_once] for name, rows in batch.items()}
+                    loss = self.summed_loss(part)
+                    with torch.autocast(self.network.device.type, enabled=False):
+                        (loss * scale).backward()
+                return at_once
+            except torch.OutOfMemoryError:
+                at_once = min(at_once, count) // 2
+                if at_once == 0:
+                    raise
+            torch.cuda.empty_cache()
+
+    def summed_loss(self, batch: dict[str, Tensor]) -> Tensor:
+        """Cross-entropy over the hidden tokens."""
         inputs = {name: tensor.to(self.network.device) for name, tensor in batch.items()}
         labels = inputs.pop("labels")
         with self._only_at(labels != _UNMASKED):
-            logits = runner(**inputs).logits.float()
+            logits = self.network(**inputs).logits.float()
         return nn.functional.cross_entropy(logits, labels[labels != _UNMASKED], reduction="sum")
 
     @contextmanager

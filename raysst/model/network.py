@@ -11,9 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from raysst.model import kernels
-from raysst.model.encoder import Encoder
+from raysst.model.encoder import Encoder, model_class
 from raysst.model.int8 import has_int8
 from raysst.model.lesson import Array, State
+from raysst.model.recipe import Recipe
 from raysst.model.tokens import Tokens, lengths_of, within_budget
 
 T = TypeVar("T")
@@ -36,13 +37,36 @@ def quickest_precision(device: torch.device) -> torch.dtype | None:
     return half_precision(device) or (torch.int8 if device.type == "cpu" and has_int8() else None)
 
 
-def pool(hidden: Tensor, mask: Tensor, pooling: str) -> Tensor:
-    """(n, tokens, width) to (n, width)."""
-    if pooling == "cls":
-        return hidden[:, 0].float()
-    present = mask.unsqueeze(-1).float()
-    mean = (hidden.float() * present).sum(1) / present.sum(1).clamp(min=1)
-    return nn.functional.normalize(mean, dim=-1)
+class Pooler(nn.Module):
+    """From (n, tokens, hidden) to (n, width). Rows are padded on the right."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__()
+        self._recipe, self.layers = recipe, nn.Sequential()
+        for layer in recipe.layers:
+            outputs, inputs = layer.weights["weight"].shape
+            linear = nn.Linear(inputs, outputs, "bias" in layer.weights).requires_grad_(False)
+            load_arrays(linear, layer.weights)
+            self.layers.extend(nn.Sequential(linear, getattr(nn, layer.activation)()))
+
+    def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
+        present = mask.unsqueeze(-1).float()
+        pooled = [_pooled(hidden.float(), present, mode) for mode in self._recipe.poolings]
+        features: Tensor = self.layers(torch.cat(pooled, -1))
+        return nn.functional.normalize(features, dim=-1) if self._recipe.normalized else features
+
+
+def _pooled(hidden: Tensor, present: Tensor, mode: str) -> Tensor:
+    if mode == "cls":
+        return hidden[:, 0]
+    if mode == "max":
+        return hidden.masked_fill(present == 0, -1e9).amax(1)
+    if mode == "lasttoken":
+        present = present * (present.cumsum(1) == present.sum(1, keepdim=True))
+    elif mode == "weightedmean":
+        present = present * present.cumsum(1)
+    count = present.sum(1).clamp(min=1)
+    return (hidden * present).sum(1) / (count.sqrt() if mode == "mean_sqrt_len_tokens" else count)
 
 
 def load_arrays(module: nn.Module, arrays: State, whole: bool = True) -> None:
@@ -66,17 +90,18 @@ class Network:
         self.device = device
         self.quick = quick and device.type == "cpu"  # may use `kernels`
         self.head = nn.Linear(encoder.width, classes, device=device)
+        self.pooler = Pooler(encoder.recipe).to(device)
         # A CPU is fastest while a batch's activations stay in its cache.
         self.budget = 32768 if device.type == "cuda" else 1024
 
     @cached_property
     def body(self) -> Any:
         """The transformer, built on first use: a head on cached features never needs it."""
-        from transformers import AutoConfig, AutoModel
+        from transformers import AutoConfig
 
         with torch.random.fork_rng(devices=[]):
             config = AutoConfig.for_model(**json.loads(self.encoder.config))
-            body: nn.Module = AutoModel.from_config(config, dtype=torch.float32)
+            body: nn.Module = model_class(config).from_config(config, dtype=torch.float32)
         load_arrays(body, self.encoder.weights)
         # Once it has freed a block this large, glibc keeps such memory (see mallopt(3)).
         # Otherwise every batch's activations are page-faulted in afresh.
@@ -102,7 +127,8 @@ class Network:
             inputs["token_type_ids"] = batch % 2
         with torch.autocast(self.device.type, half, enabled=half is not None):
             hidden = self.body(**inputs).last_hidden_state
-        return pool(hidden, mask, self.encoder.pooling)
+        features: Tensor = self.pooler(hidden, mask)
+        return features
 
     def features(self, tokens: Tokens, precision: torch.dtype | None = None) -> Array:
         """Features of any number of rows, without dropout or gradients."""

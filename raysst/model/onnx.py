@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from raysst.errors import InputError
 from raysst.model.classifier import Classifier
-from raysst.model.network import pool
 
 
 class _Graph(nn.Module):
@@ -19,7 +18,7 @@ class _Graph(nn.Module):
         networks = [member.network(torch.device("cpu")) for member in classifier.members]
         self.bodies = nn.ModuleList(network.body for network in networks)
         self.heads = nn.ModuleList(network.head for network in networks)
-        self.pooling = classifier.members[0].encoder.pooling
+        self.poolers = nn.ModuleList(network.pooler for network in networks)
 
     def forward(
         self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None
@@ -28,8 +27,8 @@ class _Graph(nn.Module):
         if token_type_ids is not None:
             inputs["token_type_ids"] = token_type_ids
         each = [
-            head(pool(body(**inputs).last_hidden_state, attention_mask, self.pooling)).softmax(-1)
-            for body, head in zip(self.bodies, self.heads, strict=True)
+            head(pool(body(**inputs).last_hidden_state, attention_mask)).softmax(-1)
+            for body, pool, head in zip(self.bodies, self.poolers, self.heads, strict=True)
         ]
         return torch.stack(each).sum(0) / len(each)
 

@@ -15,8 +15,8 @@ from raysst.methods.problem import generator
 from raysst.methods.progress import Listener, Stage
 from raysst.methods.settings import PretrainSettings
 from raysst.model.encoder import load_pretrained
-from raysst.runs.folder import FORMAT, check_unclaimed, claim, exclusive, staged
-from raysst.storage import Place
+from raysst.runs.folder import FORMAT, check_unclaimed, claim, exclusive, local_model, staged
+from raysst.storage import Place, is_uri, without_secrets
 from raysst.workflow.train import ONLY_WHERE
 
 _LEAST_ROWS = 20
@@ -43,8 +43,6 @@ def pretrain(
     require_pool(task)
     if len(task.usable) < _LEAST_ROWS:
         raise InputError(f"Pretraining needs {_LEAST_ROWS} texts, and has {len(task.usable)}.")
-    loaded = load_pretrained(settings.model, settings.revision, "mean", settings.max_tokens)
-    settings = replace(settings, revision=loaded.revision)
 
     from raysst.engine.committee import plain_errors
     from raysst.engine.session import session
@@ -53,7 +51,11 @@ def pretrain(
     from raysst.pretrain.trainer import fit
     from raysst.pretrain.worker import Job
 
-    model = MaskedModel.load(settings.model, settings.revision, loaded.tokenizer)
+    with local_model(settings.model) as name:
+        loaded = load_pretrained(name, settings.revision, "mean", settings.max_tokens)
+        model = MaskedModel.load(name, loaded.revision, loaded.tokenizer)
+    shown = without_secrets(settings.model) if is_uri(settings.model) else settings.model
+    settings = replace(settings, model=shown, revision=loaded.revision)
     identity = {k: v for k, v in asdict(settings).items() if k not in (*ONLY_WHERE, "workers")}
     contents = {"data": task.fingerprint(), "model": loaded.encoder.fingerprint}
     order = generator(settings.seed, "held out").permutation(task.usable.rows)

@@ -9,25 +9,42 @@ from pathlib import Path
 from typing import Any
 
 import ray
+import torch
 from ray import train
-from ray.train.torch import TorchTrainer
+from ray.train.backend import Backend
+from ray.train.torch import TorchConfig, TorchTrainer
 from ray.util.queue import Empty, Queue
 from safetensors.torch import load_file
 
+from raysst.engine.growth import capacity_for
 from raysst.engine.placement import Capacity, Placement, place
 from raysst.engine.tuning import last_line
 from raysst.errors import ClusterError
 from raysst.methods.progress import Listener, Stage
-from raysst.methods.settings import PretrainSettings
+from raysst.methods.settings import PretrainSettings, Settings
 from raysst.pretrain.worker import STATE, Job, load_weights, work
 from raysst.storage import Place
+
+log = logging.getLogger("raysst")
+
+
+class _Devices(Backend):
+    share_cuda_visible_devices = True
+
+
+class _OwnGroup(TorchConfig):
+    """The workers form their own group: Ray's would listen on every interface."""
+
+    backend_cls = _Devices
+
+
+def _has_cuda() -> bool:
+    return torch.cuda.is_available()
 
 
 def workers_for(capacity: Capacity, settings: PretrainSettings) -> tuple[int, Placement]:
     """A worker for each GPU. With none, one for each node, but two if there are two cores."""
-    gpus = (
-        int(sum(node.gpus for node in capacity.alive)) if settings.gpus is None else settings.gpus
-    )
+    gpus = capacity.gpus if settings.gpus is None else settings.gpus
     cores = [int(node.cpus) for node in capacity.alive if node.cpus >= 1]
     usual = gpus or max(1, len(cores), min(2, sum(cores)))
     workers = settings.workers or min(usual, settings.batch_size)
@@ -39,7 +56,16 @@ def workers_for(capacity: Capacity, settings: PretrainSettings) -> tuple[int, Pl
 
 def fit(job: Job, folder: Place, listener: Listener) -> dict[str, float]:
     """Train `job.model`, from the last checkpoint in `folder` if there is one."""
-    workers, placement = workers_for(Capacity.of_cluster(), job.settings)
+    settings = job.settings
+    capacity = capacity_for(settings.workers or 1, settings.gpus, Settings.wait_minutes)
+    if (
+        capacity.gpus
+        and settings.gpus != 0
+        and not ray.get(ray.remote(num_gpus=1, num_cpus=0)(_has_cuda).remote())
+    ):
+        log.warning("Ray offers GPUs that torch cannot use, so the workers use the CPUs.")
+        settings = replace(settings, gpus=0)
+    workers, placement = workers_for(capacity, settings)
     share, progress = placement.share, Queue(actor_options={"num_cpus": 0})
     listener(Stage(f"starting {workers} workers, each with {share}", 0))
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
@@ -48,6 +74,7 @@ def fit(job: Job, folder: Place, listener: Listener) -> dict[str, float]:
         train_loop_config={
             "job": ray.put(replace(job, threads=placement.threads, progress=progress))
         },
+        torch_config=_OwnGroup(),
         scaling_config=train.ScalingConfig(
             num_workers=workers,
             use_gpu=bool(share.gpus),

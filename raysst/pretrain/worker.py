@@ -1,5 +1,6 @@
 """One data-parallel worker. Every worker draws the same batches, and takes its part of each."""
 
+import socket
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,12 +11,13 @@ from typing import Any
 import ray.train.torch
 import torch
 from ray import train
+from ray.train.collective import broadcast_from_rank_zero
 from safetensors.torch import load_file, save_file
 
 from raysst.data.blocks import Blocks
 from raysst.methods.problem import generator
 from raysst.methods.settings import PretrainSettings
-from raysst.model.finetune import rate_at
+from raysst.model.finetune import allocate_moments, rate_at
 from raysst.model.lesson import Array
 from raysst.model.masked import MaskedModel, hidden_count
 from raysst.model.network import half_precision
@@ -24,6 +26,7 @@ from raysst.model.tokens import Tokens, lengths_of, training_batches
 STATE = "state.safetensors"
 _HEAD_ONLY = 0.2  # the share of steps in which a new head learns alone, sparing the encoder
 _HEAD_RATE = 10.0  # times the learning rate, for a new head
+distributed: Any = torch.distributed  # its stubs differ from its signatures
 _WINDOW = 32  # batches whose rows are fetched, and sorted by length, together
 
 
@@ -60,24 +63,26 @@ def work(config: dict[str, Any]) -> None:
     model, settings, context = job.model, job.settings, train.get_context()
     rank, workers = context.get_world_rank(), context.get_world_size()
     torch.set_num_threads(job.threads)
-    runner = ray.train.torch.prepare_model(
-        model.network, parallel_strategy_kwargs={"find_unused_parameters": True}
-    )
+    _join_group(rank, workers, model.network.to(ray.train.torch.get_device()).device)
     device, optimizer = model.network.device, torch.optim.AdamW(model.groups(), fused=True)
     brain = settings.mixed_precision and half_precision(device) == torch.bfloat16
     done, before = _restore(model, optimizer) or (0, _held_out_loss(job))
+    allocate_moments(optimizer)
+    at_once = settings.batch_size
 
     for step, tokens in enumerate(islice(job.batches(), done, None), done):
         rng = generator(settings.seed, "pretrain step", step)
         mask_seed, *dropout_seeds = rng.integers(2**31, size=1 + workers).tolist()
         batch = model.mask(tokens, settings.mask_share, mask_seed)
         # A worker left with no row must still join the exchange: it repeats one, at no weight.
-        own, weight = (slice(rank, None, workers), workers) if rank < len(tokens) else (slice(1), 0)
+        own, weight = (slice(rank, None, workers), 1) if rank < len(tokens) else (slice(1), 0)
         torch.manual_seed(dropout_seeds[rank])
-        runner.train()
         with torch.autocast(device.type, torch.bfloat16, enabled=brain):
-            loss = model.summed_loss(runner, {name: rows[own] for name, rows in batch.items()})
-        (loss * weight / hidden_count(batch)).backward()
+            part = {name: rows[own] for name, rows in batch.items()}
+            at_once = model.accumulate(part, weight / hidden_count(batch), at_once)
+        gradients = [own.grad for own in model.network.parameters() if own.grad is not None]
+        for exchange in [distributed.all_reduce(own, async_op=True) for own in gradients]:
+            exchange.wait()
         torch.nn.utils.clip_grad_norm_(model.network.parameters(), 1.0)
         shares = rates((step + 0.5) / job.steps, model.new_head)
         for group, share in zip(optimizer.param_groups, shares, strict=True):
@@ -91,6 +96,22 @@ def work(config: dict[str, Any]) -> None:
                 job.progress.put((step + 1, job.steps))
             else:
                 train.report({})
+
+
+def _join_group(rank: int, workers: int, device: torch.device) -> None:
+    """The first worker listens only on its node's address, which is loopback in a local run."""
+    address: Any = None
+    if rank == 0:
+        server = socket.create_server((ray.util.get_node_ip_address(), 0))
+        address = server.getsockname()[:2]
+        store = distributed.TCPStore(
+            *address, workers, True, wait_for_workers=False, master_listen_fd=server.detach()
+        )
+    address = broadcast_from_rank_zero(address)
+    if rank:
+        store = distributed.TCPStore(*address, workers)
+    backend = "nccl" if device.type == "cuda" else "gloo"
+    distributed.init_process_group(backend, store=store, rank=rank, world_size=workers)
 
 
 def rates(progress: float, new_head: bool) -> tuple[float, float]:
@@ -114,7 +135,7 @@ def _held_out_loss(job: Job) -> float:
         tokens = job.tokens(job.held_out[start : start + size])
         batch = model.mask(tokens, job.settings.mask_share, start)
         with torch.no_grad():
-            total += float(model.summed_loss(model.network, batch))
+            total += float(model.summed_loss(batch))
         count += hidden_count(batch)
     return total / count
 

@@ -15,7 +15,7 @@ from safetensors import SafetensorError
 from raysst.errors import InputError, StorageError
 from raysst.methods.wct import DISTILLED
 from raysst.migrations import migrated
-from raysst.storage import Place
+from raysst.storage import Place, is_uri
 
 FORMAT = 1
 """Of metrics.json, and of a pretraining."""
@@ -199,3 +199,15 @@ def fetched(source: Place) -> Iterator[Path]:
         with tempfile.TemporaryDirectory() as folder:
             source.copy_files_to(Place.of(folder))
             yield Path(folder)
+
+
+@contextmanager
+def local_model(name: str) -> Iterator[str]:
+    """A model's name as transformers takes it: one in an object store is fetched."""
+    if not is_uri(name):
+        yield name
+        return
+    if not (Place.of(name) / "config.json").exists():
+        raise InputError(f"{Place.of(name)} holds no model: it has no config.json.")
+    with fetched(Place.of(name)) as folder:
+        yield str(folder)

@@ -7,7 +7,7 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 
 from raysst.config import with_values
-from raysst.engine.placement import Capacity
+from raysst.engine.growth import capacity_for
 from raysst.engine.tuning import last_line, tuning
 from raysst.methods.progress import Listener, Stage
 from raysst.methods.settings import Settings
@@ -24,7 +24,8 @@ def run_trials(
     listener: Listener,
 ) -> pd.DataFrame:
     """One row a trial, indexed by its place in `values`: finished ones first, the best on top."""
-    capacity = Capacity.of_cluster()
+    members = [with_values(base, own).classifiers for own in values]
+    capacity = capacity_for(max(members), base.gpus, base.wait_minutes)
     bundles_for(base, capacity)  # what can never be met fails here, not in Tune's queue
     trainable = tune.with_resources(
         tune.with_parameters(run_trial, base=base, capacity=capacity, data=data),
@@ -49,6 +50,7 @@ def run_trials(
                 tune_config=tune.TuneConfig(
                     metric="macro_f1",
                     mode="max",
+                    max_concurrent_trials=max(1, base.gpus // max(members)) if base.gpus else None,
                     scheduler=scheduler if asha else None,
                     trial_dirname_creator=lambda trial: trial.trial_id,
                 ),

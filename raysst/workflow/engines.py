@@ -62,17 +62,20 @@ def open_committee(
         return
 
     from raysst.engine.committee import RayCommittee
-    from raysst.engine.placement import Capacity, place
+    from raysst.engine.growth import capacity_for
+    from raysst.engine.placement import place
     from raysst.engine.shards import shard
 
-    placement = place(Capacity.of_cluster(), settings.classifiers, settings.gpus, settings.threads)
+    capacity = capacity_for(settings.classifiers, settings.gpus, settings.wait_minutes)
+    placement = place(capacity, settings.classifiers, settings.gpus, settings.threads)
 
     def read() -> Blocks:
         blocks = shard(task, vocabulary)
-        listener(Stage(f"starting {settings.classifiers} members, each with {placement.share}", 0))
+        listener(Stage(f"starting {settings.classifiers} members", 0))
         return blocks
 
     with RayCommittee.open(encoders, read, classes, settings, placement) as committee:
+        listener(Stage(f"the members compute on {committee.devices}", 0))
         if frozen:
             listener(encoding)
             committee.announce(encoding)

@@ -23,8 +23,9 @@ from raysst.data.writers import noting_formulas, write_table
 from raysst.errors import InputError
 from raysst.model.assurance import Assurance
 from raysst.model.classifier import Classifier
-from raysst.model.export import MANIFEST, load_classifier
+from raysst.model.export import load_classifier
 from raysst.model.lesson import Array
+from raysst.model.recipe import MANIFEST
 from raysst.runs.folder import EARLIER, RunFolder, fetched
 from raysst.runs.scores import scores_of
 from raysst.storage import Place

@@ -8,12 +8,12 @@ from raysst.config import Plan, as_begun, by_key
 from raysst.data.checks import FLATTERING, warnings_for
 from raysst.data.loading import read_task, require_pool
 from raysst.data.task import Task
-from raysst.errors import ClusterError, StorageError, WorkerLostError
+from raysst.errors import ClusterError, InputError, StorageError, WorkerLostError
 from raysst.methods.baselines.labels_only import LABELS_ONLY
 from raysst.methods.progress import Listener, Stage, Watch
 from raysst.migrations import FORMAT
 from raysst.model.encoder import Pretrained, load_pretrained
-from raysst.runs.folder import RunFolder, exclusive
+from raysst.runs.folder import RunFolder, exclusive, local_model
 from raysst.storage import Place
 
 log = logging.getLogger("raysst")
@@ -23,19 +23,28 @@ ONLY_WHERE = ("engine", "gpus", "threads", "wait_minutes", "revision")  # a resu
 
 
 def load_inputs(plan: Plan) -> tuple[Plan, Task, Pretrained, list[str]]:
-    """Every check that needs no Ray. The plan comes back with the model's revision."""
+    """Every check that needs no Ray. The plan comes back with the model's revision and length."""
     settings = plan.settings
     task = read_task(plan.inputs, plan.reading, settings)
     require_pool(task)
-    model = load_pretrained(
-        settings.model, settings.revision, settings.pooling, settings.max_tokens
-    )
+    own_length = "max_tokens" not in plan.named
+    with local_model(settings.model) as name:
+        model = load_pretrained(
+            name, settings.revision, settings.pooling, settings.max_tokens, own_length
+        )
+    if task.pairs and model.encoder.recipe.prompt:
+        raise InputError(
+            "The encoder has a prompt, which is for single texts. Add --set pooling=mean."
+        )
     warnings = warnings_for(task, model.encoder.vocabulary)
     if plan.method == LABELS_ONLY:  # it has no verdict
         warnings = [own for own in warnings if not own.startswith(FLATTERING)]
     for warning in warnings:
         log.warning(warning)
-    return replace(plan, settings=replace(settings, revision=model.revision)), task, model, warnings
+    settings = replace(
+        settings, revision=model.revision, max_tokens=model.encoder.vocabulary.max_tokens
+    )
+    return replace(plan, settings=settings), task, model, warnings
 
 
 def identity_of(plan: Plan, task: Task, pretrained: Pretrained) -> dict[str, Any]:

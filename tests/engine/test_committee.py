@@ -7,6 +7,7 @@ import boto3
 import numpy as np
 import pytest
 import ray
+import torch
 from moto.server import ThreadedMotoServer
 from ray.util.state import list_tasks
 
@@ -163,7 +164,10 @@ def test_each_member_gets_its_own_gpu_and_a_spare_one_scores(cluster, actor, giv
             committee = opened.committee
             names = ("member-0", "member-1", "scorer-0")
             places = ray.get([actor(name).whereabouts.remote() for name in names])
-            assert sorted(int(gpu) for _, [gpu] in places) == [0, 1, 2]
+            assert sorted(int(gpu) for _, [gpu], _ in places) == [0, 1, 2]
+            assert committee.devices == (
+                "1 GPU each" if torch.cuda.is_available() else "1 CPU thread each"
+            )
             committee.reset({0: 7})
             shared = committee.score({0: rows})[0]
             ledger = ray.get(actor("coordinator").ledger.remote())

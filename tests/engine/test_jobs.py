@@ -8,8 +8,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import yaml
-from ray import __version__ as ray_version
-from ray.autoscaler._private.util import prepare_config, validate_config
 
 import raysst
 from raysst.data.pairs import PHRASES
@@ -116,10 +114,3 @@ def test_a_language_model_writes_a_noisy_table(cluster, cli, tmp_path):
     assert written[["id", "text", "label"]].equals(rows.assign(label=expected))
     assert set(written["labelled_by"]) == {writer}
     assert cli("check", "--noisy", tmp_path / "out.csv", "--model", writer).code == 0
-
-
-def test_cluster_yaml_fits_rays_schema_and_keeps_the_dashboard_private():
-    config = prepare_config(yaml.safe_load((ROOT / "cluster.yaml").read_text()))
-    validate_config(config)
-    assert "--dashboard-host=127.0.0.1" in " ".join(config["head_start_ray_commands"])
-    assert f"=={ray_version}" in " ".join(config["head_setup_commands"])

@@ -2,7 +2,7 @@ import pytest
 import torch
 from transformers import AutoConfig, AutoModel
 
-from raysst.model.int8 import has_int8
+from raysst.model.int8 import has_int8, stands_in
 from raysst.model.kernels import ByteDropout, for_inference, linear_layers_in
 
 
@@ -52,3 +52,9 @@ def test_dropout_keeps_its_rate_its_mean_and_its_seed(rate):
     assert (first == 0).float().mean().item() == pytest.approx(rate, rel=0.1)
     assert first.mean().item() == pytest.approx(1, abs=0.004)
     assert torch.equal(torch.autograd.grad(first.sum(), ones)[0], first)
+
+
+def test_an_operator_that_is_gone_or_wrong_is_not_used():
+    assert stands_in(lambda layer: layer)
+    assert not stands_in(lambda layer: torch.ops.onednn.no_such_operator)
+    assert not stands_in(lambda layer: lambda inputs: layer(inputs) - layer.bias)

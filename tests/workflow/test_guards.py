@@ -130,7 +130,7 @@ def test_a_second_run_in_one_folder_is_refused(given, finished, files, tmp_path)
 
 @pytest.mark.parametrize("command", ["rst", "sweep", "compare"])
 def test_a_folder_is_claimed_only_while_its_process_lives(command, given, cli, tmp_path):
-    hold = "import filelock, sys; lock = filelock.FileLock(sys.argv[1]); lock.acquire(); print(); input()"
+    hold = "import filelock as f, sys; (h := f.FileLock(sys.argv[1])).acquire(); print(); input()"
     flags, arguments = (
         (command, "--out", tmp_path, "--address", "ray://127.0.0.1:9"),
         given("rst", engine="ray"),
