@@ -50,6 +50,11 @@ def listing(items: Sequence[object], total: int | None = None, most: int = 8) ->
     return f"{shown} and {more:,} more" if more else shown
 
 
+def names_of(files: Sequence[str]) -> str:
+    """Two files in full, and how many more there are."""
+    return ", ".join(files[:2]) + (f" and {len(files) - 2:,} more" if files[2:] else "")
+
+
 def find_columns(
     header: Sequence[object], reading: Reading, required: Sequence[str], where: str
 ) -> dict[str, int]:

@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from raysst.data.columns import ROLES, Reading, header_key, listing
+from raysst.data.columns import ROLES, Reading, header_key, names_of
 from raysst.data.labels import Classes, label_key
 from raysst.data.pool import Pool, survey
 from raysst.data.records import SUGGESTED, Reader, check_pairs, is_blank
@@ -29,7 +29,7 @@ def read_table(source: Source, role: str, reading: Reading, pairs: bool | None) 
     named_pair = pairs or reading.pair_column != Reading.pair_column
     reader = Reader(reading, ("text", "label", "text_pair") if named_pair else ("text", "label"))
     parts = parts_of(source, role, reading)
-    name = listing([part.name for part in parts], most=2)
+    name = names_of([part.name for part in parts])
     kept, count, without_label = [], 0, 0
     for part in parts:
         for records in reader.records(part):
@@ -59,7 +59,7 @@ def read_task(inputs: Inputs, reading: Reading, settings: Settings = _DEFAULTS) 
     if inputs.labeled is None:
         none = pd.DataFrame(columns=ROLES, dtype="string[pyarrow]").assign(**{SUGGESTED: False})
         labeled, pairs = (
-            Table(listing([own.name for own in noisy], most=2), none, 0, 0),
+            Table(names_of([own.name for own in noisy]), none, 0, 0),
             _has_pairs(noisy, reading),
         )
     else:

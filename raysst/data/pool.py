@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
-from raysst.data.columns import listing
+from raysst.data.columns import listing, names_of
 from raysst.data.labels import Classes
 from raysst.data.records import Reader, check_pairs, is_blank
 from raysst.data.sources import Part
@@ -66,7 +66,7 @@ class Pool:
 
     @property
     def name(self) -> str:
-        return listing([piece.part.name for piece in self.pieces], most=2)
+        return names_of([piece.part.name for piece in self.pieces])
 
     @property
     def from_labeled_table(self) -> bool:

@@ -96,7 +96,7 @@ def test_a_users_text_stays_text(given, cli, tmp_path):
     confusion = ElementTree.fromstring(base64.b64decode(re.search('base64,(.*?)"', page)[1]))
     assert set(labels.values()) <= set(confusion.itertext())
     for name in ("audit.csv", "label-next.csv"):
-        cells = pd.read_csv(out / name, dtype=str).stack()
+        cells = pd.read_csv(out / name, dtype=str, na_filter=False).stack()
         assert f"'{hostile}" in "".join(cells)
         assert not cells.str.startswith("=").any()
     assert pd.read_parquet(out / "audit.parquet")["text"].str.startswith(hostile).all()
