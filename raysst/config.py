@@ -18,7 +18,7 @@ from raysst.data.task import Inputs
 from raysst.errors import InputError
 from raysst.methods.registry import METHODS, fitted_to
 from raysst.methods.settings import FAMILIES, PRESETS, PretrainSettings, Settings, WctSettings
-from raysst.migrations import FORMAT, format_of, former_defaults, former_model, migrated
+from raysst.migrations import FORMAT, format_of, former_model, former_preset, migrated
 from raysst.storage import Place, is_uri, without_secrets
 
 log = logging.getLogger("raysst")
@@ -165,7 +165,7 @@ def as_begun(plan: Plan, marker: Place) -> Plan:
 def preset_settings(family: str, preset: object, written: int = FORMAT) -> Settings:
     if str(preset) not in PRESETS:
         raise InputError(f'There is no preset "{preset}". Choose from: {", ".join(PRESETS)}.')
-    return FAMILIES[family](**former_defaults(written, family) | PRESETS[str(preset)][family])
+    return FAMILIES[family](**former_preset(written, family, PRESETS[str(preset)][family]))
 
 
 def reading_from(values: Mapping[str, Any]) -> Reading:

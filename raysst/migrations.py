@@ -29,6 +29,9 @@ def _from_1(stored: Values, family: str) -> Values:
         "keep_overlap": True,
         "by_evidence": False,
         "withhold": 0.0,
+        "full_rules": False,
+        "weight_decay": 0.0,
+        "stage_decay": False,
     }
     known = {field.name for field in fields(FAMILIES[family])}
     tuning = "none" if stored.pop("frozen", False) else "every-round"
@@ -42,11 +45,20 @@ _DEFAULTS: dict[tuple[int, str], Values] = {
     (1, "rst"): {"reselect": False, "pool_share": 0.9, "pool_c": 0.3, "closing_c": 0.5},
     (1, "wct"): {"withhold": 0.0},
 }
+_IN_EVERY_PRESET: dict[tuple[int, str], Values] = {
+    (1, "rst"): {
+        "weight_decay": 0.0,
+        "stage_decay": False,
+        "max_scored": 50_000,
+        "max_pseudo_labels": 20_000,
+    }
+}
 
 
-def former_defaults(written: int, family: str) -> Values:
+def former_preset(written: int, family: str, preset: Values) -> Values:
     """A comparison runs both papers' methods, and its config names the settings of only one."""
-    return _DEFAULTS.get((written, family), {})
+    key = written, family
+    return _DEFAULTS.get(key, {}) | preset | _IN_EVERY_PRESET.get(key, {})
 
 
 def format_of(stored: Mapping[str, Any], where: object) -> int:

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 
 from tests import topics
@@ -70,6 +71,19 @@ def given(tiny, files):
             pool = {"noisy": files.noisy, "pool_epochs": 3}
         shared = {"labeled": files.labeled, "test": files.test, "model": tiny}
         return shared | pool | {"engine": "local", "threads": 1, "folds": 2} | more
+
+    return arguments
+
+
+@pytest.fixture(scope="session")
+def with_views(given):
+    """Those arguments, with all that any baseline needs."""
+
+    def arguments(method, **more):
+        plain = given(method, **more)
+        roles = plain.keys() & {"labeled", "unlabeled", "noisy"}
+        tables = {role: topics.reworded(pd.read_csv(plain[role])) for role in roles}
+        return plain | tables | {"keywords": topics.KEYWORDS}
 
     return arguments
 

@@ -43,6 +43,9 @@ CONFIG = {
     },
     **{key: {} for key in ("auth", "docker", "file_mounts")},
     **{f"{key}_commands": [] for key in COMMANDS},
+    **{key: [] for key in ("cluster_synced_files", "rsync_exclude", "rsync_filter")},
+    "file_mounts_sync_continuously": False,
+    "idle_timeout_minutes": 5,
 }
 
 
@@ -80,7 +83,9 @@ def test_a_head_with_no_worker_grows_a_gpu_node_for_each_member(given, finished,
                     "--address",
                     address,
                 ]
-                result = subprocess.run(started, env=values, capture_output=True, text=True)
+                result = subprocess.run(
+                    started, env=values, capture_output=True, text=True, timeout=240
+                )
                 tree = psutil.Process(head.pid).children(recursive=True)
                 nodes = [own for own in tree if own.name() == "raylet"]
             finally:

@@ -61,7 +61,7 @@ def test_frozen_stands_for_no_tuning(tmp_path):
 def test_the_papers_endless_rounds_go_only_to_methods_that_use_up_the_pool():
     entries = entries_for(resolve("rst", TABLES | {"preset": "paper"}), [])
     endless = {entry.name for entry in entries if entry.settings.rounds == ENDLESS}
-    assert endless == {"rst", "self-training", "co-training"}
+    assert endless == {"rst", "self-training", "co-training", "spaced-rep", "hau", "bdd", "sel-reg"}
     assert resolve("rst", TABLES | {"preset": "paper", "method": "ups"}).settings.rounds < 10
 
 

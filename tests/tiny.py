@@ -1,5 +1,6 @@
 """A real transformer that is small enough to train in a test, and needs no download."""
 
+import json
 import re
 from collections import Counter
 
@@ -51,4 +52,37 @@ def save_tiny_writer(folder, words, kind):
         transformers.LlamaForCausalLM(transformers.LlamaConfig(**sizes, **more)).save_pretrained(
             folder
         )
+    return str(folder)
+
+
+def save_tiny_translator(folder, words, seed):
+    """A Marian model with random weights, and a real SentencePiece vocabulary."""
+    import sentencepiece
+    import torch
+    from transformers import MarianConfig, MarianMTModel, MarianTokenizer
+
+    folder.mkdir()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(words),
+        model_prefix=folder / "own",
+        model_type="word",
+        vocab_size=len(words) + 3,
+        minloglevel=2,
+    )
+    pieces = ["</s>", "<unk>", "<pad>", *(f"▁{word}" for word in words)]
+    (folder / "own.json").write_text(json.dumps({own: code for code, own in enumerate(pieces)}))
+    files = (str(folder / name) for name in ("own.model", "own.model", "own.json"))
+    MarianTokenizer(*files).save_pretrained(folder)
+    sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 32}
+    config = MarianConfig(
+        vocab_size=len(pieces),
+        d_model=32,
+        init_std=0.5,
+        pad_token_id=2,
+        decoder_start_token_id=2,
+        forced_eos_token_id=None,
+        **{f"{side}_{key}": own for side in ("encoder", "decoder") for key, own in sizes.items()},
+    )
+    torch.manual_seed(seed)
+    MarianMTModel(config).save_pretrained(folder)
     return str(folder)

@@ -31,3 +31,11 @@ def corrupted(clean):
 def paired(single):
     words = single["text"].str.split()
     return single.assign(text=words.str[:4].str.join(" "), text_pair=words.str[4:].str.join(" "))
+
+
+KEYWORDS = "bread,soup,goal,team,train,hotel;salt,oven,coach,match,beach,flight"
+
+
+def reworded(rows):
+    """With each text's words, but for the first, in the other order."""
+    return rows.assign(augmented=rows["text"].str.split().str[:0:-1].str.join(" "))

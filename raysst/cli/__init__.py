@@ -31,6 +31,7 @@ for command in (
     train.pretrain,
     data.label,
     data.label_pairs,
+    data.augment,
     train.demo,
 ):
     app.command()(command)

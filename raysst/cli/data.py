@@ -114,3 +114,29 @@ def label(
         counts = label(file, place, reading_from(columns), request, gpus, address, listener)
     table([["label", "rows"], *counts.items()])
     say(f"\nWrote {sum(counts.values()):,} rows to {place}. They are model-labelled, by {model}.")
+
+
+def augment(
+    file: Annotated[str, Argument(help="The texts.")],
+    model: Annotated[
+        list[str], Option(help="A translation model. Repeat it: there and back.", metavar="NAME")
+    ],
+    out: flags.OutFile,
+    prompt: Annotated[
+        list[str] | None, Option(help="Put before each text; one for each model, as T5 needs.")
+    ] = None,
+    text_column: flags.TextColumn = None,
+    encoding: flags.Encoding = None,
+    address: flags.Address = None,
+    gpus: flags.Gpus = None,
+) -> None:
+    """Add a back-translation of each text, for the baselines that need one."""
+    from raysst.config import reading_from
+    from raysst.storage import Place
+    from raysst.workflow.augment import augment
+
+    reading = reading_from({"text_column": text_column, "encoding": encoding})
+    place = Place.for_output(out)
+    with progress() as listener:
+        changed = augment(file, place, reading, model, prompt or (), gpus, address, listener)
+    say(f'Wrote {place}, with the column "augmented". {changed:,} texts were reworded.')

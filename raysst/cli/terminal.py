@@ -46,19 +46,26 @@ def comparison(rows: Sequence[Mapping[Any, Any]], scored_on: str, out: object) -
         shown = "" if math.isnan(mean) else f"{100 * mean:{sign}.1f}"
         return shown if math.isnan(spread) else f"{shown} ± {points(spread)}"
 
+    ranked = "dev_macro_f1" in rows[0]
     cells = [
         [
             row["method"],
             figure(row["macro_f1"], row["spread"]) or "failed",
             figure(row["difference"], row["difference_spread"], "+"),
+            "" if math.isnan(row["p"]) else f"{row['p']:.3f}",
+            *[figure(row.get("dev_macro_f1", math.nan))] * ranked,
             figure(row["accuracy"]),
             f"{row['seconds']:.1f}" if row["finished"] else "",
             f"{row['finished']}, {row['failed']} failed" if row["failed"] else row["finished"],
         ]
         for row in rows
     ]
-    table([["method", "macro-F1", "over labels-only", "accuracy", "seconds", "seeds"], *cells])
+    scores = ["macro-F1", "over labels-only", "p", *["on dev"] * ranked, "accuracy"]
+    table([["method", *scores, "seconds", "seeds"], *cells])
     say(f"\nMeasured on {scored_on}: the mean and standard deviation over seeds.")
+    say("p is the chance of so large a difference on these rows, if there were no true one.")
+    if ranked:
+        say("The methods are in the order of their macro-F1 on the dev rows.")
     if any(row["failed"] for row in rows):
         say("trials.csv has the errors. Add --resume to run the failed trials again.")
     say(f"compare.csv and compare.svg are in {out}")

@@ -65,14 +65,18 @@ def compare(
     labeled: flags.Labeled = None,
     unlabeled: flags.Unlabeled = None,
     noisy: flags.Noisy = None,
-    dev: Annotated[str | None, Option(help="Scored on, with no --test.", metavar="FILE")] = None,
+    dev: Annotated[
+        str | None, Option(help="Ranks the methods; --test is reported.", metavar="FILE")
+    ] = None,
     test: flags.Test = None,
     methods: Annotated[
         list[str] | None,
         Option(
             help="Default: all for this kind of pool. Unlabeled: self-training, tri-training, "
-            "co-training, mutual-learning, ups, rst. Noisy: ds, simple-ft, dbst, co-teaching, "
-            "co-teaching+, wct. labels-only always runs. rst:lambda=0 changes a setting.",
+            "co-training, mutual-learning, ups, tri-entropy, spaced-rep, hau, bdd, sel-reg, rst; "
+            "with --augmented-column, back-translation, fixmatch, flexmatch, softmatch; with "
+            "--keywords, co-decomp. Noisy: ds, simple-ft, dbst, co-teaching, co-teaching+, wct. "
+            "labels-only always runs. rst:lambda=0 changes a setting.",
             metavar="A,B,C",
         ),
     ] = None,
@@ -80,6 +84,12 @@ def compare(
     drift: Annotated[
         bool, Option("--drift", help="Also plot the score against the pseudo-labels added.")
     ] = False,
+    augmented_column: Annotated[
+        str | None, Option(help="A paraphrase of each text, as `raysst augment` writes.")
+    ] = None,
+    keywords: Annotated[
+        str | None, Option(help="The words of two concepts.", metavar="A,B;C,D")
+    ] = None,
     model: flags.Model = None,
     frozen: flags.Frozen = None,
     preset: flags.Preset = None,

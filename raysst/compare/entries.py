@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
 from raysst.config import SHARED_BY_TRIALS, Plan, key_of, method_named, preset_settings, with_values
+from raysst.data.views import offered
 from raysst.errors import InputError
 from raysst.methods.baselines.labels_only import LABELS_ONLY
 from raysst.methods.registry import METHODS, fitted_to
@@ -24,12 +25,14 @@ class Entry:
 def entries_for(plan: Plan, names: Sequence[str]) -> list[Entry]:
     """Labels-only, then each of `names`: a method, with any of its own settings as `:KEY=VALUE`.
 
-    With no names, all the methods made for the plan's kind of pool.
+    With no names, all the methods made for the plan's kind of pool, if it names what they need.
     """
     if plan.method != plan.command:
         raise InputError(f"A comparison takes its methods as --methods {plan.method}.")
     if not names:
-        names = [name for name, own in METHODS.items() if own.needs_noisy == plan.inputs.noisy]
+        views = offered(plan.reading)
+        usable = [name for name, own in METHODS.items() if views.issuperset(own.needs_views)]
+        names = [name for name in usable if METHODS[name].needs_noisy == plan.inputs.noisy]
     entries = [_entry(plan, name) for name in (LABELS_ONLY, *names)]
     return list({entry.name: entry for entry in entries}.values())
 

@@ -49,14 +49,16 @@ def compare(
         raise InputError(f"--seeds is how many seeds to run: from 1 to {MOST_SEEDS}, not {seeds}.")
     marker = out / "compare.json"
     plan = as_begun(plan, marker)
-    entries = entries_for(plan, methods)
+    begun = json.loads(marker.read()) if resume and marker.exists() else {}
+    entries = entries_for(plan, methods or begun.get("methods", ()))
     cells = [(at, plan.settings.seed + n) for n in range(seeds) for at in range(len(entries))]
     results = {cell: _stored(out, cell) for cell in cells} if resume else {}
     pending = [cell for cell in cells if "macro_f1" not in results.get(cell, {})]
     check_unclaimed(
         out, marker, "comparison", resume, (out / "compare.csv").exists() and not resume
     )
-    plan, task, pretrained, _ = load_inputs(plan)
+    views = {view for entry in entries for view in entry.method.needs_views}
+    plan, task, pretrained, _ = load_inputs(plan, views)
     role, scored_on = _scored_on(task, plan)
     asked = {"methods": [entry.name for entry in entries], "seeds": seeds, "drift": drift}
 
@@ -84,9 +86,9 @@ def compare(
             results |= {cell: {} for cell in pending}
             encoder, settings = pretrained.encoder, plan.settings
             with session(address), shared_by_trials(task, encoder, settings, listener) as shared:
-                data = Prepared(
-                    shared, task.problem, task.known.get(role), list(task.classes.names)
-                )
+                names, dev = list(task.classes.names), task.known.get("dev")
+                ranking = dev if role == "test" else None
+                data = Prepared(shared, task.problem, task.known.get(role), names, ranking)
                 run_trials(entries, pending, data, drift, out, keep)
         ordered = [results[cell] for cell in sorted(cells)]
         if all("error" in own for own in ordered):

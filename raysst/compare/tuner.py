@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from ray import tune
@@ -42,7 +43,9 @@ def run_trials(
 
     def ended(trial: Any, _: list[Any]) -> None:
         result = trial.last_result.get("json")
-        failure = {"error": last_line(trial.get_error()) or "The trial ended with no result."}
+        # `get_error` reads the stored copy, which Tune may not have made yet.
+        error = Path(trial.error_file).read_text() if trial.error_file else ""
+        failure = {"error": last_line(error) or "The trial ended with no result."}
         keep(cells[trial.config["at"]], json.loads(result) if result else failure)
 
     space = {"at": tune.grid_search(list(range(len(cells)))), "cells": list(cells)}

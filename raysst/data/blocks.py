@@ -32,7 +32,7 @@ def _block(records: pd.DataFrame, first_row: int, tokenizer: Tokenizer, pairs: b
 
 
 def known_blocks(task: Task, vocabulary: Vocabulary) -> list[pa.Table]:
-    """The labeled, dev and test rows, and the classes' names."""
+    """The labeled, dev and test rows, the classes' names, and other wordings."""
     tokenizer, blocks = vocabulary.tokenizer(), []
     if task.first_pool_row:
         records = pd.concat(table.records for table in task.tables.values())
@@ -40,6 +40,8 @@ def known_blocks(task: Task, vocabulary: Vocabulary) -> list[pa.Table]:
     if task.names:
         names = pd.DataFrame({"id": "", "text": task.classes.phrases, "text_pair": ""})
         blocks.append(_block(names, task.size, tokenizer, task.pairs))
+    for name, records in task.views.items():
+        blocks.append(_block(records, task.view_rows[name][0], tokenizer, task.pairs))
     return blocks
 
 
@@ -93,7 +95,7 @@ class Blocks:
     def index(
         cls, task: Task, vocabulary: Vocabulary, handles: Sequence[Any], fetch: Callable[[Any], Any]
     ) -> "Blocks":
-        block_of, slot_of = np.empty((2, task.size + len(task.names)), np.int32)
+        block_of, slot_of = np.empty((2, sum(map(len, task.spans()))), np.int32)
         for index, handle in enumerate(handles):
             block = fetch(handle)
             if len(block):

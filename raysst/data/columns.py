@@ -21,6 +21,8 @@ class Reading:
     encoding: str = "utf-8"
     source_column: str = ""  # unnamed, it is `source`, and is read only if ids repeat
     vote_columns: str = ""  # with commas between them
+    augmented_column: str = ""  # unnamed, it is `augmented`
+    keywords: str = ""  # two concepts, as in "i,my;aspirin,ibuprofen"
 
     @property
     def names(self) -> dict[str, str]:
@@ -31,6 +33,7 @@ class Reading:
             "label": self.label_column,
             "id": self.id_column,
             "source": self.source_column or "source",
+            "augmented": self.augmented_column or "augmented",
             **{f"vote {name}": name for name in self.voters},
         }
 
@@ -80,7 +83,9 @@ def find_columns(
             example = others[0] if len(others) == 1 and len(str(others[0])) < 30 else "NAME"
             flag = _FLAGS.get(role.split()[0], f"--{role}-column")
             advice = f"Name it with {flag} {example}."
-            if not found:
+            if role == "augmented":
+                advice = "`raysst augment` writes one. Or --set augmented_column=NAME."
+            elif not found:
                 advice = (
                     f"Name it with {flag} NAME. If the header is missing, name the columns by "
                     "position, such as --text-column 2 --label-column 1."

@@ -1,11 +1,12 @@
 """The user's tables as one task, with one number for every row.
 
-Rows are numbered through the labeled, dev and test tables, the pool, and any classes' names.
+Rows are numbered through the labeled, dev and test tables, the pool, any classes' names, and any
+other wordings of the texts.
 """
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -52,6 +53,7 @@ class Task:
     keeps_overlap: bool = False
     learns_names: bool = False
     stated: Shares | None = None
+    views: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # by the row that each rewords
 
     @property
     def first_pool_row(self) -> int:
@@ -92,6 +94,11 @@ class Task:
         return Labeled(self.size + codes, codes)
 
     @cached_property
+    def view_rows(self) -> dict[str, Array]:
+        starts = self.size + np.cumsum([len(self.names), *map(len, self.views.values())])
+        return dict(zip(self.views, map(np.arange, starts, starts[1:]), strict=True))
+
+    @cached_property
     def suggested(self) -> Array:
         """Which labeled rows a run asked for. A class that has no others counts them as drawn."""
         labels, asked = self.known["labeled"].labels, self.tables["labeled"].records[SUGGESTED]
@@ -113,12 +120,17 @@ class Task:
         votes = self.pool.votes and replace(
             self.pool.votes, rows=self.pool.votes.rows + self.first_pool_row
         )
-        return Problem(len(self.classes), drawn, self.usable, None, self.stated, extra, votes)
+        views = {name: np.arange(self.size + len(self.names)) for name in self.views}
+        for name, records in self.views.items():
+            views[name][records.index] = self.view_rows[name]
+        classes = len(self.classes)
+        return Problem(classes, drawn, self.usable, None, self.stated, extra, votes, views)
 
     def spans(self) -> list[Array]:
         """All rows in spans that start afresh in each table, so cached features carry over."""
         tables = [labeled.rows for labeled in self.known.values()]
         tables += [np.arange(self.first_pool_row, self.size), self.names.rows]
+        tables += self.view_rows.values()
         return [span for rows in tables for span in spans(rows)]
 
     def fingerprint(self) -> str:
@@ -130,6 +142,8 @@ class Task:
             digest.update(column.tobytes())
         for column in vars(self.pool.votes).values() if self.pool.votes else ():
             digest.update(column.tobytes())
+        for records in self.views.values():
+            digest.update(text_hashes(records).tobytes())
         if self.known:
             digest.update(np.flatnonzero(self.suggested).tobytes())
         return digest.hexdigest()

@@ -32,7 +32,7 @@ class Committee(Protocol):
         """Each member's logits for its rows, (n, classes)."""
 
     def embed(self, rows: Mapping[int, Array]) -> dict[int, Array]:
-        """The features that each member's head reads, (n, width). No method may rely on them."""
+        """The features that each member's head reads, (n, width)."""
 
     def snapshot(self, members: Sequence[int], with_optimizer: bool = False) -> list[State]: ...
 

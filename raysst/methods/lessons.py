@@ -17,7 +17,7 @@ def draw_seed(settings: Settings, *where: int | str) -> int:
 
 def one_hot(labels: Array, classes: int) -> Array:
     """(n, classes). A row with no label is all zeros."""
-    hot: Array = (labels[:, None] == np.arange(classes)).astype(np.float32)
+    hot: Array = (labels[..., None] == np.arange(classes)).astype(np.float32)
     return hot
 
 

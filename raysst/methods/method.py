@@ -33,10 +33,12 @@ class Method(ABC, Generic[C, S]):
     family: ClassVar[str] = ""  # whose settings it takes: "rst", "wct", or either
     needs_noisy: ClassVar[bool] = False
     needs_clean: ClassVar[bool] = True
+    needs_views: ClassVar[tuple[str, ...]] = ()  # the other wordings of a text that it reads
     members: ClassVar[int | None] = None  # None: as `classifiers` says
     uses_up_pool: ClassVar[bool] = False  # its rounds end by themselves, when no row is left
     stops_early: ClassVar[bool] = False  # it reads `patience`, and so needs steering rows
     keeps_members: ClassVar[bool] = False  # they go on learning from one round to the next
+    votes: ClassVar[bool] = False  # in a comparison, its members' majority predicts
     doing: ClassVar[tuple[str, str]] = ("training", "selected")  # as a round begins and ends
 
     def __init__(self, problem: Problem, settings: C) -> None:

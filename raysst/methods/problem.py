@@ -1,6 +1,7 @@
 """What a method is given: row numbers and class codes, never text."""
 
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from raysst.methods.votes import Votes
 from raysst.model.lesson import Array
 
 NO_LABEL = -1
+AUGMENTED, CONCEPTS = "augmented", ("first concept", "second concept")
 
 
 def generator(seed: int, *where: int | str) -> np.random.Generator:
@@ -100,6 +102,8 @@ class Problem:
     # Learned as labeled rows, but no draw from the pool, so they neither validate nor give shares.
     extra: Labeled = field(default_factory=Labeled.empty)
     votes: Votes | None = None  # with these, the pool's labels are the majority's
+    # By row, the row that holds another wording of its text. With none, that is the row itself.
+    views: Mapping[str, Array] = field(default_factory=dict)
 
     @property
     def shares(self) -> Array:

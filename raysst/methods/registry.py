@@ -3,14 +3,24 @@
 from dataclasses import replace
 from typing import Any
 
+from raysst.methods.baselines.back_translation import BackTranslation
+from raysst.methods.baselines.bdd import Bdd
+from raysst.methods.baselines.co_decomp import CoDecomp
 from raysst.methods.baselines.co_teaching import CoTeaching, CoTeachingPlus
 from raysst.methods.baselines.co_training import CoTraining
 from raysst.methods.baselines.dbst import Dbst
 from raysst.methods.baselines.ds import DS, DistantSupervision
+from raysst.methods.baselines.fixmatch import FixMatch
+from raysst.methods.baselines.flexmatch import FlexMatch
+from raysst.methods.baselines.hau import Hau
 from raysst.methods.baselines.labels_only import LABELS_ONLY, LabelsOnly
 from raysst.methods.baselines.mutual_learning import MutualLearning
+from raysst.methods.baselines.sel_reg import SelReg
 from raysst.methods.baselines.self_training import SelfTraining
 from raysst.methods.baselines.simple_ft import SimpleFineTuning
+from raysst.methods.baselines.softmatch import SoftMatch
+from raysst.methods.baselines.spaced_rep import SpacedRep
+from raysst.methods.baselines.tri_entropy import TriEntropy
 from raysst.methods.baselines.tri_training import TriTraining
 from raysst.methods.baselines.ups import Ups
 from raysst.methods.method import Method
@@ -25,6 +35,16 @@ METHODS: dict[str, type[Method[Any, Any]]] = {
     "co-training": CoTraining,
     "mutual-learning": MutualLearning,
     "ups": Ups,
+    "tri-entropy": TriEntropy,
+    "spaced-rep": SpacedRep,
+    "co-decomp": CoDecomp,
+    "hau": Hau,
+    "bdd": Bdd,
+    "sel-reg": SelReg,
+    "back-translation": BackTranslation,
+    "fixmatch": FixMatch,
+    "flexmatch": FlexMatch,
+    "softmatch": SoftMatch,
     "rst": Rst,
     DS: DistantSupervision,
     "simple-ft": SimpleFineTuning,

@@ -193,4 +193,5 @@ def distillation(
         lessons.draw_seed(settings, member, at, "distil"),
         temperature=settings.temperature,
         turns=turns,
+        turn_decay=settings.stage_decay,
     )

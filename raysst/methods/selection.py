@@ -43,7 +43,7 @@ class PseudoLabels:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, chosen: Array) -> "PseudoLabels":
+    def __getitem__(self, chosen: Array | slice) -> "PseudoLabels":
         return PseudoLabels(*(getattr(self, f.name)[chosen] for f in fields(self)))
 
     def __add__(self, other: "PseudoLabels") -> "PseudoLabels":
@@ -57,10 +57,18 @@ class Scored:
     logits: Array  # (members, n, classes)
     shortlisted: bool = False
 
+    def __getitem__(self, chosen: Array) -> "Scored":
+        return Scored(self.rows[chosen], self.logits[:, chosen])
+
+    @property
+    def labels(self) -> Array:
+        labels: Array = self.logits.mean(0).argmax(1)
+        return labels
+
     def changed_since(self, before: "Scored") -> float:
         """The share of the rows in both whose predicted label differs. With no such row, 1."""
         _, now, then = np.intersect1d(self.rows, before.rows, return_indices=True)
-        changed = self.logits.mean(0).argmax(1)[now] != before.logits.mean(0).argmax(1)[then]
+        changed = self.labels[now] != before.labels[then]
         return float(changed.mean()) if len(changed) else 1.0
 
 
@@ -134,8 +142,7 @@ def shortlist(
     if scored is None or settings.shortlist is None:
         return np.empty(0, np.int64)
     wanted = int(settings.shortlist * (size - len(pseudo)))
-    left = ~np.isin(scored.rows, pseudo.rows)
-    rest = Scored(scored.rows[left], scored.logits[:, left])
+    rest = scored[~np.isin(scored.rows, pseudo.rows)]
     best = select(rest, pseudo, len(pseudo) + wanted, shares, round_, settings).rows
     return np.sort(best) if len(best) >= 0.9 * wanted else best[:0]
 
@@ -156,11 +163,12 @@ def select(
     shares: Array,
     round_: int,
     settings: RstSettings,
+    ranks: Array | None = None,
 ) -> PseudoLabels:
-    """The best of the scored rows, to bring S up to `size`."""
+    """The best of the scored rows, to bring S up to `size`. `ranks` stands in for the score."""
     rows, logits = scored.rows, scored.logits
     probabilities = softmax(logits)
-    scores = ranking(probabilities, settings)
+    scores = ranking(probabilities, settings) if ranks is None else ranks
     ranked = PseudoLabels(rows, logits.mean(0), np.full(len(rows), round_), scores)
     confident = probabilities.mean(0).max(-1) >= settings.min_confidence
     ranked = ranked[unanimous(logits) & confident]

@@ -11,9 +11,12 @@ def _setting(default: Any, description: str, **bounds: float) -> Any:
     return field(default=default, metadata={"description": description, **bounds})
 
 
-_IN_ROUNDS = frozenset({"closing_epochs", "closing_rate", "shortlist", "mix", "curriculum"})
+_IN_ROUNDS = frozenset(
+    {"closing_epochs", "closing_rate", "shortlist", "mix", "curriculum", "stage_decay"}
+)
+_IN_TUNING = {"probe", "tune_embeddings", "learning_rate", "weight_decay", "batch_size", "epochs"}
 _IDLE = {
-    "none": _IN_ROUNDS | {"probe", "tune_embeddings", "learning_rate", "batch_size", "epochs"},
+    "none": _IN_ROUNDS | _IN_TUNING,
     "once": _IN_ROUNDS,
     "every-round": frozenset({"pool_c", "closing_c"}),
 }
@@ -40,6 +43,7 @@ class Settings:
     mixed_precision: bool = _setting(True, "Train and score the pool in 16 bits where native.")
     quick_kernels: bool = _setting(True, "On a CPU, use quicker products, attention and dropout.")
     learning_rate: float = _setting(1e-4, "Adam's peak rate in fine-tuning.", gt=0, le=1)
+    weight_decay: float = _setting(0.0, "AdamW's, on matrices only.", ge=0, le=1)
     batch_size: int = _setting(32, "Rows in a fine-tuning step.", ge=1)
     epochs: int = _setting(4, "Epochs on the labeled rows alone.", ge=1)
     closing_epochs: int = _setting(2, "Epochs on the labeled rows after the pool.", ge=1)
@@ -61,6 +65,7 @@ class Settings:
     )
     by_evidence: bool = _setting(True, "In a close verdict keep the model ahead; calibrate warily.")
     paired_rivals: bool = _setting(True, "Train a run's two labels-only models side by side.")
+    full_rules: bool = _setting(True, "Baselines validate, calibrate, ramp, vote and ensemble.")
     engine: Literal["ray", "local"] = _setting("ray", "Ray actors, or everything in one process.")
     gpus: int | None = _setting(None, "GPUs to use. Unset: those the cluster has or can add.", ge=0)
     threads: int | None = _setting(None, "Threads a member. Unset: its share of the node.", ge=1)
@@ -85,7 +90,8 @@ class Settings:
 
     @property
     def mode(self) -> Mode:
-        return Mode(self.tune_embeddings, self.mixed_precision, self.quick_kernels, self.threads)
+        precision = self.mixed_precision, self.quick_kernels
+        return Mode(self.tune_embeddings, *precision, self.threads, self.weight_decay)
 
 
 @dataclass(frozen=True)
@@ -106,6 +112,7 @@ class RstSettings(Settings):
     pool_epochs: int = _setting(1, "Epochs on each round's pseudo-labels.", ge=1)
     mix: float = _setting(0.2, "The share of rows moved to another round's turn.", ge=0, le=1)
     curriculum: bool = _setting(True, "Distil the newest round first. Off: all in one shuffle.")
+    stage_decay: bool = _setting(False, "The rate warms up and decays within each round's stage.")
     augment: float | None = _setting(
         None, "Distil nothing: add hard pseudo-labels to the labels, at this weight.", gt=0
     )
@@ -219,6 +226,10 @@ _PAPER: dict[str, dict[str, Any]] = {
         "quotas": False,
         "sharpen": 1.0,
         "rehearse": 0.0,
+        "weight_decay": 0.01,
+        "stage_decay": True,
+        "max_scored": 10**9,
+        "max_pseudo_labels": 10**9,
     },
     "wct": _AS_PUBLISHED
     | {

@@ -23,7 +23,8 @@ class Split:
         """All that a member must be able to score."""
         problem = self.problem
         parts = (self.learned, self.held, problem.pool, problem.extra, problem.steering)
-        return np.unique(np.concatenate([own.rows for own in parts if own]))
+        rows = np.concatenate([own.rows for own in parts if own])
+        return np.unique([rows, *(view[rows] for view in problem.views.values())])
 
 
 @dataclass(frozen=True)

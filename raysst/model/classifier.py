@@ -11,7 +11,9 @@ from raysst.model.assurance import Assurance
 from raysst.model.encoder import Encoder
 from raysst.model.lesson import Array, State, softmax, under
 from raysst.model.network import Network, best_device, load_arrays, logits_of, quickest_precision
-from raysst.model.tokens import SPAN, tokenize
+from raysst.model.tokens import SPAN, Tokens, tokenize
+
+_NEAR_TIE = 0.75  # the second likeliest class, as a share of the likeliest
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Classifier:
     members: Sequence[Headed]  # more than one is an ensemble: the mean of their softmax outputs
     labels: Sequence[str]
     pairs: bool
-    fast: bool = False  # in the quickest precision, which may change a near tie
+    fast: bool = False  # in the quickest precision, and only near ties in 32 bits
     assurance: Assurance | None = None  # the first release stored none
 
     def __getstate__(self) -> dict[str, Any]:
@@ -53,16 +55,24 @@ class Classifier:
         self, texts: Sequence[str], pairs: Sequence[str] | None, unfamiliar: bool = False
     ) -> Array:
         """Probabilities, (n, classes). With `unfamiliar`, that score is one more column."""
-        classes = len(self.labels)
-        result = np.empty((len(texts), classes + unfamiliar), np.float32)
+        result = np.empty((len(texts), len(self.labels) + unfamiliar), np.float32)
         for start in range(0, len(texts), SPAN):
-            span, logits = slice(start, start + SPAN), list[Array]()
-            for tokenizer, network in self._ready:
-                tokens = tokenize(tokenizer, texts[span], None if pairs is None else pairs[span])
-                precision = quickest_precision(network.device) if self.fast else None
-                features = network.features(tokens, precision)
-                if unfamiliar and self.assurance and not logits:
-                    result[span, classes] = self.assurance.familiar.unfamiliar(features)
-                logits.append(logits_of(network.head, features))
-            result[span, :classes] = softmax(np.stack(logits)).mean(0)
+            span = slice(start, start + SPAN)
+            second = None if pairs is None else pairs[span]
+            tokens = [tokenize(tokenizer, texts[span], second) for tokenizer, _ in self._ready]
+            precision = quickest_precision(self._ready[0][1].device) if self.fast else None
+            found = result[span] = self._outputs(tokens, precision, unfamiliar)
+            best = np.partition(found[:, : len(self.labels)], -2)[:, -2:]
+            if precision and len(close := np.flatnonzero(best[:, 0] > _NEAR_TIE * best[:, 1])):
+                tied = [[own[at] for at in close] for own in tokens]
+                result[start + close] = self._outputs(tied, None, unfamiliar)
         return result
+
+    def _outputs(self, tokens: list[Tokens], precision: Any, unfamiliar: bool) -> Array:
+        networks = [network for _, network in self._ready]
+        features = [net.features(own, precision) for net, own in zip(networks, tokens, strict=True)]
+        logits = [logits_of(net.head, own) for net, own in zip(networks, features, strict=True)]
+        columns = [softmax(np.stack(logits)).mean(0)]
+        if unfamiliar and self.assurance:
+            columns.append(self.assurance.familiar.unfamiliar(features[0]))
+        return np.column_stack(columns)

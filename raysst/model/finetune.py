@@ -42,15 +42,30 @@ def plan_batches(lesson: Lesson, lengths: Array) -> list[Array]:
     return batches
 
 
+def plan_rates(lesson: Lesson, batches: list[Array]) -> list[float]:
+    """The learning rate of each batch."""
+    schedule, counts = lesson.schedule, [len(batches)]
+    if lesson.turn_decay and lesson.turns is not None:
+        counts = np.unique([lesson.turns[own[0]] for own in batches], return_counts=True)[
+            1
+        ].tolist()
+    span = schedule.stop - schedule.start
+    return [
+        schedule.learning_rate * rate_at(schedule.start + span * (step + 0.5) / count)
+        for count in counts
+        for step in range(count)
+    ]
+
+
 def finetune(
     network: Network,
     optimizer: torch.optim.Optimizer,
     tokens: Tokens,
     objective: Objective,
     half: torch.dtype | None,
+    weight_decay: float = 0.0,
 ) -> Trace:
-    lesson, schedule = objective.lesson, objective.lesson.schedule
-    lengths = lengths_of(tokens)
+    lesson, lengths = objective.lesson, lengths_of(tokens)
     batches = plan_batches(lesson, lengths)
     parameters = optimizer.param_groups[0]["params"]
     scaler = torch.amp.GradScaler("cuda", enabled=half == torch.float16)
@@ -76,12 +91,15 @@ def finetune(
     network.body.train()
     allocate_moments(optimizer)
     torch.manual_seed(lesson.seed)
-    for step, batch in enumerate(batches):
-        progress = schedule.start + (schedule.stop - schedule.start) * (step + 0.5) / len(batches)
-        optimizer.param_groups[0]["lr"] = schedule.learning_rate * rate_at(progress)
+    # As in BERT, biases and norms do not decay. One group keeps a stored optimiser's layout.
+    decaying = [own for own in parameters if weight_decay and own.requires_grad and own.ndim > 1]
+    for batch, rate in zip(batches, plan_rates(lesson, batches), strict=True):
+        optimizer.param_groups[0]["lr"] = rate
         network.within_memory(partial(accumulate, batch), lengths[batch])
         scaler.unscale_(optimizer)
         torch.nn.utils.clip_grad_norm_(parameters, 1.0)
+        for own in decaying:
+            own.detach().mul_(1 - rate * weight_decay)
         scaler.step(optimizer)
         scaler.update()
     optimizer.zero_grad()

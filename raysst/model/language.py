@@ -81,6 +81,10 @@ class LanguageModel:
                     scores[part] = self._likelihoods([prompts[at] for at in part]).cpu().numpy()
         return softmax(scores)
 
+    def columns(self, texts: Sequence[str], second: Sequence[str]) -> dict[str, Array]:
+        found = self.probabilities([f"{a} {b}" for a, b in zip(texts, second, strict=True)])
+        return {"code": found.argmax(1), "confidence": found.max(1)}
+
     def prompt_for(self, text: str) -> list[int]:
         return self._before + self._text(text) + self._after
 

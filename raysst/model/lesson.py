@@ -20,6 +20,7 @@ class Mode:
     mixed_precision: bool
     quick_kernels: bool = False
     threads: int | None = None  # if they are set, a seed's result is promised to the last bit
+    weight_decay: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -52,9 +53,11 @@ class Lesson:
     retain: float = 0.0  # lambda of RST's Eq. 1
     retain_temperature: float = 1.0
     turns: Array | None = None  # (n,) a curriculum: rows of an earlier turn are learned first
+    turn_decay: bool = False  # each turn has the whole warm-up and decay
     contrast: float = 0.0  # the weight of a contrastive loss on a network's features
     head_only: bool = False
     ruled_out: Array | None = None  # (n, classes) adds the mean of -log(1 - p) over these classes
+    spread: Array | None = None  # (n,) weights on how unevenly these rows use the classes
 
 
 @dataclass(frozen=True)

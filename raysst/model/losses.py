@@ -1,5 +1,6 @@
 """The one loss that every lesson is a case of."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -17,6 +18,12 @@ def negative_cross_entropy(ruled_out: Tensor, logits: Tensor) -> Tensor:
     """The mean of -log(1 - p) over each row's ruled-out classes, or 0 if it has none."""
     absent = (1 - torch.softmax(logits, dim=-1)).clamp(min=1e-6)
     return -(ruled_out * absent.log()).sum(-1) / ruled_out.sum(-1).clamp(min=1)
+
+
+def unevenness(logits: Tensor, counted: Tensor) -> Tensor:
+    """1 - the entropy of the counted rows' mean prediction, in the base of the classes."""
+    mean = (counted @ torch.softmax(logits, dim=-1) / counted.sum().clamp(min=1)).clamp(min=1e-9)
+    return 1 + (mean * mean.log()).sum() / math.log(len(mean))
 
 
 def contrastive(features: Tensor, labels: Tensor) -> Tensor:
@@ -37,6 +44,7 @@ class Objective:
     weights: Tensor
     earlier: Tensor | None  # q_T of RST's Eq. 1
     ruled_out: Tensor | None
+    spread: Tensor | None
 
     @classmethod
     def of(cls, lesson: Lesson, earlier_logits: Array | None, device: torch.device) -> "Objective":
@@ -46,8 +54,8 @@ class Objective:
         earlier = None
         if earlier_logits is not None:
             earlier = torch.softmax(tensor(earlier_logits) / lesson.retain_temperature, dim=-1)
-        ruled_out = None if lesson.ruled_out is None else tensor(lesson.ruled_out)
-        return cls(lesson, tensor(lesson.targets), tensor(lesson.weights), earlier, ruled_out)
+        more = [None if own is None else tensor(own) for own in (lesson.ruled_out, lesson.spread)]
+        return cls(lesson, tensor(lesson.targets), tensor(lesson.weights), earlier, *more)
 
     def __call__(self, logits: Tensor, positions: Tensor | slice = slice(None)) -> Tensor:
         """The weighted loss of each row at `positions`. Eq. 1 has no T^2 factor."""
@@ -58,4 +66,7 @@ class Objective:
             loss = (1 - lesson.retain) * loss + lesson.retain * retained
         if self.ruled_out is not None:
             loss = loss + negative_cross_entropy(self.ruled_out[positions], logits)
+        if self.spread is not None:
+            spread = self.spread[positions]
+            loss = loss + spread * unevenness(logits, (spread > 0).float())
         return self.weights[positions] * loss

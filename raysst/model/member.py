@@ -109,7 +109,8 @@ class NetworkMember:
             return self._head.learn(lesson)
         objective, tokens = self._head.objective(lesson), self._tokens(lesson.rows)
         self._weights = None
-        return finetune(self.network, self._adam(), tokens, objective, self._half)
+        decay = self._mode.weight_decay
+        return finetune(self.network, self._adam(), tokens, objective, self._half, decay)
 
     def score(self, rows: Array) -> Array:
         return self._head.score(rows)

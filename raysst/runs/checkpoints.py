@@ -82,8 +82,10 @@ class Journal:
         return {k: own["logits"] for k, own in self._answer("logits", rows, ask, {}).items()}
 
     def embed(self, rows: Mapping[int, Array]) -> dict[int, Array]:
-        """Not recorded, so it may only follow the last checkpoint."""
-        return self._committee.embed(rows)
+        def ask() -> Answer:
+            return {k: {"features": own} for k, own in self._committee.embed(rows).items()}
+
+        return {k: own["features"] for k, own in self._answer("features", rows, ask, {}).items()}
 
     def snapshot(self, members: Sequence[int], with_optimizer: bool = False) -> list[State]:
         rows = dict.fromkeys(members, np.empty(0))

@@ -10,6 +10,7 @@ import pandas as pd
 from raysst.data.columns import Reading
 from raysst.data.labels import Classes, label_key
 from raysst.data.loading import read_table, read_texts, require_pool
+from raysst.data.records import is_blank
 from raysst.data.sources import Source
 from raysst.data.writers import check_target, noting_formulas, write_table
 from raysst.errors import InputError
@@ -51,7 +52,7 @@ def label(
         examples = [(text, names[code]) for text, code in zip(texts, codes, strict=True)]
 
     from raysst.engine.committee import plain_errors
-    from raysst.engine.labelers import labeled_by
+    from raysst.engine.mapping import mapped_by
     from raysst.engine.session import session
     from raysst.model.language import LanguageModel, Question
 
@@ -59,13 +60,14 @@ def label(
     model, counts = LanguageModel(request.model, question), Counter[str]()
 
     def frames() -> Iterator[pd.DataFrame]:
-        for rows in labeled_by(model, task, gpus):
-            labels = np.array([*classes.names, ""], object)[rows["code"]]
+        for rows in mapped_by(model, task, gpus):
+            blank = is_blank(rows["text"])
+            labels = np.array([*classes.names, ""], object)[rows["code"].mask(blank, -1)]
             counts.update(labels)
             done = counts.total()
             listener(Stage(f"labeled {done:,} of {len(task.pool):,} rows", done / len(task.pool)))
             kept = rows[["id", "text", *["text_pair"] * task.pairs]].assign(label=labels)
-            confidence = rows["confidence"].astype(float).round(6)
+            confidence = rows["confidence"].astype(float).mask(blank).round(6)
             yield kept.astype("string").assign(confidence=confidence, labelled_by=request.model)
 
     listener(Stage("starting", 0))

@@ -1,6 +1,7 @@
 """One run: check everything, train, survive what dies, and fill the run folder."""
 
 import logging
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -8,9 +9,11 @@ from raysst.config import Plan, as_begun, by_key
 from raysst.data.checks import FLATTERING, warnings_for
 from raysst.data.loading import read_task, require_pool
 from raysst.data.task import Task
+from raysst.data.views import with_views
 from raysst.errors import ClusterError, InputError, StorageError, WorkerLostError
 from raysst.methods.baselines.labels_only import LABELS_ONLY
 from raysst.methods.progress import Listener, Stage, Watch
+from raysst.methods.registry import METHODS
 from raysst.migrations import FORMAT
 from raysst.model.encoder import Pretrained, load_pretrained
 from raysst.runs.folder import RunFolder, exclusive, local_model
@@ -22,11 +25,14 @@ _ATTEMPTS = 4  # from one checkpoint
 ONLY_WHERE = ("engine", "gpus", "threads", "wait_minutes", "revision")  # a resume may change these
 
 
-def load_inputs(plan: Plan) -> tuple[Plan, Task, Pretrained, list[str]]:
+def load_inputs(
+    plan: Plan, views: Collection[str] = ()
+) -> tuple[Plan, Task, Pretrained, list[str]]:
     """Every check that needs no Ray. The plan comes back with the model's revision and length."""
     settings = plan.settings
     task = read_task(plan.inputs, plan.reading, settings)
     require_pool(task)
+    task = with_views(task, plan.reading, {*views, *METHODS[plan.method].needs_views})
     own_length = "max_tokens" not in plan.named
     with local_model(settings.model) as name:
         model = load_pretrained(

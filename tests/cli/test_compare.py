@@ -1,8 +1,18 @@
-import pytest
+from dataclasses import replace
 
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+
+from raysst.compare import trial
 from raysst.compare.entries import entries_for
-from raysst.compare.table import summary, trials_table
+from raysst.compare.table import p_values, summary, trials_table
 from raysst.config import resolve
+from raysst.data.blocks import local_blocks
+from raysst.methods.registry import METHODS
+from raysst.workflow.engines import Shared
+from raysst.workflow.train import load_inputs
+from tests import topics
 
 
 @pytest.mark.parametrize(
@@ -13,6 +23,9 @@ from raysst.config import resolve
         (["--methods", "rst:lamda=0"], 'Did you mean "lambda"?'),
         (["--methods", "rst:lambda"], "rst:KEY=VALUE"),
         (["--methods", "rst:frozen=true"], "All trials share frozen"),
+        (["--methods", "fixmatch"], 'no column "augmented"'),
+        (["--methods", "co-decomp"], "needs the words of two concepts"),
+        (["--keywords", "soup;quark"], "has a keyword of the second concept"),
         (["--seeds", "0"], "how many seeds"),
     ],
 )
@@ -38,3 +51,61 @@ def test_differences_are_paired_by_seed_and_skip_a_failed_trial():
     rst = summary(trials_table(results)).set_index("method").loc["rst"]
     figures = ["macro_f1", "spread", "difference", "difference_spread", "finished", "failed"]
     assert list(rst[figures]) == pytest.approx([0.7, 0.02**0.5, 0.1, 0, 2, 1])
+
+
+def test_the_default_methods_are_those_that_have_what_they_need(given):
+    def names(**more):
+        return {entry.name for entry in entries_for(resolve("rst", given("rst", **more)), [])}
+
+    assert names(keywords="a;b") - names() == {"co-decomp"}
+    assert len(names(augmented_column="other") - names()) == 4
+
+
+def test_the_help_names_every_method(cli):
+    shown = "".join(cli("compare", "--help").out.split())
+    assert [name for name in METHODS if name not in shown] == []
+
+
+@pytest.fixture
+def tried(given):
+    plan, task, pretrained, _ = load_inputs(resolve("rst", given("rst", dev=topics.table(40, 3))))
+    shared = Shared(pretrained.encoder, local_blocks(task, pretrained.encoder.vocabulary), ())
+    data = trial.Prepared(shared, task.problem, task.known["test"], list(task.classes.names))
+
+    def run(name, scored="test", dev=None):
+        given = replace(data, scored=task.known[scored], dev=task.known.get(dev))
+        return {"method": name, "seed": 0} | trial.run_trial(
+            entries_for(plan, [name])[-1], 0, given, False
+        )
+
+    return run
+
+
+def test_dev_rows_rank_the_methods_and_test_rows_are_reported(tried):
+    both = tried("labels-only", dev="dev")
+    alone = [tried("labels-only", role)["macro_f1"] for role in ("test", "dev")]
+    assert [both["macro_f1"], both["dev_macro_f1"]] == alone
+    other = both | {"method": "rst", "macro_f1": 0.0, "dev_macro_f1": 1.5}
+    assert list(summary(trials_table([both, other]))["method"]) == ["rst", "labels-only"]
+
+
+def test_two_unsure_members_of_tri_training_outvote_a_sure_one(tried, monkeypatch):
+    logits = np.array([[0.1, 0, 0], [0.1, 0, 0], [0, 9, 0]])[:, None].repeat(90, 1)
+    monkeypatch.setattr(trial, "score_model", lambda *_: logits)
+    for rules, label in (("true", 0), ("false", 1)):
+        assert set(tried(f"tri-training:rounds=1:epochs=1:full_rules={rules}")["rows"][2]) == {
+            label
+        }
+
+
+@pytest.mark.parametrize("seeds", [1, 3])
+def test_the_paired_test_is_the_sign_test_however_often_a_result_repeats(seeds):
+    labels = np.arange(2000) % 2
+    wrong = {"rst": range(8), "labels-only": range(8, 24), "same": range(8, 24)}
+    rows = {
+        k: [range(2000), labels, labels ^ np.isin(range(2000), own)] for k, own in wrong.items()
+    }
+    results = [{"method": k, "seed": n, "rows": rows[k]} for k in rows for n in range(seeds)]
+    found = p_values(results)
+    assert binomtest(7, 24).pvalue - 0.02 < found["rst"] < binomtest(8, 24).pvalue + 0.03
+    assert found["same"] == 1

@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import yaml
+from transformers import MarianMTModel, MarianTokenizer
 
 import raysst
 from raysst.data.pairs import PHRASES
 from raysst.model.language import LanguageModel, Question
 from tests import topics
 from tests.runner import as_flags, assert_same_run, command, run
-from tests.tiny import save_tiny_writer
+from tests.tiny import save_tiny_translator, save_tiny_writer
 
 ROOT = Path(__file__).parents[2]
 
@@ -114,3 +115,29 @@ def test_a_language_model_writes_a_noisy_table(cluster, cli, tmp_path):
     assert written[["id", "text", "label"]].equals(rows.assign(label=expected))
     assert set(written["labelled_by"]) == {writer}
     assert cli("check", "--noisy", tmp_path / "out.csv", "--model", writer).code == 0
+
+
+def test_augment_translates_there_and_back_and_keeps_every_column(cluster, cli, tiny, tmp_path):
+    models = [save_tiny_translator(tmp_path / str(k), topics.WORDS, k) for k in (0, 1)]
+    rows = topics.table(12, 0)
+    rows.loc[3, "text"] = ""
+    rows.to_csv(tmp_path / "in.csv", index=False)
+    flags = ("augment", tmp_path / "in.csv", "--out", tmp_path / "out.csv", "--model")
+    assert "as a translation model" in cli(*flags, tiny).err
+    assert "one --prompt for each" in cli(*flags, tiny, "--prompt=a", "--prompt=b").err
+    assert cli(*flags, models[0], "--model", models[1]).code == 0
+    written = pd.read_csv(tmp_path / "out.csv", na_filter=False)
+    assert written.drop(columns="augmented").equals(rows)
+    assert written["augmented"][3] == ""
+    assert written["augmented"].nunique() > 2
+
+    texts = rows["text"].drop(3).tolist()
+    for name in models:
+        tokenizer = MarianTokenizer.from_pretrained(name)
+        inputs = tokenizer(texts, padding=True, return_tensors="pt")
+        most = 2 * inputs.input_ids.shape[1]
+        out = MarianMTModel.from_pretrained(name).generate(**inputs, max_new_tokens=most)
+        texts = tokenizer.batch_decode(out, skip_special_tokens=True)
+    assert written["augmented"].drop(3).tolist() == texts
+    again = ("augment", tmp_path / "out.csv", "--out", tmp_path / "twice.csv", "--model", models[0])
+    assert "already has a column" in cli(*again).err

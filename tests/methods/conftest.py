@@ -27,6 +27,7 @@ def observed(kind, settings, task, encoder):
     run = SimpleNamespace(problem=split.problem, calls=[], scores=[])
     with open_committee(task, [encoder], settings) as opened:
         committee, run.features = opened.committee, next(iter(opened.features), None)
+        run.texts = lambda rows: opened.blocks.texts(rows)["text"].tolist()
         committee.learn = noting(committee.learn, run.calls)
         committee.score = noting(committee.score, run.scores)
         run.outcome, run.model = run_alone(kind, split, settings, committee, Watch())
@@ -47,13 +48,13 @@ def watched(given):
 
 
 @pytest.fixture
-def baseline(given):
+def baseline(with_views):
     """An entry of a comparison, on the noisy task."""
 
     def run(name, tuning="none"):
-        arguments = given("wct", tuning=tuning, shares="labeled")
-        plan, task, pretrained, _ = load_inputs(resolve("wct", arguments))
+        plan = resolve("wct", with_views("wct", tuning=tuning, shares="labeled"))
         entry = entries_for(plan, [name])[-1]
+        _, task, pretrained, _ = load_inputs(plan, entry.method.needs_views)
         return observed(entry.method, entry.settings, task, pretrained.encoder)
 
     return run

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 import torch
 
+from raysst.model import kernels
 from raysst.model.cache import cached
 from raysst.model.encoder import load_pretrained
-from raysst.model.finetune import plan_batches
+from raysst.model.finetune import plan_batches, plan_rates
 from raysst.model.int8 import has_int8
 from raysst.model.lesson import Lesson, Mode, Schedule
 from raysst.model.losses import Objective
@@ -35,8 +36,8 @@ def member(tiny):
     encoder = replace(model.encoder, config=json.dumps(json.loads(model.encoder.config) | steady))
     tokens = tokenize(model.encoder.vocabulary.tokenizer(), topics.table(48, 0)["text"], None)
 
-    def make(tune_embeddings=False, mixed_precision=False, quick=False):
-        mode = Mode(tune_embeddings, mixed_precision, quick)
+    def make(tune_embeddings=False, mixed_precision=False, quick=False, weight_decay=0.0):
+        mode = Mode(tune_embeddings, mixed_precision, quick, weight_decay=weight_decay)
         made = NetworkMember(encoder, MemoryCorpus(tokens, 24), 3, mode, torch.device("cpu"))
         made.reset(0)
         return made
@@ -87,6 +88,8 @@ def test_fewer_bits_barely_move_the_pool_and_leave_other_rows_exact(
 def test_a_processor_without_the_instructions_takes_the_plain_path(member, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "DEFAULT")
+    monkeypatch.setattr("raysst.model.network.has_int8", has_int8.__wrapped__)
+    monkeypatch.setattr(kernels, "_has_onednn", kernels._has_onednn.__wrapped__)
     plain, mixed = member(), member(mixed_precision=True, quick=True)
     np.testing.assert_array_equal(mixed.score(ROWS[24:]), plain.score(ROWS[24:]))
 
@@ -145,3 +148,25 @@ def test_a_damaged_cache_entry_is_computed_again(tmp_path, monkeypatch):
     content = entry.read_bytes()
     entry.write_bytes(content[:4000] + b"damage" + content[4006:])
     assert (features(3), features(4, "another encoder")) == (3, 4)
+
+
+def test_with_a_decay_for_each_turn_the_last_one_learns_as_much_as_the_first():
+    turns = np.repeat(np.arange(12), 4)
+    lesson = replace(LESSON, turns=turns, schedule=Schedule(1.0, 2, 1, 1))
+    shares = {}
+    for own in (lesson, replace(lesson, turn_decay=True)):
+        batches = plan_batches(own, np.ones(48, int))
+        mass = np.bincount(turns[np.concatenate(batches)], plan_rates(own, batches))
+        shares[own.turn_decay] = mass / mass.sum()
+    assert shares[False][-1] < 0.01
+    np.testing.assert_allclose(shares[True], 1 / 12)
+
+
+def test_weight_decay_shrinks_matrices_and_spares_biases_and_norms(member):
+    one, idle = member(weight_decay=0.5), replace(LESSON, weights=np.zeros(48))
+    before = one.state()
+    one.learn(idle)
+    kept = np.prod(1 - 0.5 * np.array(plan_rates(idle, [None] * 6)))
+    assert kept < 0.999
+    for name, after in one.state().items():
+        np.testing.assert_allclose(after, before[name] * (kept if after.ndim > 1 else 1), rtol=1e-5)

@@ -109,7 +109,8 @@ def test_a_precision_leaves_unsure_rows_empty(given, cli, tmp_path):
             text=table["text"].where(table.index % 9 < 6, list(map(" ".join, blank)))
         )
 
-    run = raysst.rst(out=tmp_path / "run", **given("rst", frozen=True, dev=mixed(300, 6)))
+    arguments = given("rst", frozen=True, dev=mixed(900, 6), mixed_precision=False)
+    run = raysst.rst(out=tmp_path / "run", **arguments)
     (new := mixed(600, 7)).to_csv(tmp_path / "new.csv", index=False)
     flags = ("predict", run.path, tmp_path / "new.csv", "--precision")
     assert cli(*flags, 0.9, "--out", tmp_path / "sure.csv").code == 0
@@ -122,7 +123,9 @@ def test_a_precision_leaves_unsure_rows_empty(given, cli, tmp_path):
         < 0.87
         < (answered["predicted"] == answered["label"]).mean()
     )
-    assert len(answered) > 200
+    ranked = sure.assign(right=new["label"] == run.predict(new)).sort_values("confidence")[::-1]
+    in_hindsight = np.flatnonzero(ranked["right"].expanding().mean() >= 0.9).max() + 1
+    assert len(answered) > 0.5 * in_hindsight > 50
     assert "too few" in cli(*flags, 0.9999, "--out", tmp_path / "none.csv").err
     assert pd.read_csv(tmp_path / "none.csv")["predicted"].isna().all()
     assert cli(*flags, 95, "--out", tmp_path / "never.csv").code == 2

@@ -37,9 +37,9 @@ FILES = {
 
 
 @pytest.mark.parametrize("method", [name for name in METHODS if name not in ("rst", "wct")])
-def test_a_baseline_leaves_a_whole_run_folder(method, given, files, tmp_path):
+def test_a_baseline_leaves_a_whole_run_folder(method, with_views, files, tmp_path):
     command = "wct" if METHODS[method].needs_noisy else "rst"
-    arguments = given(command, frozen=True, dev=topics.table(30, 5)) | {"method": method}
+    arguments = with_views(command, frozen=True, dev=topics.table(30, 5)) | {"method": method}
     shipped = getattr(raysst, command)(out=tmp_path, **arguments)
     metrics = shipped.metrics
     assert {path.name for path in tmp_path.iterdir()} - {"alternative", "corrected.csv"} == FILES
@@ -48,7 +48,25 @@ def test_a_baseline_leaves_a_whole_run_folder(method, given, files, tmp_path):
         shipped.evaluate(files.test)["macro_f1"] == metrics["scores"][metrics["kept"]]["macro_f1"]
     )
     assert ("predicted" in pd.read_csv(tmp_path / "audit.csv")) == (command == "wct")
-    assert resolve(None, {"config": tmp_path / "config.yaml"}).method == method
+    stored = {"config": tmp_path / "config.yaml", "labeled": files.labeled}
+    assert (
+        resolve(command, stored | {"noisy": files.noisy} if command == "wct" else stored).method
+        == method
+    )
+
+
+def test_a_baseline_that_reads_features_resumes(given, files, tmp_path):
+    arguments = given("rst", dev=topics.table(30, 5)) | {"method": "bdd"}
+    whole = raysst.rst(out=tmp_path / "whole", **arguments)
+
+    def interrupt(stage):
+        if stage.round == 3:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run("rst", arguments, tmp_path / "cut", interrupt)
+    run("rst", arguments, tmp_path / "cut", resume=True)
+    assert_same_run(tmp_path / "cut", whole, files.test)
 
 
 def test_a_baseline_that_exchanges_on_every_batch_resumes(given, files, tmp_path):

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,8 @@ from sklearn.preprocessing import FunctionTransformer
 import raysst
 from raysst.data import formats
 from raysst.model.network import best_device, quickest_precision
+from raysst.storage import Place
+from raysst.workflow.predict import Saved
 from tests import topics
 
 READERS = {
@@ -50,6 +53,17 @@ def test_fast_predictions_are_near_the_exact_ones(finished, files, cli, tmp_path
     exact, fast = (pd.read_csv(tmp_path / name) for name in ("exact.csv", "fast.csv"))
     pd.testing.assert_frame_equal(exact, fast, atol=0.02)
     assert exact.equals(fast) == (quickest_precision(best_device()) is None)
+
+
+def test_fast_predictions_settle_near_ties_in_32_bits(finished):
+    exact = Saved.open(Place.of(finished["rst"].path)).classifier
+    texts = [" ".join(own) for own in np.random.default_rng(0).choice(topics.WORDS, (2000, 9))]
+    slow, fast = (own.predict(texts, None) for own in (exact, replace(exact, fast=True)))
+    second, first = np.sort(slow)[:, -2:].T
+    close = second > 0.9 * first
+    assert close.sum() > 10
+    np.testing.assert_allclose(fast[close], slow[close], atol=1e-5)
+    assert list(fast.argmax(1)) == list(slow.argmax(1))
 
 
 def test_evaluate_prints_json(finished, files, cli):

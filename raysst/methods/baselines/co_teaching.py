@@ -1,7 +1,8 @@
 """Co-teaching (Han et al. 2018): each member learns the rows on which the other's loss is small.
 
 Co-teaching+ (Yu et al. 2019) chooses among the rows on which the two disagree. Both are given the
-share of wrong labels by their authors. Here it is estimated with WCT's noise model.
+share of wrong labels by their authors. Here it is estimated with WCT's noise model. The share
+that is forgotten rises to it over the first half of training.
 """
 
 import numpy as np
@@ -34,9 +35,11 @@ class CoTeaching(Exchanging[WctSettings]):
         for batch, schedule in self.exchanges(state, len(both), c, committee):
             beliefs = softmax(lessons.score_all(committee, 2, both.rows[batch]))
             course, clean = {}, batch < len(self.problem.labeled)
+            ramp = min(1.0, 2 * schedule.stop) if self.settings.full_rules else 1.0
+            forget = ramp * self._wrong
             for k in PAIR:
                 given = both.labels[batch[~clean]]
-                picked = small_loss(beliefs[:, ~clean], given, 1 - k, self._wrong, self.plus)
+                picked = small_loss(beliefs[:, ~clean], given, 1 - k, forget, self.plus)
                 at = np.concatenate([batch[clean], batch[~clean][picked]])
                 course[k] = self.lesson(both.rows[at], targets[at], weights[at], schedule, k)
             committee.learn(course)

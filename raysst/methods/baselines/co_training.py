@@ -10,6 +10,7 @@ from raysst.methods.problem import Labeled
 
 class CoTraining(SelfTraining):
     members = 2
+    validates = False
 
     def samples(self) -> dict[int, Labeled]:
         return own_samples(self.problem.labeled, self.settings)

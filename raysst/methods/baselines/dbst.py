@@ -3,17 +3,17 @@
 import numpy as np
 
 from raysst.methods.baselines.self_training import Grown, SelfTraining
-from raysst.methods.problem import Labeled
-from raysst.model.lesson import Array
+from raysst.methods.committee import Committee
+from raysst.methods.selection import Scored
 
 
 class Dbst(SelfTraining):
     needs_noisy = True
+    validates = False
 
-    def allowed(self, predicted: Labeled) -> Array:
-        pool = self.problem.pool
-        same: Array = pool.labels[np.searchsorted(pool.rows, predicted.rows)] == predicted.labels
-        return same
+    def scored(self, state: Grown, member: int, committee: Committee) -> Scored:
+        scored, pool = super().scored(state, member, committee), self.problem.pool
+        return scored[pool.labels[np.searchsorted(pool.rows, scored.rows)] == scored.labels]
 
     def audit(self, state: Grown) -> None:
         return None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from raysst.methods import lessons
+from raysst.methods.calibration import fit_temperature
 from raysst.methods.committee import Committee, Model
 from raysst.methods.method import C, Method, Rounds
 from raysst.methods.problem import NO_LABEL, Labeled, generator
@@ -27,6 +28,13 @@ def own_samples(labeled: Labeled, settings: RstSettings) -> dict[int, Labeled]:
     }
 
 
+def temperatures(committee: Committee, labeled: Labeled, samples: Mapping[int, Labeled]) -> Array:
+    """For each member, the temperature that calibrates it on the rows outside its sample."""
+    rest = {k: labeled[~np.isin(labeled.rows, own.rows)] for k, own in samples.items()}
+    logits = committee.score({k: own.rows for k, own in rest.items()})
+    return np.array([fit_temperature(logits[k][None], own.labels) for k, own in rest.items()])
+
+
 def retrain(
     committee: Committee,
     labeled: Mapping[int, Labeled],
@@ -34,6 +42,7 @@ def retrain(
     classes: int,
     settings: RstSettings,
     at: int | str,
+    spread: float = 0.0,
 ) -> None:
     """Members start afresh, and learn their labeled rows with their pseudo-labels, if any."""
     lessons.start_afresh(committee, labeled, classes, settings, str(at))
@@ -41,7 +50,9 @@ def retrain(
     for member, own in labeled.items():
         seed = lessons.draw_seed(settings, member, at)
         extra = guessed.get(member, Labeled.empty())
-        course[member] = lessons.augmented_lesson(own, extra, 1.0, classes, settings, seed)
+        lesson = lessons.augmented_lesson(own, extra, 1.0, classes, settings, seed)
+        weights = np.repeat([0, spread], [len(own), len(extra)]) if spread else None
+        course[member] = replace(lesson, spread=weights)
     committee.learn(course)
 
 
@@ -68,14 +79,14 @@ class Learned(Rounds):
 
 
 class Exchanging(Method[C, Learned]):
-    """A pair of members that exchange their outputs while they learn. A round is an epoch."""
+    """Members whose outputs shape their next batch while they learn. A round is an epoch."""
 
     members = 2
     keeps_members = True
     doing = ("training", "trained")
 
     def conclude(self, state: Learned, committee: Committee) -> Learned:
-        return replace(state, model=committee.snapshot(PAIR))
+        return replace(state, model=committee.snapshot(range(self.settings.classifiers)))
 
     def finish(self, state: Learned, labeled: Labeled, committee: Committee) -> Model:
         """Rows that the epochs left out are learned in a closing lesson."""
@@ -84,8 +95,9 @@ class Exchanging(Method[C, Learned]):
         committee.restore(dict(enumerate(state.model)))
         seed = lessons.draw_seed(self.settings, "close")
         closing = lessons.closing_lesson(labeled, self.problem.classes, self.settings, seed)
-        committee.learn(dict.fromkeys(PAIR, closing))
-        return committee.snapshot(PAIR)
+        members = range(len(state.model))
+        committee.learn(dict.fromkeys(members, closing))
+        return committee.snapshot(members)
 
     def progress(self, state: Learned) -> float:
         return state.round / state.epochs

@@ -1,4 +1,7 @@
-"""Simple fine-tuning: the noisy rows unweighted, and then WCT's closing lesson on the clean."""
+"""Simple fine-tuning: the noisy rows unweighted, and then WCT's closing lesson on the clean.
+
+Two members close on half of the clean rows each, and predict together.
+"""
 
 from dataclasses import replace
 
@@ -9,12 +12,13 @@ from raysst.methods.lessons import closing_lesson, draw_seed
 from raysst.methods.method import Method
 from raysst.methods.problem import Labeled
 from raysst.methods.settings import WctSettings
+from raysst.methods.wct import clean_shares
 
 
 class SimpleFineTuning(Method[WctSettings, Learned]):
     family = "wct"
     needs_noisy = True
-    members = 1
+    members = 2
     doing = ("training", "trained")
 
     def start(self, committee: Committee) -> Learned:
@@ -26,7 +30,13 @@ class SimpleFineTuning(Method[WctSettings, Learned]):
         return replace(state, round=1, stopped="the noisy rows were learned", model=model)
 
     def finish(self, state: Learned, labeled: Labeled, committee: Committee) -> Model:
-        committee.restore({0: state.model[0]})
-        seed = draw_seed(self.settings, "close")
-        committee.learn({0: closing_lesson(labeled, self.problem.classes, self.settings, seed)})
-        return committee.snapshot([0])
+        settings, classes = self.settings, self.problem.classes
+        shares = {0: labeled}
+        if settings.full_rules:
+            shares = clean_shares(labeled, replace(settings, split_clean=True))
+        committee.restore(dict.fromkeys(shares, state.model[0]))
+        seed = draw_seed(settings, "close")
+        committee.learn(
+            {k: closing_lesson(own, classes, settings, seed) for k, own in shares.items()}
+        )
+        return committee.snapshot(list(shares))

@@ -9,7 +9,7 @@ from raysst.methods.baselines.shared import own_samples, retrain
 from raysst.methods.committee import Committee, Model
 from raysst.methods.method import Method, Rounds
 from raysst.methods.problem import Labeled
-from raysst.methods.selection import PseudoLabels
+from raysst.methods.selection import PseudoLabels, Scored
 from raysst.methods.settings import RstSettings
 from raysst.model.lesson import Array
 
@@ -24,6 +24,7 @@ class Corrected(Rounds):
 class TriTraining(Method[RstSettings, Corrected]):
     family = "rst"
     members = 3
+    votes = True
 
     def start(self, committee: Committee) -> Corrected:
         return Corrected(taught=dict.fromkeys(TRIO, Labeled.empty()))
@@ -35,10 +36,9 @@ class TriTraining(Method[RstSettings, Corrected]):
         retrain(committee, samples, taught, problem.classes, settings, round_)
         rows = selection.candidates(problem.pool.rows, none, settings, round_)
         # Not aligned: with skewed classes, that costs this method ten points.
-        votes = lessons.score_all(committee, 3, rows).argmax(-1)
-        fresh = {k: outvoted(rows, votes, k) for k in TRIO}
+        scored = Scored(rows, lessons.score_all(committee, 3, rows))
         # Corrections add up. Dropping one that has worked would bring the mistake back.
-        fresh = {k: own[~np.isin(own.rows, taught[k].rows)] for k, own in fresh.items()}
+        fresh = {k: self.offered(scored[~np.isin(rows, taught[k].rows)], k, state) for k in TRIO}
         stopped = "the last round ended" if round_ == settings.rounds else ""
         return Corrected(
             round=round_,
@@ -50,6 +50,10 @@ class TriTraining(Method[RstSettings, Corrected]):
         whole = dict.fromkeys(TRIO, labeled)
         retrain(committee, whole, state.taught, self.problem.classes, self.settings, "final")
         return committee.snapshot(TRIO)
+
+    def offered(self, scored: Scored, member: int, state: Corrected) -> Labeled:
+        """What the other two give `member` in this round."""
+        return outvoted(scored.rows, scored.logits.argmax(-1), member)
 
     def progress(self, state: Corrected) -> float:
         return state.round / self.settings.rounds

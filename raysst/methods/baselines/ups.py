@@ -1,6 +1,7 @@
 """UPS (Rizve et al. 2021): learn the classes that a row surely is, and those it surely is not.
 
 Uncertainty is the spread between members with different samples, as a head has no dropout.
+Each is calibrated on the labeled rows outside its sample.
 """
 
 from dataclasses import dataclass, replace
@@ -8,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from raysst.methods import lessons, selection
-from raysst.methods.baselines.shared import own_samples
+from raysst.methods.baselines.shared import own_samples, temperatures
 from raysst.methods.committee import Committee, Model
 from raysst.methods.method import Method, Rounds
 from raysst.methods.problem import Labeled
@@ -36,9 +37,13 @@ class Ups(Method[RstSettings, Gated]):
     def step(self, state: Gated, committee: Committee) -> Gated:
         problem, settings = self.problem, self.settings
         round_, none = state.round + 1, PseudoLabels.empty(problem.classes)
-        self._retrain(committee, own_samples(problem.labeled, settings), state, str(round_))
+        samples = own_samples(problem.labeled, settings)
+        self._retrain(committee, samples, state, str(round_))
         rows = selection.candidates(problem.pool.rows, none, settings, round_)
-        logits = selection.aligned(lessons.score_all(committee, 2, rows), problem, none, settings)
+        logits = lessons.score_all(committee, 2, rows)
+        if settings.full_rules:
+            logits = logits / temperatures(committee, problem.labeled, samples)[:, None, None]
+        logits = selection.aligned(logits, problem, none, settings)
         stopped = "the last round ended" if round_ == settings.rounds else ""
         return Gated(round=round_, stopped=stopped, scored=Scored(rows, logits))
 

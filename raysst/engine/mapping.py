@@ -1,4 +1,4 @@
-"""A language model labels the pool, as a Ray Data job with an actor on each GPU or few cores."""
+"""A model goes over the pool, as a Ray Data job with an actor on each GPU or few cores."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +8,6 @@ import pyarrow as pa
 import ray
 
 from raysst.data.blocks import shards_of, with_ids
-from raysst.data.records import is_blank
 from raysst.data.task import Task
 from raysst.engine.growth import capacity_for
 from raysst.engine.placement import place
@@ -18,7 +17,7 @@ from raysst.methods.settings import Settings
 _BATCH = 256
 
 
-class Labeler:
+class Mapper:
     def __init__(self, stored: list[Any], threads: int) -> None:
         import torch
 
@@ -30,16 +29,14 @@ class Labeler:
         self._model.network.to(device, None if device.type == "cuda" else torch.float32)
 
     def __call__(self, batch: pa.Table) -> pa.Table:
-        """Adds each row's class, which is -1 for an empty text, and its probability."""
-        rows = batch.to_pandas()
-        found = self._model.probabilities((rows["text"] + " " + rows["text_pair"]).tolist())
-        blank = is_blank(rows["text"]).to_numpy()
-        batch = batch.append_column("code", pa.array(found.argmax(1) * ~blank - blank))
-        return batch.append_column("confidence", pa.array(found.max(1), mask=blank))
+        texts, second = (batch[name].to_pylist() for name in ("text", "text_pair"))
+        for name, values in self._model.columns(texts, second).items():
+            batch = batch.append_column(name, pa.array(values))
+        return batch
 
 
-def labeled_by(model: Any, task: Task, gpus: int | None) -> Iterator[pd.DataFrame]:
-    """The pool's rows in their order."""
+def mapped_by(model: Any, task: Task, gpus: int | None) -> Iterator[pd.DataFrame]:
+    """The pool's rows in their order, with what `model.columns` adds."""
     shards, placement = (
         shards_of(task),
         place(capacity_for(1, gpus, Settings.wait_minutes), 1, gpus, None),
@@ -54,12 +51,12 @@ def labeled_by(model: Any, task: Task, gpus: int | None) -> Iterator[pd.DataFram
 
     rows = read_parts([own.piece.part for own in shards], read)
     rows.context.execution_options.preserve_order = True
-    labeled = (
+    mapped = (
         rows.materialize()
         .repartition(-(-len(task.pool) // _BATCH))
         .materialize()  # first: the actors may take every core
         .map_batches(
-            Labeler,
+            Mapper,
             batch_size=None,
             batch_format="pyarrow",
             fn_constructor_args=([ray.put(model)], placement.threads),
@@ -67,5 +64,5 @@ def labeled_by(model: Any, task: Task, gpus: int | None) -> Iterator[pd.DataFram
             **placement.share.options,
         )
     )
-    for batch in labeled.iter_batches(batch_size=None, batch_format="pyarrow"):
+    for batch in mapped.iter_batches(batch_size=None, batch_format="pyarrow"):
         yield batch.to_pandas()

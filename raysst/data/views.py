@@ -1,0 +1,81 @@
+"""Other wordings of the labeled and pool texts, which some baselines learn from."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from raysst.data.columns import Reading
+from raysst.data.pool import text_hashes
+from raysst.data.records import Reader, is_blank
+from raysst.data.task import Task
+from raysst.errors import InputError
+from raysst.methods.problem import AUGMENTED, CONCEPTS
+
+MAX_ROWS = 200_000
+_CONTEXT = 5  # words on each side of a keyword
+
+
+def offered(reading: Reading) -> set[str]:
+    """The views that the user has named a source for."""
+    return {*[AUGMENTED] * bool(reading.augmented_column), *CONCEPTS * bool(reading.keywords)}
+
+
+def check_size(task: Task) -> None:
+    if len(task.pool) > MAX_ROWS:
+        raise InputError(
+            f"{task.pool.name} has {len(task.pool):,} rows, and the limit with augmented texts or "
+            f"keywords is {MAX_ROWS:,}. Give a sample."
+        )
+
+
+def with_views(task: Task, reading: Reading, wanted: Collection[str]) -> Task:
+    if not wanted:
+        return task
+    check_size(task)
+    pool = [records for piece in task.pool.pieces for records in piece.records()]
+    rows = np.append(task.known["labeled"].rows, np.arange(task.first_pool_row, task.size))
+    records = pd.concat([task.tables["labeled"].records, *pool]).set_axis(rows)
+    texts = {}
+    if AUGMENTED in wanted:
+        found = pd.concat(_augmented(task, reading))
+        found = found[~found.index.duplicated()]
+        texts[AUGMENTED] = found.reindex(text_hashes(records)).set_axis(rows).dropna()
+    if CONCEPTS[0] in wanted:
+        for name, keywords in zip(CONCEPTS, _concepts(reading.keywords), strict=True):
+            texts[name] = records["text"].map(partial(around, keywords)).dropna()
+    for name, own in texts.items():
+        if own.empty:
+            what = "an augmented text" if name == AUGMENTED else f"a keyword of the {name}"
+            raise InputError(f"No labeled or pool row has {what}.")
+    views = {name: records.loc[own.index].assign(text=own) for name, own in texts.items()}
+    return replace(task, views=views)
+
+
+def around(keywords: re.Pattern[str], text: str) -> str | None:
+    """The first keyword in a text, with the words on each side."""
+    if not (found := keywords.search(text)):
+        return None
+    before, after = text[: found.start()].split(), text[found.end() :].split()
+    return " ".join([*before[-_CONTEXT:], found[0], *after[:_CONTEXT]])
+
+
+def _concepts(written: str) -> list[re.Pattern[str]]:
+    sets = [[word.strip() for word in own.split(",") if word.strip()] for own in written.split(";")]
+    if len(sets) != 2 or not all(sets):
+        raise InputError(
+            'co-decomp needs the words of two concepts, such as --keywords "i,my;aspirin,statin".'
+        )
+    return [re.compile(rf"(?<!\w)({'|'.join(map(re.escape, own))})(?!\w)", re.I) for own in sets]
+
+
+def _augmented(task: Task, reading: Reading) -> Iterator[pd.Series]:
+    """By the hash of the text that each rewords."""
+    reader = Reader(reading, ("text", AUGMENTED))
+    for part in (*task.tables["labeled"].parts, *(piece.part for piece in task.pool.pieces)):
+        for records in reader.records(part):
+            records = records[~is_blank(records[AUGMENTED])]
+            yield records[AUGMENTED].set_axis(text_hashes(records))

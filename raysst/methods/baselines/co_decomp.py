@@ -1,0 +1,46 @@
+"""Co-Decomp (Karisani et al. 2020): co-training on two concepts that the user names by keywords.
+
+In the rounds, a member sees only the words around its concept's keywords. The final pair learns
+whole texts, so that the model needs no keywords to predict.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from raysst.methods.baselines.self_training import Grown, SelfTraining
+from raysst.methods.baselines.shared import PAIR
+from raysst.methods.committee import Committee
+from raysst.methods.problem import CONCEPTS, Labeled
+from raysst.model.lesson import Array
+
+
+class CoDecomp(SelfTraining):
+    members = 2
+    validates = False
+    needs_views = CONCEPTS
+
+    def samples(self) -> dict[int, Labeled]:
+        return dict.fromkeys(PAIR, self.problem.labeled)
+
+    def taught(self, state: Grown) -> dict[int, Labeled]:
+        return {0: state.chosen[1].hard, 1: state.chosen[0].hard}
+
+    def teach(
+        self,
+        committee: Committee,
+        labeled: Mapping[int, Labeled],
+        guessed: Mapping[int, Labeled],
+        at: int | str,
+    ) -> None:
+        if at != "final":
+            labeled, guessed = (
+                {k: replace(own, rows=self._view(k)[own.rows]) for k, own in rows.items()}
+                for rows in (labeled, guessed)
+            )
+        super().teach(committee, labeled, guessed, at)
+
+    def logits(self, rows: Array, state: Grown, member: int, committee: Committee) -> Array:
+        return super().logits(self._view(member)[rows], state, member, committee)
+
+    def _view(self, member: int) -> Array:
+        return self.problem.views[CONCEPTS[member]]

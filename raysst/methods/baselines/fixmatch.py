@@ -1,0 +1,55 @@
+"""FixMatch (Sohn et al. 2020): a text's confident prediction is the label of its paraphrase."""
+
+import numpy as np
+
+from raysst.methods import lessons
+from raysst.methods.baselines.shared import Exchanging, Learned, own_samples, retrain, temperatures
+from raysst.methods.committee import Committee
+from raysst.methods.problem import AUGMENTED, generator
+from raysst.methods.settings import RstSettings
+from raysst.model.lesson import Array, softmax
+
+THRESHOLD = 0.95
+_POOL_WEIGHT = 0.2 / 0.8  # the WCT paper's two loss weights
+
+
+class FixMatch(Exchanging[RstSettings]):
+    family = "rst"
+    members = 1
+    needs_views = (AUGMENTED,)
+
+    @staticmethod
+    def trust(batch: Array, pool: Array) -> Array:
+        """A weight for each row of a batch, from its probabilities and the whole pool's latest."""
+        return np.asarray(batch.max(1) >= THRESHOLD, float)
+
+    def start(self, committee: Committee) -> Learned:
+        """The member is calibrated, as a regularised head would never reach the threshold."""
+        problem, settings = self.problem, self.settings
+        sample = own_samples(problem.labeled, settings)
+        retrain(committee, sample, {}, problem.classes, settings, "start")
+        [self._temperature] = temperatures(committee, problem.labeled, sample)
+        return Learned(epochs=settings.rounds if committee.heads else settings.pool_epochs)
+
+    def step(self, state: Learned, committee: Committee) -> Learned:
+        settings, labeled, classes = self.settings, self.problem.labeled, self.problem.classes
+        pool = self.problem.pool.at_most(settings.max_scored, generator(settings.seed, "pool")).rows
+        rows = np.concatenate([self.problem.views[AUGMENTED][pool], labeled.rows])
+        targets = lessons.one_hot(np.concatenate([np.zeros_like(pool), labeled.labels]), classes)
+        # The labels weigh as they would with a batch of each kind in every step.
+        repeats = max(1, len(pool) / len(labeled))
+        weights = np.zeros(len(rows))
+        weights[len(pool) :] = lessons.class_weights(targets[len(pool) :], settings) * repeats
+        c = lessons.scaled_c(settings.pool_c, classes) / repeats
+        latest = self._beliefs(pool, committee)
+        for batch, schedule in self.exchanges(state, len(rows), c, committee):
+            if len(at := batch[batch < len(pool)]):
+                latest[at] = self._beliefs(pool[at], committee)
+                targets[at] = lessons.one_hot(latest[at].argmax(1), classes)
+                weights[at] = _POOL_WEIGHT * self.trust(latest[at], latest)
+            lesson = self.lesson(rows[batch], targets[batch], weights[batch], schedule, 0)
+            committee.learn({0: lesson})
+        return state.after_epoch()
+
+    def _beliefs(self, rows: Array, committee: Committee) -> Array:
+        return softmax(committee.score({0: rows})[0] / self._temperature)

@@ -1,0 +1,45 @@
+"""Spaced-rep (Amiri 2019): Leitner's queues sort the pool by how easily it is learned.
+
+Each round adds rows from the one queue that most raises the validation score.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from raysst.methods import lessons
+from raysst.methods.baselines.self_training import Grown, SelfTraining
+from raysst.methods.committee import Committee
+from raysst.methods.problem import Labeled
+from raysst.methods.selection import PseudoLabels
+from raysst.model.lesson import Array
+
+_QUEUES, _EPOCHS = 4, 4
+
+
+class SpacedRep(SelfTraining):
+    def additions(self, state: Grown, member: int, committee: Committee) -> PseudoLabels:
+        scored = self.scored(state, 0, committee)
+        queues = self._queues(Labeled(scored.rows, scored.labels), state.round, committee)
+        offers = [self.chosen_from(scored[queues == k], state) for k in reversed(range(_QUEUES))]
+
+        def gain(offer: PseudoLabels) -> float:
+            self.teach(committee, self.samples(), {0: (state.chosen[0] + offer).hard}, "queue")
+            return self.validated(committee) if self.split[1] else 0.0
+
+        return max(filter(len, offers), key=gain, default=offers[0])
+
+    def _queues(self, guessed: Labeled, round_: int, committee: Committee) -> Array:
+        """A new classifier learns the labeled rows, and reviews the guessed ones that are due."""
+        labeled, classes, settings = self.split[0], self.problem.classes, self.settings
+        lessons.start_afresh(committee, {0: labeled}, classes, settings, f"queues {round_}")
+        queues = np.zeros(len(guessed), int)
+        for epoch in range(1, _EPOCHS + 1):
+            due = epoch % 2**queues == 0
+            seed = lessons.draw_seed(settings, round_, epoch, "queues")
+            lesson = lessons.labeled_lesson(labeled + guessed[due], classes, settings, seed)
+            part = replace(lesson.schedule, start=(epoch - 1) / _EPOCHS, stop=epoch / _EPOCHS)
+            committee.learn({0: replace(lesson, schedule=replace(part, epochs=1))})
+            recalled = committee.score({0: guessed.rows[due]})[0].argmax(1) == guessed.labels[due]
+            queues[due] = np.where(recalled, np.minimum(queues[due] + 1, _QUEUES - 1), 0)
+        return queues
