@@ -51,8 +51,10 @@ CONFIG = {
 
 @pytest.mark.ray
 def test_a_head_with_no_worker_grows_a_gpu_node_for_each_member(given, finished, files, tmp_path):
-    (tmp_path / "cluster.yaml").write_text(yaml.safe_dump(CONFIG))
     port = free_port()
+    address = f"127.0.0.1:{port}"
+    config = CONFIG | {"provider": CONFIG["provider"] | {"gcs_address": address}}
+    (tmp_path / "cluster.yaml").write_text(yaml.safe_dump(config))
     start = [
         "ray",
         "start",
@@ -63,7 +65,6 @@ def test_a_head_with_no_worker_grows_a_gpu_node_for_each_member(given, finished,
         "--include-dashboard=false",
     ]
     with loopback() as home:
-        address = f"127.0.0.1:{port}"
         values = os.environ | {
             "HOME": home,
             "RAY_FAKE_CLUSTER": "1",

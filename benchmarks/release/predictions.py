@@ -4,6 +4,7 @@ The release writes its configs, and the later tree runs from those, as a user's 
 """
 
 import itertools
+import json
 import sys
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ POOLS = {"rst": "unlabeled", "wct": "noisy"}
 PAPER = {"preset": "paper", "learning_rate": 3e-3}
 
 
-def trials(arguments: dict[str, Any], out: Path) -> dict[str, Any]:
+def trials(arguments: dict[str, Any], methods: list[str], out: Path) -> dict[str, Any]:
     """What `raysst compare` scores, with its trials run in this process."""
     found = {}
 
@@ -33,7 +34,7 @@ def trials(arguments: dict[str, Any], out: Path) -> dict[str, Any]:
             found[entries[cell[0]].name] = trial.ensemble(*seen.call_args.args)
 
     with patch.object(tuner, "run_trials", in_turn):
-        run.compare(resolve(None, arguments | {"engine": "ray"}), [], 1, Place.of(out))
+        run.compare(resolve(None, arguments | {"engine": "ray"}), methods, 1, Place.of(out))
     return found
 
 
@@ -50,7 +51,9 @@ def main(folder: Path, tree: str) -> None:
             out = folder / tree / name / engine
             model = getattr(raysst, method)(out=out, **arguments | {"engine": engine})
             found[f"{name}: run, {engine}"] = model.predict_proba(folder / "test.csv")
-        compared = trials(arguments, folder / tree / name / "compare")
+        begun = folder / "release" / name / "compare" / "compare.json"
+        methods = json.loads(begun.read_text())["methods"] if later else []
+        compared = trials(arguments, methods, folder / tree / name / "compare")
         found |= {f"{name}: {entry}": own for entry, own in compared.items()}
     np.savez(folder / f"{tree}.npz", **found)
 
