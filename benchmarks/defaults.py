@@ -1,6 +1,6 @@
 """RST, WCT, labels-only and the peers, all on one set of features, in one process on one thread.
 
-Tuned features are kept in results/features/, so that rounds can be tried again in seconds.
+Tuned encoders and their features are kept in results/features/: rounds can be tried in seconds.
 """
 
 from collections.abc import Callable
@@ -21,6 +21,7 @@ from raysst.methods.history import GivenLabels
 from raysst.methods.lessons import scaled_c
 from raysst.methods.problem import Labeled, Problem
 from raysst.methods.progress import Watch
+from raysst.methods.registry import METHODS
 from raysst.methods.runner import run_rounds
 from raysst.methods.tuning import tune
 from raysst.model.features import Features
@@ -34,13 +35,17 @@ def features_of(ready: Prepared) -> Features:
     case, committee, settings = ready.case, ready.committee, ready.plan.settings
     if settings.frozen:
         return committee.encode()[0]
-    name = f"{case.folder.name}-{case.labeled_set}-{case.pool_rows}-{case.scored_rows}"
-    path = Path("results/features", f"{name}.npy")
+    asked = {key: value for key, value in case.settings.items() if key != "frozen"}
+    name = "-".join(map(str, (case.folder.name, case.labeled_set, *asked.items())))
+    sizes = f"{case.pool_rows}-{case.scored_rows}-{len(ready.task.views)}"
+    state, path = (Path("results/features", own) for own in (f"{name}.npz", f"{name}-{sizes}.npy"))
+    path.parent.mkdir(parents=True, exist_ok=True)
     if not path.exists():
-        [tuned] = tune(committee, [ready.task.problem], settings, Watch())
-        committee.members[0].load(tuned[0])
+        if not state.exists():
+            [[tuned]] = tune(committee, [ready.task.problem], settings, Watch())
+            np.savez(state, **tuned)
+        committee.members[0].load(dict(np.load(state)))
         [encoded] = committee.encode()
-        path.parent.mkdir(parents=True, exist_ok=True)
         np.save(path, encoded(encoded.rows))
     every = np.load(path)
     return Features.of([np.arange(len(every))], [every], lambda own: own)
@@ -74,7 +79,8 @@ def peers(problem: Problem, features: Features, scored: Array, points: Points) -
 
 
 def measure(case: Case, methods: list[str]) -> None:
-    ready = Prepared.of(case, "wct", members=3)
+    views = {view for name in methods for view in METHODS[name.partition(":")[0]].needs_views}
+    ready = Prepared.of(case, "wct", members=3, views=views)
     plan, task, committee, (pool, scored) = ready.plan, ready.task, ready.committee, ready.split()
     gold, points = ready.gold(pool.rows), ready.points
     committee.use_features([features := features_of(ready)])
@@ -108,10 +114,11 @@ def measure(case: Case, methods: list[str]) -> None:
 
 if __name__ == "__main__":
     parser = parser_of(__doc__)
-    parser.add_argument("--methods", nargs="+", default=[], help="as for compare; no peer runs")
+    parser.add_argument("--methods", nargs="+", default=[], help="or all; no peer then runs")
     parser.add_argument("--both", action="store_true", help="RST, and WCT where it applies")
     flags = parser.parse_args()
+    every = [name for name, own in METHODS.items() if own.needs_noisy == (flags.method == "wct")]
     for case in cases_in(flags):
-        measure(case, flags.methods)
+        measure(case, every if flags.methods == ["all"] else flags.methods)
         if flags.both and case.folder.name in TASKS["wct"]:
             measure(replace(case, method="wct"), [])

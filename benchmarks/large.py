@@ -1,4 +1,4 @@
-"""Large pools and a tiny encoder, made from ag-news, for benchmarks that time all but the model."""
+"""Large pools and a tiny encoder, for benchmarks that time all but the model."""
 
 import argparse
 from collections.abc import Iterator
@@ -16,14 +16,14 @@ def news_folder(description: str | None) -> Path:
     return Path(parser.parse_args().data, "ag-news")
 
 
-def tiny_encoder(news: Path, scratch: Path) -> Path:
-    return save_tiny_encoder(scratch / "tiny", pd.read_csv(news / "pool.csv")["text"].tolist())
+def tiny_encoder(task: Path, scratch: Path) -> Path:
+    return save_tiny_encoder(scratch / "tiny", pd.read_csv(task / "pool.csv")["text"].tolist())
 
 
-def pool_of(news: Path, rows: int) -> Iterator[pd.DataFrame]:
-    """Distinct rows, 50,000 at a time: the pool's texts over and over, each with its number."""
-    texts = pd.read_csv(news / "pool.csv")["text"]
+def pool_of(task: Path, rows: int, name: str = "pool") -> Iterator[pd.DataFrame]:
+    """Distinct rows, 50,000 at a time: a table's own over and over, each text with its number."""
+    table = pd.read_csv(task / f"{name}.csv")
     for start in range(0, rows, 50_000):
         ids = pd.Series(np.arange(start, min(rows, start + 50_000)))
-        repeated = texts.take(ids % len(texts)).reset_index(drop=True)
-        yield pd.DataFrame({"id": ids, "text": repeated + " " + ids.astype(str)})
+        repeated = table.take(ids % len(table)).reset_index(drop=True)
+        yield repeated.assign(id=ids, text=repeated["text"] + " " + ids.astype(str))

@@ -10,8 +10,6 @@ from typing import Any
 
 import psutil
 
-from raysst.methods.progress import Stage
-
 
 def record(name: str, **figures: Any) -> None:
     """Print one result, and add it to results/NAME.jsonl."""
@@ -35,28 +33,12 @@ def matmul_rate(device: Any = "cpu", dtype: Any = None) -> float:
     from raysst.model import kernels
 
     side = 2048 if str(device) == "cpu" else 8192
-    square = torch.randn(side, side, device=device, dtype=dtype)
-    layer = torch.nn.Linear(side, side, device=device, dtype=dtype)
+    held = None if dtype == torch.int8 else dtype
+    square = torch.randn(side, side, device=device, dtype=held)
+    layer = torch.nn.Linear(side, side, device=device, dtype=held)
     lent = kernels.linear_layers_in(layer, dtype) if str(device) == "cpu" else nullcontext()
     with torch.inference_mode(), lent:
         return 2 * side**3 / min(seconds_of(lambda: layer(square)[0, 0].item()) for _ in range(5))
-
-
-class Timeline:
-    """A listener that notes when each stage began."""
-
-    def __init__(self) -> None:
-        self.start = time.perf_counter()
-        self.stages: list[tuple[Stage, float]] = []
-
-    def __call__(self, stage: Stage) -> None:
-        self.stages.append((stage, self.now()))
-
-    def now(self) -> float:
-        return time.perf_counter() - self.start
-
-    def began(self, name: str) -> float:
-        return next(at for stage, at in self.stages if stage.name.startswith(name))
 
 
 @contextmanager

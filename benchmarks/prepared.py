@@ -1,6 +1,7 @@
 """A case as a task and a committee, in this process on one thread."""
 
 import logging
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,6 +20,22 @@ from raysst.model.lesson import Array
 from raysst.runs.scores import scores_of
 from raysst.workflow.train import load_inputs
 
+KEYWORDS = {
+    "ade": "patient,patients,case;treatment,therapy,induced",
+    "dynasent": "i,we,my;food,service,place",
+    "sms": "you,your,u;call,text,txt",
+    "trec": "what,which,how,who;is,was,are,did",
+    "youtube": "my,i,me;song,video,channel",
+}
+"""Co-Decomp's two concepts: common words of each task."""
+
+
+def with_words_dropped(table: pd.DataFrame) -> pd.DataFrame:
+    """A stand-in for a paraphrase, which needs no translation model: a seventh of the words go."""
+    rng = np.random.default_rng(0)
+    kept = ([word for word in text.split() if rng.random() > 1 / 7] for text in table["text"])
+    return table.assign(augmented=list(map(" ".join, kept)))
+
 
 def with_noisy_labels(case: Case, pool: pd.DataFrame) -> pd.DataFrame:
     """The whole pool, so that both methods share their features. RST is given no label."""
@@ -36,7 +53,12 @@ class Prepared:
 
     @classmethod
     def of(
-        cls, case: Case, command: str | None = None, members: int = 2, **changes: Any
+        cls,
+        case: Case,
+        command: str | None = None,
+        members: int = 2,
+        views: Collection[str] = (),
+        **changes: Any,
     ) -> "Prepared":
         """`changes` replaces tables or settings."""
         logging.getLogger("raysst").setLevel(logging.ERROR)
@@ -46,8 +68,11 @@ class Prepared:
         )
         if command == "wct":
             tables["noisy"] = with_noisy_labels(case, tables.pop("unlabeled"))
+        if views:
+            tables = {role: with_words_dropped(table) for role, table in tables.items()}
+            changes |= {"augmented_column": "augmented", "keywords": KEYWORDS[case.folder.name]}
         given = tables | {"engine": "local", "threads": 1, **case.settings, **changes}
-        plan, task, pretrained, _ = load_inputs(resolve(command, given))
+        plan, task, pretrained, _ = load_inputs(resolve(command, given), views)
         blocks, settings = local_blocks(task, pretrained.encoder.vocabulary), plan.settings
         committee = LocalCommittee(
             [pretrained.encoder], blocks, len(task.classes), replace(settings, classifiers=members)

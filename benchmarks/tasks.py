@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from sklearn.metrics import roc_auc_score
 
 from raysst.cli.flags import assignments
 from raysst.config import Plan, resolve
@@ -19,8 +18,6 @@ TASKS = {
 SETS = [f"{kind}-{draw}" for kind in ("random", "balanced") for draw in range(3)]
 CUTS = {"ade": 4000, "ag-news": 2000, "amazon": 1200, "banking77": 5000, "yelp": 1200}
 """The pool rows of `--cut`, which also scores 1,000 rows at most."""
-PLAIN = {"quick_kernels": False, "paired_rivals": False, "shortlist": None}
-"""Every shortcut turned off."""
 
 
 @dataclass(frozen=True)
@@ -44,15 +41,6 @@ class Case:
     @property
     def seed(self) -> int:
         return int(self.labeled_set.rpartition("-")[2])
-
-    @property
-    def flags(self) -> list[str]:
-        """The command line that asks another benchmark for this case alone."""
-        flags = [str(self.folder.parent), self.method, f"--tasks={self.folder.name}"]
-        flags += [f"--labeled-sets={self.labeled_set}"]
-        flags += [f"--set={key}={value}" for key, value in self.settings.items()]
-        cuts = {f"--{key.replace('_', '-')}": value for key, value in self._cuts.items()}
-        return flags + [key if value is True else f"{key}={value}" for key, value in cuts.items()]
 
     @property
     def _cuts(self) -> dict[str, Any]:
@@ -92,11 +80,6 @@ class Case:
         if self.folder.name == "ade":
             return 100 * float(scores["per_class"]["adverse"]["f1"])
         return 100 * float(scores["macro_f1"])
-
-    def auroc(self, ids: pd.Series, confidence: Any) -> float:
-        """How well low confidence finds the wrong labels."""
-        noisy, gold = (self.table(name).set_index("id")["label"] for name in ("noisy", "pool-gold"))
-        return 100 * float(roc_auc_score(noisy[ids] != gold[ids], -confidence))
 
 
 def _cut(table: pd.DataFrame, rows: int | None) -> pd.DataFrame:

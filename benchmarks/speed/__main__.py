@@ -7,15 +7,13 @@ from benchmarks.tasks import cases_in, parser_of
 PARTS = {
     "scoring": throughput.scoring,
     "fine-tuning": throughput.fine_tuning,
-    "setfit": commands.against_setfit,
-    "rst": commands.default_rst,
     "again": commands.second_frozen_run,
     "help": commands.help_page,
 }
 
 if __name__ == "__main__":
     parser = parser_of(__doc__)
-    parser.set_defaults(tasks=["ag-news", "yelp"], labeled_sets=["labeled-0"])
+    parser.set_defaults(tasks=["ag-news", "yelp"], labeled_sets=["random-0"])
     parser.add_argument("--parts", nargs="+", choices=list(PARTS), default=list(PARTS))
     flags = parser.parse_args()
     for part in flags.parts:

@@ -1,25 +1,27 @@
 """Rows a second in one process, on all cores, with each model loaded and warm."""
 
 import tempfile
-import time
 from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+from sklearn.linear_model import LogisticRegression
 
 from benchmarks.measure import matmul_rate, seconds_of
 from benchmarks.tasks import Case
 from raysst.methods.lessons import labeled_lesson
 from raysst.model.classifier import Classifier, Headed
 from raysst.model.encoder import Encoder
-from raysst.model.network import half_precision
+from raysst.model.network import Network, half_precision, quickest_precision
 from raysst.model.tokens import lengths_of, tokenize
 from raysst.workflow.engines import open_committee
 from raysst.workflow.train import load_inputs
 
 SCORED, TRAINED = 512, 256
+CPU = torch.device("cpu")
 
 
 def flops_per_token(encoder: Encoder) -> int:
@@ -30,50 +32,63 @@ def flops_per_token(encoder: Encoder) -> int:
 def scoring(case: Case) -> dict[str, float]:
     """From texts to outputs. `fast` is also how a member scores the pool."""
     from sentence_transformers import SentenceTransformer
-    from transformers import pipeline
 
     plan, task, pretrained, _ = load_inputs(case.plan())
     settings, encoder = plan.settings, pretrained.encoder
     texts = list(case.table("pool")["text"][:SCORED])
     peer = SentenceTransformer(settings.model)
     peer.max_seq_length = settings.max_tokens
-    limits = {"batch_size": 32, "truncation": True, "max_length": settings.max_tokens}
-    head = {"weight": np.zeros((2, encoder.width)), "bias": np.zeros(2)}
-    model = partial(Classifier, [Headed(encoder, head)], "ab", task.pairs)
+    # A real head, since `fast` scores its near ties again.
+    labeled = case.tables()["labeled"]
+    features = Network(encoder, 2, CPU).features
+    tokenizer = encoder.vocabulary.tokenizer()
+    fitted = LogisticRegression(C=10, max_iter=500).fit(
+        features(tokenize(tokenizer, list(labeled["text"]), None)), labeled["label"]
+    )
+    weight, bias = fitted.coef_, fitted.intercept_
+    if len(bias) == 1:
+        weight, bias = (np.concatenate([0 * own, own]) for own in (weight, bias))
+    head = {"weight": weight, "bias": bias}
+    model = partial(Classifier, [Headed(encoder, head)], fitted.classes_, task.pairs)
     works: dict[str, Callable[[list[str]], Any]] = {
         "encode": peer.encode,
-        "pipeline": partial(pipeline("text-classification", settings.model), **limits),
-        "predict": partial(model().probabilities, pairs=None),
-        "fast": partial(model(fast=True).probabilities, pairs=None),
+        "quick_encode": _quickened(deepcopy(peer)).encode,
+        "predict": partial(model().predict, pairs=None),
+        "fast": partial(model(fast=True).predict, pairs=None),
     }
     rates = {}
     for name, work in works.items():
         work(texts[:8])
-        rates[name] = len(texts) / seconds_of(partial(work, texts))
-    tokens = lengths_of(tokenize(encoder.vocabulary.tokenizer(), texts, None)).mean()
+        rates[name] = len(texts) / min(seconds_of(partial(work, texts)) for _ in range(2))
+    exact, fast = (works[name](texts).argmax(1) for name in ("predict", "fast"))
+    rates["changed_labels"] = int((exact != fast).sum())
+    tokens = lengths_of(tokenize(tokenizer, texts, None)).mean()
     flops = tokens * flops_per_token(encoder)
-    peak = {"predict": matmul_rate(), "fast": _quickest_rate()}
-    ratios = {f"{name}_to_encode": rates[name] / rates["encode"] for name in peak}
+    peak = {"predict": matmul_rate(), "fast": matmul_rate(dtype=quickest_precision(CPU))}
     shares = {f"{name}_share": rates[name] * flops / peak[name] for name in peak}
-    return rates | ratios | shares | {f"{name}_gflops": peak[name] / 1e9 for name in peak}
+    return rates | shares | {f"{name}_gflops": peak[name] / 1e9 for name in peak}
 
 
-def _quickest_rate() -> float:
-    return matmul_rate(dtype=half_precision(torch.device("cpu")))
+def _quickened(peer: Any) -> Any:
+    """In the precision of `fast`: bfloat16, or torch's dynamic 8 bits."""
+    if quickest_precision(CPU) == torch.int8:
+        return torch.ao.quantization.quantize_dynamic(peer, {torch.nn.Linear}, inplace=True)
+    return peer.to(half_precision(CPU))
 
 
 def fine_tuning(case: Case) -> dict[str, float]:
-    """One epoch on labeled rows, in batches of 32."""
+    """The second of two epochs, in batches of 32, with frozen embeddings and the same precision."""
     trainer = _trainer(case)
     plan, task, pretrained, _ = load_inputs(case.plan(engine="local", epochs=1, classifiers=1))
     labeled = task.known["labeled"][np.arange(len(task.known["labeled"]))[:TRAINED]]
     with open_committee(task, [pretrained.encoder], plan.settings) as opened:
         committee, blocks = opened.committee, opened.blocks
         lesson = labeled_lesson(labeled, len(task.classes), plan.settings, 0)
+        committee.learn({0: lesson})
         ours = len(labeled) / seconds_of(partial(committee.learn, {0: lesson}))
         tokens = lengths_of(blocks.tokens(labeled.rows, blocks.vocabulary)).mean()
     flops = 3 * tokens * flops_per_token(pretrained.encoder)  # backward takes twice the forward
-    share = ours * flops / _quickest_rate()
+    share = ours * flops / matmul_rate(dtype=half_precision(CPU))
     return {"trainer": trainer, "raysst": ours, "ratio": ours / trainer, "share": share}
 
 
@@ -86,6 +101,7 @@ def _trainer(case: Case) -> float:
     model = hf.AutoModelForSequenceClassification.from_pretrained(
         settings.model, num_labels=len(names)
     )
+    model.get_input_embeddings().requires_grad_(False)
     rows = [
         {**tokenizer(text, truncation=True, max_length=settings.max_tokens), "labels": int(label)}
         for text, label in zip(table["text"], labels, strict=True)
@@ -97,9 +113,10 @@ def _trainer(case: Case) -> float:
             per_device_train_batch_size=32,
             save_strategy="no",
             disable_tqdm=True,
-            dataloader_pin_memory=torch.cuda.is_available(),
+            use_cpu=True,
+            bf16=half_precision(CPU) is not None,
+            train_sampling_strategy="group_by_length",
         )
         trainer = hf.Trainer(model, arguments, hf.DataCollatorWithPadding(tokenizer), rows)
-        start = time.perf_counter()
         trainer.train()
-    return len(rows) / (time.perf_counter() - start)
+        return len(rows) / seconds_of(trainer.train)
