@@ -16,6 +16,7 @@ from raysst.model.lesson import Array, softmax
 _FOLDS = 5
 _EVEN_NOISE = 100.0  # a prior so firm that only the rate of noise is estimated
 _SAMPLE = 2000  # pool rows
+_SHIFT_PRIOR = 5  # a class with this many held-out rows gets half of its shift
 
 
 def with_shares(problem: Problem, committee: Committee, settings: Settings) -> Problem:
@@ -113,4 +114,8 @@ def _calibration(logits: Array, labels: Array, picked: bool) -> tuple[float, Arr
         logits[None], labels, lambda own: lessons.align(own[0], shares)[None]
     )
     shift = lessons.align(logits / temperature, shares)[0] - logits[0] / temperature
-    return temperature, (shift - np.log(shares)).astype(np.float32)
+    shift = shift - np.log(shares)
+    # A class of one row is never held out, so that nothing says how far a head leans to it.
+    held = np.bincount(labels, minlength=len(none))
+    shift = (shift - np.average(shift, weights=held)) * held / (held + _SHIFT_PRIOR)
+    return temperature, shift.astype(np.float32)

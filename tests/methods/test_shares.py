@@ -5,7 +5,7 @@ import pytest
 import raysst
 from raysst.data.labels import Classes
 from raysst.data.shares import given_shares
-from raysst.methods.shares import likeliest_shares
+from raysst.methods.shares import _calibration, likeliest_shares
 from raysst.model.lesson import softmax
 from tests import topics
 
@@ -99,3 +99,14 @@ def test_with_few_rows_a_class_the_rounds_move_the_shares(watched):
         for run in (moved, held)
     ]
     assert right[0] > right[1] + 15
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_class_with_no_held_out_row_does_not_take_the_pool(seed):
+    """A class's only row is never held out, and a head gives that class low logits."""
+    rng = np.random.default_rng(seed)
+    held, pool = (rng.choice(3, rows, p=[0.5, 0.3, 0.2]) for rows in (120, 2000))
+    logits, scored = (3 * rng.normal(3 * np.eye(4)[own] - [0, 0, 0, 3]) for own in (held, pool))
+    temperature, shift = _calibration(logits, held, picked=False)
+    found = likeliest_shares(softmax(scored / temperature + shift), np.full(2000, -1))
+    assert found == pytest.approx([0.5, 0.3, 0.2, 0], abs=0.05)
