@@ -27,12 +27,13 @@ setup_commands:
 head_setup_commands: []
 worker_setup_commands: []
 
-# `ray stop` ends every Ray process of this user on a machine.
+# `ray stop` ends every Ray process of this user on a machine. Ray's second autoscaler never starts
+# this provider's workers, so the head runs the first.
 head_start_ray_commands:
   - ray stop
   - >-
-    ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
-    --autoscaling-config=~/ray_bootstrap_config.yaml
+    RAY_enable_autoscaler_v2=0 ray start --head --port=6379 --dashboard-host=127.0.0.1
+    --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop
   - ray start --address=$RAY_HEAD_IP:6379
