@@ -16,6 +16,7 @@ from raysst.model.lesson import Array, softmax
 _FOLDS = 5
 _EVEN_NOISE = 100.0  # a prior so firm that only the rate of noise is estimated
 _SAMPLE = 2000  # pool rows
+_SLACK_OF_A_DRAW = 0.75  # its shares are a few points off, which hard quotas would turn into errors
 _SHIFT_PRIOR = 5  # a class with this many held-out rows gets half of its shift
 
 
@@ -47,7 +48,8 @@ def _shares(problem: Problem, committee: Committee, settings: Settings) -> Share
     mixed = np.square((1 - trust) * own**0.5 + trust * estimate**0.5)
     # Five rows a class say next to nothing about its share, and twenty say enough.
     slack = float(1 / (1 + (counts.mean() / 10) ** 4))
-    shares = Shares(own, "labeled", "they could be a random draw from the pool", slack)
+    why = "they could be a random draw from the pool"
+    shares = Shares(own, "labeled", why, max(slack, _SLACK_OF_A_DRAW))
     if evenness > 0.95:
         why = "the labeled rows are too even for a random draw"
         shares = Shares(mixed / mixed.sum(), "estimated", why, slack)

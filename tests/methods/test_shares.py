@@ -110,3 +110,13 @@ def test_a_class_with_no_held_out_row_does_not_take_the_pool(seed):
     temperature, shift = _calibration(logits, held, picked=False)
     found = likeliest_shares(softmax(scored / temperature + shift), np.full(2000, -1))
     assert found == pytest.approx([0.5, 0.3, 0.2, 0], abs=0.05)
+
+
+def test_the_shares_of_a_draw_move_towards_the_pools(watched):
+    labeled = drawn(0, food=66, sport=19, travel=5)
+    arguments = {"labeled": labeled, "unlabeled": POOL, "frozen": True, "rounds": 5}
+    moved, held = (watched("rst", shares=how, **arguments).outcome for how in ("auto", "labeled"))
+    assert moved.problem.stated.source == "labeled"
+    sport = [np.mean(own.findings.labels == 1) for own in (moved, held)]
+    assert sport[1] == pytest.approx(19 / 90, abs=0.005)
+    assert SKEWED["sport"] <= sport[0] < sport[1] - 0.01
