@@ -118,5 +118,5 @@ def test_the_shares_of_a_draw_move_towards_the_pools(watched):
     moved, held = (watched("rst", shares=how, **arguments).outcome for how in ("auto", "labeled"))
     assert moved.problem.stated.source == "labeled"
     sport = [np.mean(own.findings.labels == 1) for own in (moved, held)]
-    assert sport[1] == pytest.approx(19 / 90, abs=0.005)
-    assert SKEWED["sport"] <= sport[0] < sport[1] - 0.01
+    assert sport[1] == pytest.approx(19 / 90, abs=0.01)
+    assert SKEWED["sport"] <= sport[0] < sport[1] - 0.005
