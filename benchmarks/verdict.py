@@ -123,10 +123,8 @@ def false_claims(runs: int = 1000) -> float:
         slips = rng.integers(1, classes, (2, rows)) * (
             rng.random((2, rows)) < rng.uniform(0.02, 0.3)
         )
-        claims += (
-            macro_f1_gap(labels, *(labels + slips) % classes, np.ones(classes), seed).outcome
-            != "too close"
-        )
+        gap = macro_f1_gap(labels, *(labels + slips) % classes, np.ones(classes), seed)
+        claims += gap.outcome in ("better", "worse")
     return claims / runs
 
 

@@ -2,7 +2,8 @@
 
 A plain bootstrap is too sure of itself when the models differ on few rows. This is the Bayesian
 one (Rubin 1981), and each bound is drawn with one more row that speaks against it. For accuracy,
-that excludes zero just when the exact sign test does.
+that excludes zero just when the exact sign test does. No bootstrap sees the luck in the F1 of a
+class with a row or two, so macro-F1's interval is no narrower than a paired permutation test's.
 """
 
 from dataclasses import dataclass
@@ -43,7 +44,15 @@ def macro_f1_gap(labels: Array, ours: Array, theirs: Array, weights: Array, seed
         """For each class, its rightly predicted rows, and its true and predicted ones."""
         return (mass * (true == predicted)) @ each[true], mass @ (each[true] + each[predicted])
 
-    lows, highs = [], []
+    def difference(swapped: Array) -> Array:
+        """With that many rows of each cell given the other model's prediction."""
+        masses = ((counts - swapped) * weights[true], swapped * weights[true])
+        first, second = (
+            _macro_f1(*np.add(*map(tally, masses, order))) for order in (cells[1:], cells[:0:-1])
+        )
+        return np.asarray(first - second)
+
+    lows, highs, by_chance = [], [], []
     batch = min(_DRAWS, max(50, 2**21 // len(counts)))  # to bound the memory
     for _ in range(0, _DRAWS, batch):
         mass = rng.gamma(counts, size=(batch, len(counts))) * weights[true]
@@ -53,14 +62,19 @@ def macro_f1_gap(labels: Array, ours: Array, theirs: Array, weights: Array, seed
         hit, miss = (extra * each[own].toarray() for own in (label, other))
         lucky, unlucky = [], []
         for right, either in (tally(mass, own) for own in cells[1:]):
-            present = either[0] > 0
-            lucky.append(_macro_f1(right + hit, either + 2 * hit, present))
-            unlucky.append(_macro_f1(right, either + hit + miss, present))
+            lucky.append(_macro_f1(right + hit, either + 2 * hit))
+            unlucky.append(_macro_f1(right, either + hit + miss))
         lows.append(unlucky[0] - lucky[1])
         highs.append(lucky[0] - unlucky[1])
-    tallies = [tally((counts * weights[true])[None], own) for own in cells[1:]]
-    first, second = (_macro_f1(right, either, either[0] > 0)[0] for right, either in tallies)
-    return _gap(first - second, np.concatenate(lows), np.concatenate(highs))
+        by_chance.append(difference(rng.binomial(counts, 0.5, (batch, len(counts)))))
+    [seen] = difference(np.zeros((1, len(counts))))
+    gap = _gap(seen, np.concatenate(lows), np.concatenate(highs))
+    margin = float(np.percentile(np.abs(by_chance), 95, method="higher")) + 1e-9
+    return Gap(
+        gap.difference,
+        min(gap.low, gap.difference - margin),
+        max(gap.high, gap.difference + margin),
+    )
 
 
 def accuracy_gap(ours: int, theirs: int, neither: int, share: float) -> Gap:
@@ -71,8 +85,8 @@ def accuracy_gap(ours: int, theirs: int, neither: int, share: float) -> Gap:
     return _gap(difference, (ahead - extra) / whole, (ahead + extra) / whole)
 
 
-def _macro_f1(right: Array, either: Array, present: Array) -> Array:
-    scores: Array = (2 * right[:, present] / either[:, present]).mean(1)
+def _macro_f1(right: Array, either: Array) -> Array:
+    scores: Array = (2 * right / np.maximum(either, 1e-12)).sum(1) / (either > 0).sum(1)
     return scores
 
 

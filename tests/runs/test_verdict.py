@@ -70,6 +70,11 @@ def test_equal_models_are_seldom_told_apart(rows, shares):
     assert claims <= 7
 
 
+def test_three_lucky_classes_of_one_row_decide_nothing():
+    labels = np.append(np.arange(57) % 2, [2, 3, 4])
+    assert macro_f1_gap(labels, labels, labels % 2, np.ones(5), 0).outcome == "too close"
+
+
 def test_balanced_rows_do_not_hide_harm_to_the_common_class():
     labels = np.repeat([0, 1], 100)
     ours, theirs = labels.copy(), labels.copy()
