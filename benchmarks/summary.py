@@ -13,6 +13,9 @@ if __name__ == "__main__":
             rows = [name for name in ("task", "kind", "entry") if name in results]
             latest = results.drop_duplicates([*rows, "set", "method", "settings"], keep="last")
             for kind, own in latest.groupby(["method", "settings"]):
-                means = own.drop(columns="set").groupby(rows).mean(numeric_only=True)
+                groups = own.drop(columns="set").groupby(rows)
+                means = groups.mean(numeric_only=True).assign(sets=groups.size())
+                if kind[0] in means:
+                    means["spread"] = groups[kind[0]].std()
                 print(path.stem, *kind)
                 print(means.dropna(axis=1, how="all").round(1).to_string(), end="\n\n")
