@@ -1,6 +1,7 @@
 """`raysst label` and then `raysst wct`, with no human label, beside the language model itself."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -21,7 +22,8 @@ INSTRUCTIONS = {
 
 
 def measure(case: Case, model: str, scratch: Path) -> None:
-    pool, test = (case.tables()[role] for role in ("unlabeled", "test"))
+    tables = replace(case, method="rst").tables()
+    pool, test = tables["unlabeled"], tables["test"]
     pd.concat([pool["text"], test["text"]]).to_csv(scratch / "texts.csv", index=False)
     flags = {
         "classes": ",".join(sorted(set(test["label"]))),
