@@ -1,6 +1,7 @@
 """Runs that a test can watch, interrupt and compare."""
 
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -45,5 +46,13 @@ def processes_and_hosts(driver):
 
 
 def survivors(processes, seconds):
-    _, alive = psutil.wait_procs(processes, timeout=seconds)
-    return [own for own in alive if own.status() != psutil.STATUS_ZOMBIE]
+    """A zombie has ended: a container's first process may never collect it."""
+
+    def runs(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.status() != psutil.STATUS_ZOMBIE
+
+    deadline = time.monotonic() + seconds
+    while (alive := list(filter(runs, processes))) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return alive

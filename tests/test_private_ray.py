@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -27,3 +28,15 @@ def test_it_stays_on_loopback_and_ctrl_c_leaves_no_process(given, tmp_path):
     assert "127.0.0.1" in hosts
     assert hosts <= {"127.0.0.1", "::1"}
     assert survivors(started, 5) == []
+
+
+@pytest.mark.ray
+def test_a_killed_driver_leaves_no_process():
+    script = "from raysst.engine.session import session\nwith session('local'): input('up\\n')"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as driver:
+        assert b"up\n" in driver.stdout
+        started, _ = processes_and_hosts(driver)
+        driver.kill()
+    assert len(started) > 3
+    assert survivors(started, 30) == []

@@ -4,12 +4,14 @@ import logging
 import os
 import secrets
 import site
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import psutil
 import ray
 from ray._private import ray_constants
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
@@ -102,6 +104,22 @@ def _start_private(stack: ExitStack) -> None:
             log_to_driver=False,
             runtime_env=workers,
         )
+    if os.name == "posix":
+        _end_agents_with_driver(stack)
+
+
+def _end_agents_with_driver(stack: ExitStack) -> None:
+    """After a SIGKILL, Ray's agents would spend a minute reporting it to a head that is gone."""
+    [raylet] = ray._private.worker.global_worker.node.all_processes["raylet"]
+    agents = [str(own.pid) for own in psutil.Process(raylet.process.pid).children()]
+    watcher = subprocess.Popen(
+        ["sh", "-c", 'read -r _; kill -9 "$@"', "raysst", *agents],  # `read` ends with the driver
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    stack.callback(stack.enter_context(watcher).kill)
 
 
 def _join(address: str) -> None:

@@ -48,7 +48,8 @@ def macro_f1_gap(labels: Array, ours: Array, theirs: Array, weights: Array, seed
         """With that many rows of each cell given the other model's prediction."""
         masses = ((counts - swapped) * weights[true], swapped * weights[true])
         first, second = (
-            _macro_f1(*np.add(*map(tally, masses, order))) for order in (cells[1:], cells[:0:-1])
+            _macro_f1(*np.add(tally(masses[0], own), tally(masses[1], other)))
+            for own, other in (cells[1:], cells[:0:-1])
         )
         return np.asarray(first - second)
 
