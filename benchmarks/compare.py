@@ -11,9 +11,8 @@ from raysst.workflow.train import load_inputs
 
 
 def measure(case: Case, methods: list[str], drift: bool, scored_on: str | None) -> None:
-    test = replace(case, folder=case.folder.with_name(scored_on or case.folder.name)).tables()[
-        "test"
-    ]
+    other = case.folder.with_name(scored_on or case.folder.name)
+    test = replace(case, folder=other, method="rst").tables()["test"]
     plan, task, pretrained, _ = load_inputs(case.plan(engine="local", threads=1, test=test))
     with open_committee(task, [pretrained.encoder], plan.settings) as opened:
         shared = Shared(pretrained.encoder, opened.blocks, opened.features)
