@@ -4,8 +4,8 @@ import datasets
 import pandas as pd
 import pytest
 
-from benchmarks.build.__main__ import main
-from benchmarks.build.sources import SOURCES
+from benchmarks.rebuild.__main__ import main
+from benchmarks.rebuild.sources import SOURCES
 from benchmarks.tasks import SETS, Case
 
 # Every fourth row is of class 1, and its text says so. Each fifth noisy label is wrong.

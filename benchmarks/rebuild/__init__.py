@@ -1,0 +1,1 @@
+"""Cut a task's tables from its public source."""
