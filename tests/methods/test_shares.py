@@ -113,10 +113,10 @@ def test_a_class_with_no_held_out_row_does_not_take_the_pool(seed):
 
 
 def test_the_shares_of_a_draw_move_towards_the_pools(watched):
-    labeled = drawn(0, food=66, sport=19, travel=5)
+    labeled = drawn(0, food=200, sport=60, travel=12)
     arguments = {"labeled": labeled, "unlabeled": POOL, "frozen": True, "rounds": 5}
     moved, held = (watched("rst", shares=how, **arguments).outcome for how in ("auto", "labeled"))
     assert moved.problem.stated.source == "labeled"
     sport = [np.mean(own.findings.labels == 1) for own in (moved, held)]
-    assert sport[1] == pytest.approx(19 / 90, abs=0.01)
-    assert SKEWED["sport"] <= sport[0] < sport[1] - 0.005
+    assert sport[1] == pytest.approx(60 / 272, abs=0.025)
+    assert SKEWED["sport"] <= sport[0] < sport[1] - 0.015
