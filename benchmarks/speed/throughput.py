@@ -3,19 +3,19 @@
 import tempfile
 from collections.abc import Callable
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from sklearn.linear_model import LogisticRegression
 
+import raysst
 from benchmarks.measure import matmul_rate, seconds_of
 from benchmarks.tasks import Case
 from raysst.methods.lessons import labeled_lesson
-from raysst.model.classifier import Classifier, Headed
 from raysst.model.encoder import Encoder
-from raysst.model.network import Network, half_precision, quickest_precision
+from raysst.model.network import half_precision, quickest_precision
 from raysst.model.tokens import lengths_of, tokenize
 from raysst.workflow.engines import open_committee
 from raysst.workflow.train import load_inputs
@@ -30,31 +30,22 @@ def flops_per_token(encoder: Encoder) -> int:
 
 
 def scoring(case: Case) -> dict[str, float]:
-    """From texts to outputs. `fast` is also how a member scores the pool."""
+    """From texts to outputs."""
     from sentence_transformers import SentenceTransformer
 
-    plan, task, pretrained, _ = load_inputs(case.plan())
-    settings, encoder = plan.settings, pretrained.encoder
+    tables, settings = case.tables(), case.plan().settings
     texts = list(case.table("pool")["text"][:SCORED])
     peer = SentenceTransformer(settings.model)
     peer.max_seq_length = settings.max_tokens
-    # A real head, since `fast` scores its near ties again.
-    labeled = case.tables()["labeled"]
-    features = Network(encoder, 2, CPU).features
-    tokenizer = encoder.vocabulary.tokenizer()
-    fitted = LogisticRegression(C=10, max_iter=500).fit(
-        features(tokenize(tokenizer, list(labeled["text"]), None)), labeled["label"]
-    )
-    weight, bias = fitted.coef_, fitted.intercept_
-    if len(bias) == 1:
-        weight, bias = (np.concatenate([0 * own, own]) for own in (weight, bias))
-    head = {"weight": weight, "bias": bias}
-    model = partial(Classifier, [Headed(encoder, head)], fitted.classes_, task.pairs)
+    # A run's own calibrated head, since `fast` scores its near ties again.
+    pool, own = tables["unlabeled"][:100], {**case.settings, "frozen": True, "engine": "local"}
+    model = raysst.rst(tables["labeled"], pool, **own)._saved.classifier
+    encoder = model.members[0].encoder
     works: dict[str, Callable[[list[str]], Any]] = {
         "encode": peer.encode,
         "quick_encode": _quickened(deepcopy(peer)).encode,
-        "predict": partial(model().predict, pairs=None),
-        "fast": partial(model(fast=True).predict, pairs=None),
+        "predict": partial(model.predict, pairs=None),
+        "fast": partial(replace(model, fast=True).predict, pairs=None),
     }
     rates = {}
     for name, work in works.items():
@@ -62,7 +53,7 @@ def scoring(case: Case) -> dict[str, float]:
         rates[name] = len(texts) / min(seconds_of(partial(work, texts)) for _ in range(2))
     exact, fast = (works[name](texts).argmax(1) for name in ("predict", "fast"))
     rates["changed_labels"] = int((exact != fast).sum())
-    tokens = lengths_of(tokenize(tokenizer, texts, None)).mean()
+    tokens = lengths_of(tokenize(encoder.vocabulary.tokenizer(), texts, None)).mean()
     flops = tokens * flops_per_token(encoder)
     peak = {"predict": matmul_rate(), "fast": matmul_rate(dtype=quickest_precision(CPU))}
     shares = {f"{name}_share": rates[name] * flops / peak[name] for name in peak}
