@@ -116,9 +116,9 @@ def without_blank_rows(
     """Most chunks have no such row. They cost a look at one column, and are not copied."""
     blank = frame
     for column in frame:
-        blank = blank[is_blank(blank[column])]
-        if blank.empty:
+        if not (found := is_blank(blank[column])).any():
             return frame
+        blank = blank[found]
     return frame.drop(blank.index)
 
 

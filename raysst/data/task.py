@@ -66,17 +66,19 @@ class Task:
     @cached_property
     def leaked(self) -> Array:
         """Which of the pool's rows also stand in the dev or test table."""
-        held = [text_hashes(t.records) for role, t in self.tables.items() if role != "labeled"]
-        leaked: Array = np.isin(self.pool.text_hashes, np.concatenate([np.empty(0, "u8"), *held]))
-        return leaked
+        return self._in_tables("dev", "test")
 
     @cached_property
     def overlap(self) -> Array:
         """Which of the pool's rows are labeled rows too."""
-        labeled = [text_hashes(t.records) for role, t in self.tables.items() if role == "labeled"]
-        found = np.isin(self.pool.text_hashes, np.concatenate([np.empty(0, "u8"), *labeled]))
-        overlap: Array = found & ~self.leaked
+        overlap: Array = self._in_tables("labeled") & ~self.leaked
         return overlap
+
+    def _in_tables(self, *roles: str) -> Array:
+        each = [text_hashes(own.records) for role, own in self.tables.items() if role in roles]
+        hashes = np.concatenate([np.empty(0, "u8"), *each])
+        found: Array = pd.Series(self.pool.text_hashes).isin(hashes).to_numpy()
+        return found
 
     @property
     def drops_overlap(self) -> bool:

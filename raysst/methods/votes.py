@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from raysst.model.lesson import Array, softmax
 
@@ -47,6 +46,8 @@ def truth_from(beliefs: Array, votes: Votes, damping: float) -> Array:
     So a rule with a single label tells by firing, and silence costs no memory. A row's
     n votes count as n ** (1 - damping) independent ones.
     """
+    from scipy import sparse  # slow to import, and every command reads this file
+
     count, classes = beliefs.shape
     pairs, pair_of = np.unique(
         votes.sources.astype(np.int64) * classes + votes.labels, return_inverse=True

@@ -134,3 +134,11 @@ def test_a_half_filled_pair_column_is_named():
 def test_a_table_past_a_limit_is_refused(limit, classes):
     with pytest.raises(InputError, match=f"{limit:,}"):
         read(table(text="a", label=[str(row % classes) for row in range(limit + 1)]))
+
+
+@pytest.mark.parametrize("padded", ["{}", " {}", "{}\t", "\u3000{}", "{}\xa0", "\n{}\r\n"])
+def test_a_padded_pool_text_is_still_known_as_a_labeled_or_test_text(padded):
+    pool = table(text=["é", padded.format("third"), "new", padded.format("held out"), "thi rd"])
+    task = read(FRAME, pool, test=table(text=["held out"], label=["NA"]))
+    assert task.overlap.tolist() == [False, True, False, False, False]
+    assert task.leaked.tolist() == [False, False, False, True, False]
