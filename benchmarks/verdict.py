@@ -19,8 +19,9 @@ from raysst.model.assurance import Familiar
 from raysst.runs.disputes import Disputes, settled
 from raysst.runs.gap import macro_f1_gap
 from raysst.runs.suggestions import SUGGESTED_ROWS, label_next
-from raysst.workflow.fitting import fit, score_models
-from raysst.workflow.judging import Judged, View
+from raysst.workflow.fitting import fit
+from raysst.workflow.judging import Judged
+from raysst.workflow.views import View
 
 LONG = ("ag-news", "amazon", "yelp")
 
@@ -29,8 +30,7 @@ def verdict(case: Case) -> dict[str, Any]:
     ready = Prepared.of(case)
     task, committee, test = ready.task, ready.committee, ready.task.known["test"]
     fitted = fit(task, committee, ready.plan, Watch())
-    tested = score_models(committee, fitted.models, test)
-    judged = Judged(fitted, tested, committee, task, ready.plan)
+    judged = Judged(fitted, task, ready.plan)
     metrics, kept = judged.metrics(), judged.verdict.kept
     ours, theirs = (metrics["scores"][name] for name in judged.pair)
     figures = {key: 100 * (ours[key] - theirs[key]) for key in ("macro_f1", "accuracy")}
@@ -45,7 +45,7 @@ def verdict(case: Case) -> dict[str, Any]:
         answers = dict(zip(ids, ready.gold(rows), strict=True))
         figures |= {"settled": settled(disputes, answers, kept)["outcome"], "answers": len(rows)}
 
-    probabilities = ensemble(tested[kept], judged.temperatures[kept])
+    probabilities = ensemble(fitted.tested[kept], judged.temperatures[kept])
     confidence, right = probabilities.max(1), probabilities.argmax(1) == test.labels
     running = right[np.argsort(-confidence)].cumsum() / np.arange(1, len(right) + 1)
     hindsight = (np.flatnonzero(running >= 0.95).max(initial=-1) + 1) / len(right)

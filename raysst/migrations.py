@@ -32,6 +32,7 @@ def _from_1(stored: Values, family: str) -> Values:
         "full_rules": False,
         "weight_decay": 0.0,
         "stage_decay": False,
+        "retune": 0,
     }
     known = {field.name for field in fields(FAMILIES[family])}
     tuning = "none" if stored.pop("frozen", False) else "every-round"

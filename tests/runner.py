@@ -28,9 +28,9 @@ def command(method, arguments, out):
 
 
 def assert_same_run(out, reference, texts):
-    np.testing.assert_array_equal(
-        raysst.load(out).predict_proba(texts), reference.predict_proba(texts)
-    )
+    for use in (None, reference.metrics["method"]):  # the verdict may have kept the other model
+        ours, theirs = (raysst.load(folder, use=use) for folder in (out, reference.path))
+        np.testing.assert_array_equal(ours.predict_proba(texts), theirs.predict_proba(texts))
     audits = (pd.read_parquet(Path(folder, "audit.parquet")) for folder in (out, reference.path))
     pd.testing.assert_frame_equal(*audits, check_exact=True)
 

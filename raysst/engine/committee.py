@@ -127,6 +127,10 @@ class RayCommittee:
         self.coordinator.forget.remote([*keys, *self._features])
         self.use_features(self.encode(rows, helpers))
 
+    def thaw(self) -> None:
+        ray.get([member.thaw.remote() for member in self.members])
+        self.heads = False
+
     def encode(self, rows: Array | None = None, helpers: list[Any] | None = None) -> list[Features]:
         """The features of these rows, or of all, for each group of twins, which shares the work."""
         spans = self.blocks.spans(rows)

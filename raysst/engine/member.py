@@ -52,6 +52,9 @@ class MemberActor:
     def use_features(self, features: Features) -> None:
         self._member = self._network.head_on(features)
 
+    def thaw(self) -> None:
+        self._member = self._network
+
     def reset(self, seed: int | None) -> None:
         self._member.reset(seed)
 

@@ -23,6 +23,9 @@ class Committee(Protocol):
     def freeze(self, tuned: Model, rows: Array) -> None:
         """The members become heads on these rows' features, from one state for each encoder."""
 
+    def thaw(self) -> None:
+        """The members become networks again, to be reset."""
+
     def reset(self, seeds: Mapping[int, int | None]) -> None:
         """Forget everything learned. No seed means a zero head."""
 

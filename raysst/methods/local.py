@@ -36,6 +36,9 @@ class LocalCommittee:
             self._networks[member].adopt(state)
         self.use_features(self.encode(rows))
 
+    def thaw(self) -> None:
+        self.members, self.heads = list(self._networks), False
+
     def encode(self, rows: Array | None = None) -> list[Features]:
         """The features of these rows, or of all, for each group of twins."""
         spans = self._corpus.spans(rows)

@@ -4,14 +4,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from raysst.methods.committee import Committee, Model
+from raysst.methods.history import GivenLabels
+from raysst.methods.lessons import ensemble, score_model
 from raysst.methods.method import Findings, Method
-from raysst.methods.problem import Labeled, Problem
+from raysst.methods.problem import Labeled, Problem, generator
 from raysst.methods.progress import Stage, Watch
 from raysst.methods.settings import Settings
 from raysst.methods.shares import with_shares
-from raysst.methods.tuning import tune
+from raysst.methods.tuning import retune, tune
 from raysst.methods.validation import Split
+from raysst.model.lesson import Array
 
 Kind = type[Method[Any, Any]]
 
@@ -25,6 +30,12 @@ class Outcome:
     derived: Callable[[Model, Labeled], dict[str, Model]]
     findings: Findings | None
     stopped: str
+
+    @property
+    def unlearned(self) -> Array:
+        """The pool rows that were audited, but that no member trained on."""
+        rows = self.findings.unlearned if isinstance(self.findings, GivenLabels) else None
+        return np.empty(0, np.int64) if rows is None else rows
 
 
 def run_rounds(
@@ -56,13 +67,37 @@ def run_rounds(
     )
 
 
+def retunes(kind: Kind, settings: Settings) -> bool:
+    return bool(settings.retune) and settings.tuning == "once" and kind.learns_pool
+
+
+def guessed(outcome: Outcome, model: Model, committee: Committee, settings: Settings) -> Labeled:
+    """A sample of the pool for a second tuning, with the best label that is known for each row."""
+    pool, findings = outcome.problem.pool, outcome.findings
+    if isinstance(findings, GivenLabels):
+        chances = findings.truth
+    else:
+        chances = ensemble(score_model(committee, model, pool.rows))
+    usable = Labeled(pool.rows, chances.argmax(1))[~np.isin(pool.rows, outcome.unlearned)]
+    return usable.at_most(settings.retune, generator(settings.seed, "retune"))
+
+
 def run_alone(
     kind: Kind, split: Split, settings: Settings, committee: Committee, watch: Watch
 ) -> tuple[Outcome, Model]:
     """One method from its encoder to its model, as a trial runs it."""
-    problem = split.problem
-    [tuned] = tune(committee, [problem], settings, watch)
-    if tuned:
-        committee.freeze(tuned, split.rows)
-    outcome = run_rounds(kind, problem, settings, committee, watch)
-    return outcome, outcome.finish(split.learned)
+
+    def run_on(tuned: Model, watch: Watch) -> tuple[Outcome, Model]:
+        if tuned:
+            committee.freeze(tuned, split.rows)
+        outcome = run_rounds(kind, split.problem, settings, committee, watch)
+        return outcome, outcome.finish(split.learned)
+
+    [tuned] = tune(committee, [split.problem], settings, watch)
+    outcome, model = run_on(tuned, watch)
+    if not retunes(kind, settings):
+        return outcome, model
+    guesses = [guessed(outcome, model, committee, settings)]
+    [tuned] = retune(committee, [split.problem], guesses, settings, watch)
+    # Trials are compared round by round, which only their first rounds allow.
+    return run_on(tuned, replace(watch, after_round=lambda _: None))

@@ -16,9 +16,9 @@ _IN_ROUNDS = frozenset(
 )
 _IN_TUNING = {"probe", "tune_embeddings", "learning_rate", "weight_decay", "batch_size", "epochs"}
 _IDLE = {
-    "none": _IN_ROUNDS | _IN_TUNING,
+    "none": _IN_ROUNDS | _IN_TUNING | {"retune"},
     "once": _IN_ROUNDS,
-    "every-round": frozenset({"pool_c", "closing_c"}),
+    "every-round": frozenset({"pool_c", "closing_c", "retune"}),
 }
 
 
@@ -31,6 +31,7 @@ class Settings:
     model: str = _setting("intfloat/e5-small-v2", "The encoder: a name or folder.")
     revision: str | None = _setting(None, "The model's commit on the hub.")
     tuning: Literal["none", "once", "every-round"] = _setting("once", "When the encoder learns.")
+    retune: int = _setting(0, "With once, tune a second time on this many pool rows.", ge=0)
     seed: int = _setting(0, "Decides every random draw.", ge=0, lt=2**32)
     classifiers: int = _setting(2, "Members of the committee.", ge=1, le=64)
     max_tokens: int = _setting(128, "Longer texts are cut to this many tokens.", ge=8, le=8192)
@@ -195,7 +196,7 @@ class PretrainSettings:
 ENDLESS = 10**6
 """Rounds enough to use up any pool."""
 
-_BEST = {"model": "intfloat/e5-base-v2", "max_tokens": 256, "learning_rate": 5e-5}
+_BEST = {"model": "intfloat/e5-base-v2", "max_tokens": 256, "learning_rate": 5e-5, "retune": 1600}
 _AS_PUBLISHED = {
     "tuning": "every-round",
     "shares": "labeled",

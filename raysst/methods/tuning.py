@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from raysst.methods.committee import Committee, Model
 from raysst.methods.lessons import draw_seed, labeled_lesson, start_afresh
-from raysst.methods.problem import Problem
+from raysst.methods.problem import Labeled, Problem
 from raysst.methods.progress import Stage, Watch
 from raysst.methods.settings import Settings
 
 _CONTRAST = 0.5  # later heads read the features, so these must part the classes by themselves
+_REHEARSALS = 2  # of each labeled row, in the one epoch of a second tuning
 
 
 def tune(
@@ -21,11 +22,39 @@ def tune(
     """
     if settings.tuning != "once":
         return [[] for _ in problems]
-    sets, classes = [own.labeled + own.extra for own in problems], problems[0].classes
+    sets, doing = [own.labeled + own.extra for own in problems], "on the labeled rows"
+    return _tuned_on(sets, problems[0].classes, committee, settings, watch, doing)
+
+
+def retune(
+    committee: Committee,
+    problems: Sequence[Problem],
+    guesses: Sequence[Labeled],
+    settings: Settings,
+    watch: Watch,
+) -> list[Model]:
+    """The same from the pretrained weights again, with each problem's guesses beside its labels."""
+    committee.thaw()
+    sets = [
+        sum([own.labeled, own.extra] * _REHEARSALS, guessed)
+        for own, guessed in zip(problems, guesses, strict=True)
+    ]
+    settings, doing = replace(settings, epochs=1), "again, with pool rows"
+    return _tuned_on(sets, problems[0].classes, committee, settings, watch, doing)
+
+
+def _tuned_on(
+    sets: Sequence[Labeled],
+    classes: int,
+    committee: Committee,
+    settings: Settings,
+    watch: Watch,
+    doing: str,
+) -> list[Model]:
     tuned: list[Model] = []
     at_once, seed = min(map(len, committee.twins)), draw_seed(settings, "tuning")
     for first in range(0, len(sets), at_once):
-        watch.announce(Stage("tuning the encoder on the labeled rows", first / len(sets)))
+        watch.announce(Stage(f"tuning the encoder {doing}", first / len(sets)))
         turn = sets[first : first + at_once]
         crews = [[group[at] for group in committee.twins] for at in range(len(turn))]
         labeled = {k: own for own, crew in zip(turn, crews, strict=True) for k in crew}

@@ -56,6 +56,11 @@ class Journal:
         else:
             self._committee.freeze(tuned, rows)
 
+    def thaw(self) -> None:
+        self._told += "thaw"
+        self._frozen = None
+        self._committee.thaw()
+
     def reset(self, seeds: Mapping[int, int | None]) -> None:
         self._told += f"reset {dict(seeds)}"
         if not self.replaying:

@@ -1,7 +1,7 @@
 """Train a method and labels-only, both to validate them and to ship."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 
@@ -12,14 +12,16 @@ from raysst.data.task import Task
 from raysst.methods.baselines.ds import DS, as_they_are
 from raysst.methods.baselines.labels_only import LABELS_ONLY, side_by_side
 from raysst.methods.committee import Committee, Model
+from raysst.methods.history import GivenLabels
 from raysst.methods.lessons import score_model
 from raysst.methods.problem import Labeled, Problem
 from raysst.methods.progress import Stage, Watch
 from raysst.methods.registry import METHODS
-from raysst.methods.runner import Outcome, run_rounds
-from raysst.methods.tuning import tune
-from raysst.methods.validation import validation_for
+from raysst.methods.runner import Outcome, guessed, retunes, run_rounds
+from raysst.methods.tuning import retune, tune
+from raysst.methods.validation import Validation, validation_for
 from raysst.model.lesson import Array
+from raysst.workflow.views import View, rows_to_view
 
 Models = dict[str, Model]
 
@@ -27,23 +29,62 @@ Models = dict[str, Model]
 @dataclass(frozen=True)
 class Fitted:
     models: Models  # each has learned every labeled row
-    tuned: Model  # with `tuning=once`, the encoders that the models are heads on
+    tuned: Models  # with `tuning=once`, the encoders that each model is heads on
     outcome: Outcome
     validation: Labeled  # rows that the compared models neither learned nor were steered by
     validation_is: str
     logits: dict[str, Array]  # for those rows, (members, n, classes)
+    tested: dict[str, Array]  # the same for the test rows, if there are any
+    viewed: Array  # the pool rows in `views`
+    views: dict[str, View]
 
     @property
     def baseline(self) -> str:
         """The model that the method is compared with."""
         return LABELS_ONLY if LABELS_ONLY in self.models else DS
 
+    def updated(self, later: "Fitted") -> "Fitted":
+        """With the models of a second tuning. The baseline stays on the first encoder."""
+        # An encoder that has learned noisy rows would vouch for them, so the first audit stands.
+        audited = isinstance(self.outcome.findings, GivenLabels)
+        return replace(
+            self,
+            models=self.models | later.models,
+            tuned=self.tuned | later.tuned,
+            outcome=self.outcome if audited else later.outcome,
+            logits=self.logits | later.logits,
+            tested=self.tested | later.tested,
+            views=self.views | later.views,
+        )
+
 
 def fit(task: Task, committee: Committee, plan: Plan, watch: Watch) -> Fitted:
-    labeled = task.problem.labeled
-    validation = validation_for(task.problem, task.known.get("dev"), plan.settings, verdict=True)
-    splits, scored = validation.splits, []
-    tunings = tune(committee, [own.problem for own in splits], plan.settings, watch.part(0, 0.45))
+    settings = plan.settings
+    validation = validation_for(task.problem, task.known.get("dev"), settings, verdict=True)
+    twice = retunes(METHODS[plan.method], settings)
+    first, second = watch.part(0, 0.4) if twice else watch, watch.part(0.4, 1)
+    problems = [own.problem for own in validation.splits]
+    tunings = tune(committee, problems, settings, first.part(0, 0.45))
+    fitted, guesses = _on_encoders(tunings, validation, task, committee, plan, first)
+    if not twice:
+        return fitted
+    tunings = retune(committee, problems, guesses, settings, second.part(0, 0.45))
+    later, _ = _on_encoders(tunings, validation, task, committee, plan, second, again=True)
+    return fitted.updated(later)
+
+
+def _on_encoders(
+    tunings: Sequence[Model],
+    validation: Validation,
+    task: Task,
+    committee: Committee,
+    plan: Plan,
+    watch: Watch,
+    again: bool = False,
+) -> tuple[Fitted, list[Labeled]]:
+    """Train on each split with its own encoder. Also each one's labels for a second tuning."""
+    labeled, test = task.problem.labeled, task.known.get("test", Labeled.empty())
+    splits, settings, scored, guesses = validation.splits, plan.settings, [], []
     # With tuning once, most of the time goes to that and to encoding the pool.
     weights = [len(own.rows) for own in splits]
     marks = np.interp(np.cumsum([0, *weights]), [0, sum(weights)], [0.45 * bool(tunings[0]), 0.95])
@@ -52,19 +93,35 @@ def fit(task: Task, committee: Committee, plan: Plan, watch: Watch) -> Fitted:
         name = "" if ships else f"cross-validating, fold {index + 1}"
         part = watch.part(marks[index], marks[index + 1], name)
         if tuned:
-            test = task.known.get("test", Labeled.empty()) if ships else Labeled.empty()
-            rows = np.union1d(split.rows, test.rows)
+            rows = np.union1d(split.rows, test.rows) if ships else split.rows
             part.announce(Stage(f"encoding {len(rows):,} texts", 0))
             committee.freeze(tuned, rows)
             part = part.part(0.9, 1)
         sets = [split.learned] + [labeled] * (ships and len(split.learned) < len(labeled))
-        outcome, each = _train(split.problem, sets, committee, plan, part)
+        outcome, each = _train(split.problem, sets, committee, plan, part, not again)
         if split.held:
             scored.append(score_models(committee, each[0], split.held))
+        if not again and retunes(METHODS[plan.method], settings):
+            guesses.append(guessed(outcome, each[0][plan.method], committee, settings))
     models, empty = each[-1], np.empty((1, 0, len(task.classes)), np.float32)
-    logits = {name: np.hstack([own[name] for own in scored] or [empty]) for name in models}
-    held = reduce(add, (split.held for split in splits))
-    return Fitted(models, tunings[-1], outcome, held, validation.rows_are, logits)
+    tested = {}
+    if test:
+        watch.announce(Stage("scoring the test rows", 0.95))
+        tested = score_models(committee, models, test)
+        watch.checkpoint(())
+    known, viewed = rows_to_view(outcome, committee.heads, settings.seed)
+    fitted = Fitted(
+        models,
+        dict.fromkeys(models, tunings[-1]),
+        outcome,
+        reduce(add, (split.held for split in splits)),
+        validation.rows_are,
+        {name: np.hstack([own[name] for own in scored] or [empty]) for name in models},
+        tested,
+        viewed,
+        {name: View.of(committee, own, known, viewed) for name, own in models.items()},
+    )
+    return fitted, guesses
 
 
 def score_models(committee: Committee, models: Models, rows: Labeled) -> dict[str, Array]:
@@ -72,7 +129,12 @@ def score_models(committee: Committee, models: Models, rows: Labeled) -> dict[st
 
 
 def _train(
-    problem: Problem, sets: Sequence[Labeled], committee: Committee, plan: Plan, watch: Watch
+    problem: Problem,
+    sets: Sequence[Labeled],
+    committee: Committee,
+    plan: Plan,
+    watch: Watch,
+    with_baseline: bool,
 ) -> tuple[Outcome, list[Models]]:
     """Run the rounds once. Then finish the method, and train labels-only, on each of `sets`."""
     settings = plan.settings
@@ -87,7 +149,7 @@ def _train(
         if not labeled:
             watch.announce(Stage("training on the labels as they are", done))
             models[DS] = as_they_are(committee, problem, settings)
-        elif plan.method != LABELS_ONLY:
+        elif with_baseline and plan.method != LABELS_ONLY:
             if index == len(plain):
                 watch.announce(Stage("training labels-only", done + 0.05 / len(sets)))
                 named = [own + problem.extra for own in sets[index:][:at_once]]

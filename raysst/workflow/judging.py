@@ -1,7 +1,7 @@
 """What trained models are worth: the verdict, the scores, and how far each may be trusted."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,8 +10,6 @@ import numpy as np
 from raysst.config import Plan
 from raysst.data.task import Task
 from raysst.methods.calibration import fit_temperature
-from raysst.methods.committee import Committee, Model
-from raysst.methods.history import GivenLabels
 from raysst.methods.lessons import ensemble
 from raysst.methods.problem import Labeled, Shares, generator
 from raysst.model.assurance import Assurance, Familiar, Record
@@ -21,60 +19,21 @@ from raysst.runs.scores import calibration_error, scores_of
 from raysst.runs.verdict import Compared, Verdict, contradiction, verdict_on
 from raysst.workflow.fitting import Fitted
 
-_FOR_HEADS, _FOR_NETWORKS = 50_000, 600  # pool rows to look at: a network encodes each anew
-
-
-@dataclass(frozen=True)
-class View:
-    """One model's look at the training texts. The features are its first member's."""
-
-    labeled: Array
-    pool: Array
-    logits: Array  # (members, pool rows, classes)
-
-    @classmethod
-    def of(cls, committee: Committee, model: Model, labeled: Array, pool: Array) -> "View":
-        committee.restore(dict(enumerate(model)))
-        features = committee.embed(dict.fromkeys(range(len(model)), pool))
-        logits = [
-            features[k] @ own["head.weight"].T + own["head.bias"] for k, own in enumerate(model)
-        ]
-        return cls(committee.embed({0: labeled})[0], features[0], np.stack(logits))
-
 
 class Judged:
-    """`tested` holds each model's logits for the test rows, if there are any."""
-
-    def __init__(
-        self, fitted: Fitted, tested: dict[str, Array], committee: Committee, task: Task, plan: Plan
-    ) -> None:
-        self.fitted, self._task, self._plan, self._tested = fitted, task, plan, tested
-        problem, findings, seed = (
-            fitted.outcome.problem,
-            fitted.outcome.findings,
-            plan.settings.seed,
-        )
+    def __init__(self, fitted: Fitted, task: Task, plan: Plan) -> None:
+        self.fitted, self._task, self._plan, self._tested = fitted, task, plan, fitted.tested
+        problem, unlearned = fitted.outcome.problem, fitted.outcome.unlearned
         assert problem.stated is not None
         self._shares = problem.stated
         self._trusted = bool(problem.labeled) or "dev" in task.known  # the validation labels
         self._weights = weights_to(self._shares, fitted.validation.labels)
         self.pair = plan.method, fitted.baseline
-
-        most = _FOR_HEADS if committee.heads else _FOR_NETWORKS
-        unlearned = findings.unlearned if isinstance(findings, GivenLabels) else None
-        unlearned = np.empty(0, np.int64) if unlearned is None else unlearned
-        rest = problem.pool[~np.isin(problem.pool.rows, unlearned)]
-        self.rows = np.union1d(
-            unlearned, rest.at_most(most - len(unlearned), generator(seed, "look")).rows
-        )
+        self.rows, self.views = fitted.viewed, fitted.views
         self._fair = (
             np.isin(self.rows, unlearned) if len(unlearned) else np.ones(len(self.rows), bool)
         )
         self.flattering = problem.noisy and not len(unlearned)
-        labeled = problem.labeled.at_most(min(most, 2000), generator(seed, "look", "labeled")).rows
-        self.views = {
-            k: View.of(committee, own, labeled, self.rows) for k, own in fitted.models.items()
-        }
 
     @cached_property
     def temperatures(self) -> dict[str, float]:

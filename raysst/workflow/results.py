@@ -20,14 +20,14 @@ from raysst.model.assurance import Assurance
 from raysst.model.classifier import Classifier, Headed
 from raysst.model.encoder import Pretrained
 from raysst.model.export import save_classifier
-from raysst.model.lesson import Array, State
+from raysst.model.lesson import State
 from raysst.runs import audit as audits
 from raysst.runs.disputes import Disputes
 from raysst.runs.folder import MODEL_FOLDERS, staged
 from raysst.runs.report import render, report
 from raysst.runs.suggestions import label_next
 from raysst.storage import Place
-from raysst.workflow.fitting import Fitted, score_models
+from raysst.workflow.fitting import Fitted
 from raysst.workflow.judging import Judged
 
 log = logging.getLogger("raysst")
@@ -45,13 +45,8 @@ def write_results(
     watch: Watch,
 ) -> dict[str, Any]:
     """Write every file but metrics.json, and return what that is to hold."""
-    tested: dict[str, Array] = {}
-    if "test" in task.known:
-        watch.announce(Stage("scoring the test rows", 0.95))
-        tested = score_models(committee, fitted.models, task.known["test"])
-        watch.checkpoint(())
     watch.announce(Stage("writing the run folder", 0.99))
-    judged = Judged(fitted, tested, committee, task, plan)
+    judged = Judged(fitted, task, plan)
     metrics, temperatures, kept = judged.metrics(), judged.temperatures, judged.verdict.kept
 
     problem, findings = fitted.outcome.problem, fitted.outcome.findings
@@ -78,7 +73,7 @@ def write_results(
     assurances = {name: judged.assurance(name) for name in fitted.models}
     for name, folder in metrics["models"].items():
         model = [_calibrated(state, temperatures[name]) for state in fitted.models[name]]
-        model = [body | own for body, own in zip(cycle(fitted.tuned or [{}]), model)]
+        model = [body | own for body, own in zip(cycle(fitted.tuned[name] or [{}]), model)]
         _write_model(model, assurances[name], name, metrics, task, pretrained, out / folder)
 
     rows, logits = judged.scored

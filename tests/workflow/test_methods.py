@@ -111,7 +111,7 @@ def test_members_with_different_encoders_are_saved_and_loaded(tuning, given, fil
         metrics = write_results(
             fitted, committee, opened.blocks, task, both, plan, [], out, Watch()
         )
-        temperature = Judged(fitted, {}, committee, task, plan).temperatures["wct"]
+        temperature = Judged(fitted, task, plan).temperatures["wct"]
         logits = score_model(committee, fitted.models["wct"], test.rows)
     RunFolder(out).finish(metrics)
     loaded = raysst.load(out.path, use="wct")
