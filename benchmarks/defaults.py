@@ -22,8 +22,8 @@ from raysst.methods.lessons import scaled_c
 from raysst.methods.problem import Labeled, Problem
 from raysst.methods.progress import Watch
 from raysst.methods.registry import METHODS
-from raysst.methods.runner import run_rounds
-from raysst.methods.tuning import tune
+from raysst.methods.runner import rows_to_retune, run_rounds
+from raysst.methods.tuning import guessed, retune, tune
 from raysst.model.features import Features
 from raysst.model.lesson import Array
 from raysst.runs.audit import mends
@@ -95,7 +95,15 @@ def measure(case: Case, methods: list[str]) -> None:
             entry.settings if entry.method.family else replace(entry.settings, shares="labeled")
         )
         outcome = run_rounds(entry.method, problem, settings, committee, Watch())
-        figures[entry.name] = ready.points_of(outcome.finish(problem.labeled))
+        model = outcome.finish(problem.labeled)
+        if count := rows_to_retune(entry.method, settings):
+            guesses = [guessed(committee, model, problem.pool, count, settings)]
+            [tuned] = retune(committee, [problem], guesses, settings, Watch())
+            committee.freeze(tuned, features.rows)
+            outcome = run_rounds(entry.method, problem, settings, committee, Watch())
+            model = outcome.finish(problem.labeled)
+        figures[entry.name] = ready.points_of(model)
+        committee.use_features([features])
         if entry.name == case.method:
             figures["shares"] = outcome.problem.stated.source
         if isinstance(found := outcome.findings, GivenLabels):

@@ -33,7 +33,6 @@ class Method(ABC, Generic[C, S]):
     family: ClassVar[str] = ""  # whose settings it takes: "rst", "wct", or either
     needs_noisy: ClassVar[bool] = False
     needs_clean: ClassVar[bool] = True
-    learns_pool: ClassVar[bool] = True
     needs_views: ClassVar[tuple[str, ...]] = ()  # the other wordings of a text that it reads
     members: ClassVar[int | None] = None  # None: as `classifiers` says
     uses_up_pool: ClassVar[bool] = False  # its rounds end by themselves, when no row is left

@@ -8,13 +8,12 @@ import numpy as np
 
 from raysst.methods.committee import Committee, Model
 from raysst.methods.history import GivenLabels
-from raysst.methods.lessons import ensemble, score_model
 from raysst.methods.method import Findings, Method
-from raysst.methods.problem import Labeled, Problem, generator
+from raysst.methods.problem import Labeled, Problem
 from raysst.methods.progress import Stage, Watch
-from raysst.methods.settings import Settings
+from raysst.methods.settings import RstSettings, Settings
 from raysst.methods.shares import with_shares
-from raysst.methods.tuning import retune, tune
+from raysst.methods.tuning import guessed, retune, tune
 from raysst.methods.validation import Split
 from raysst.model.lesson import Array
 
@@ -67,19 +66,10 @@ def run_rounds(
     )
 
 
-def retunes(kind: Kind, settings: Settings) -> bool:
-    return bool(settings.retune) and settings.tuning == "once" and kind.learns_pool
-
-
-def guessed(outcome: Outcome, model: Model, committee: Committee, settings: Settings) -> Labeled:
-    """A sample of the pool for a second tuning, with the best label that is known for each row."""
-    pool, findings = outcome.problem.pool, outcome.findings
-    if isinstance(findings, GivenLabels):
-        chances = findings.truth
-    else:
-        chances = ensemble(score_model(committee, model, pool.rows))
-    usable = Labeled(pool.rows, chances.argmax(1))[~np.isin(pool.rows, outcome.unlearned)]
-    return usable.at_most(settings.retune, generator(settings.seed, "retune"))
+def rows_to_retune(kind: Kind, settings: Settings) -> int:
+    """0 for a method that makes no pseudo-labels, such as labels-only."""
+    applies = kind.family == "rst" and settings.tuning == "once"
+    return settings.retune if applies and isinstance(settings, RstSettings) else 0
 
 
 def run_alone(
@@ -95,9 +85,9 @@ def run_alone(
 
     [tuned] = tune(committee, [split.problem], settings, watch)
     outcome, model = run_on(tuned, watch)
-    if not retunes(kind, settings):
+    if not (count := rows_to_retune(kind, settings)):
         return outcome, model
-    guesses = [guessed(outcome, model, committee, settings)]
+    guesses = [guessed(committee, model, split.problem.pool, count, settings)]
     [tuned] = retune(committee, [split.problem], guesses, settings, watch)
     # Trials are compared round by round, which only their first rounds allow.
     return run_on(tuned, replace(watch, after_round=lambda _: None))

@@ -31,7 +31,6 @@ class Settings:
     model: str = _setting("intfloat/e5-small-v2", "The encoder: a name or folder.")
     revision: str | None = _setting(None, "The model's commit on the hub.")
     tuning: Literal["none", "once", "every-round"] = _setting("once", "When the encoder learns.")
-    retune: int = _setting(0, "With once, tune a second time on this many pool rows.", ge=0)
     seed: int = _setting(0, "Decides every random draw.", ge=0, lt=2**32)
     classifiers: int = _setting(2, "Members of the committee.", ge=1, le=64)
     max_tokens: int = _setting(128, "Longer texts are cut to this many tokens.", ge=8, le=8192)
@@ -99,6 +98,7 @@ class Settings:
 class RstSettings(Settings):
     family: ClassVar[str] = "rst"
 
+    retune: int = _setting(0, "Pool rows on which the encoder is tuned a second time.", ge=0)
     reselect: bool = _setting(True, "Heads choose all their pseudo-labels anew in each round.")
     rounds: int = _setting(5, "The most rounds of pseudo-labeling.", ge=1)
     shortlist: float | None = _setting(
@@ -196,7 +196,7 @@ class PretrainSettings:
 ENDLESS = 10**6
 """Rounds enough to use up any pool."""
 
-_BEST = {"model": "intfloat/e5-base-v2", "max_tokens": 256, "learning_rate": 5e-5, "retune": 1600}
+_BEST = {"model": "intfloat/e5-base-v2", "max_tokens": 256, "learning_rate": 5e-5}
 _AS_PUBLISHED = {
     "tuning": "every-round",
     "shares": "labeled",
@@ -251,7 +251,7 @@ _PAPER: dict[str, dict[str, Any]] = {
 }
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "default": {"rst": {}, "wct": {}},
-    "best": {"rst": _BEST, "wct": _BEST},
+    "best": {"rst": _BEST | {"retune": 1600}, "wct": _BEST},
     "paper": _PAPER,
 }
 FAMILIES: dict[str, type[Settings]] = {"rst": RstSettings, "wct": WctSettings}

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from raysst.methods.committee import Committee, Model
-from raysst.methods.lessons import draw_seed, labeled_lesson, start_afresh
-from raysst.methods.problem import Labeled, Problem
+from raysst.methods.lessons import draw_seed, ensemble, labeled_lesson, score_model, start_afresh
+from raysst.methods.problem import Labeled, Problem, generator
 from raysst.methods.progress import Stage, Watch
 from raysst.methods.settings import Settings
 
@@ -26,6 +26,14 @@ def tune(
     return _tuned_on(sets, problems[0].classes, committee, settings, watch, doing)
 
 
+def guessed(
+    committee: Committee, model: Model, pool: Labeled, count: int, settings: Settings
+) -> Labeled:
+    """A sample of the pool, with the model's predictions as its labels."""
+    rows = pool.at_most(count, generator(settings.seed, "retune")).rows
+    return Labeled(rows, ensemble(score_model(committee, model, rows)).argmax(1))
+
+
 def retune(
     committee: Committee,
     problems: Sequence[Problem],
@@ -33,11 +41,11 @@ def retune(
     settings: Settings,
     watch: Watch,
 ) -> list[Model]:
-    """The same from the pretrained weights again, with each problem's guesses beside its labels."""
+    """As `tune`, from the pretrained weights, with each problem's guesses beside its labels."""
     committee.thaw()
     sets = [
-        sum([own.labeled, own.extra] * _REHEARSALS, guessed)
-        for own, guessed in zip(problems, guesses, strict=True)
+        sum([own.labeled, own.extra] * _REHEARSALS, sample)
+        for own, sample in zip(problems, guesses, strict=True)
     ]
     settings, doing = replace(settings, epochs=1), "again, with pool rows"
     return _tuned_on(sets, problems[0].classes, committee, settings, watch, doing)

@@ -12,13 +12,12 @@ from raysst.data.task import Task
 from raysst.methods.baselines.ds import DS, as_they_are
 from raysst.methods.baselines.labels_only import LABELS_ONLY, side_by_side
 from raysst.methods.committee import Committee, Model
-from raysst.methods.history import GivenLabels
 from raysst.methods.lessons import score_model
 from raysst.methods.problem import Labeled, Problem
 from raysst.methods.progress import Stage, Watch
 from raysst.methods.registry import METHODS
-from raysst.methods.runner import Outcome, guessed, retunes, run_rounds
-from raysst.methods.tuning import retune, tune
+from raysst.methods.runner import Outcome, rows_to_retune, run_rounds
+from raysst.methods.tuning import guessed, retune, tune
 from raysst.methods.validation import Validation, validation_for
 from raysst.model.lesson import Array
 from raysst.workflow.views import View, rows_to_view
@@ -45,13 +44,11 @@ class Fitted:
 
     def updated(self, later: "Fitted") -> "Fitted":
         """With the models of a second tuning. The baseline stays on the first encoder."""
-        # An encoder that has learned noisy rows would vouch for them, so the first audit stands.
-        audited = isinstance(self.outcome.findings, GivenLabels)
         return replace(
             self,
             models=self.models | later.models,
             tuned=self.tuned | later.tuned,
-            outcome=self.outcome if audited else later.outcome,
+            outcome=later.outcome,
             logits=self.logits | later.logits,
             tested=self.tested | later.tested,
             views=self.views | later.views,
@@ -61,7 +58,7 @@ class Fitted:
 def fit(task: Task, committee: Committee, plan: Plan, watch: Watch) -> Fitted:
     settings = plan.settings
     validation = validation_for(task.problem, task.known.get("dev"), settings, verdict=True)
-    twice = retunes(METHODS[plan.method], settings)
+    twice = rows_to_retune(METHODS[plan.method], settings)
     first, second = watch.part(0, 0.4) if twice else watch, watch.part(0.4, 1)
     problems = [own.problem for own in validation.splits]
     tunings = tune(committee, problems, settings, first.part(0, 0.45))
@@ -101,8 +98,9 @@ def _on_encoders(
         outcome, each = _train(split.problem, sets, committee, plan, part, not again)
         if split.held:
             scored.append(score_models(committee, each[0], split.held))
-        if not again and retunes(METHODS[plan.method], settings):
-            guesses.append(guessed(outcome, each[0][plan.method], committee, settings))
+        if not again and (count := rows_to_retune(METHODS[plan.method], settings)):
+            model = each[0][plan.method]
+            guesses.append(guessed(committee, model, split.problem.pool, count, settings))
     models, empty = each[-1], np.empty((1, 0, len(task.classes)), np.float32)
     tested = {}
     if test:

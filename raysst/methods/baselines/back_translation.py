@@ -11,7 +11,6 @@ from raysst.methods.settings import Settings
 
 
 class BackTranslation(NoRounds[Settings]):
-    learns_pool = False
     needs_views = (AUGMENTED,)
 
     def finish(self, state: Rounds, labeled: Labeled, committee: Committee) -> Model:

@@ -14,8 +14,6 @@ LABELS_ONLY = "labels-only"
 
 
 class LabelsOnly(NoRounds[Settings]):
-    learns_pool = False
-
     def finish(self, state: Rounds, labeled: Labeled, committee: Committee) -> Model:
         return side_by_side(committee, [labeled], self.problem.classes, self.settings)
 
