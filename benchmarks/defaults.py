@@ -27,6 +27,7 @@ from raysst.methods.tuning import guessed, retune, tune
 from raysst.model.features import Features
 from raysst.model.lesson import Array
 from raysst.runs.audit import mends
+from raysst.runs.counted import counted_noise
 
 Points = Callable[[Array], float]
 
@@ -107,13 +108,13 @@ def measure(case: Case, methods: list[str]) -> None:
         if entry.name == case.method:
             figures["shares"] = outcome.problem.stated.source
         if isinstance(found := outcome.findings, GivenLabels):
-            figures[f"{entry.name}_auroc"] = np.mean(
-                [own.given.mean(1) for own in found.histories], 0
-            )
+            figures[f"{entry.name}_auroc"] = found.confidence
             right = found.truth[np.arange(len(pool)), pool.labels]
             figures[f"{entry.name}_noise"] = 100 * float(1 - right.mean())
             mended = np.where(mends(found.truth, right), found.truth.argmax(1), pool.labels)
             figures["corrected"] = 100 * float(np.mean(mended != ready.gold(pool.rows)))
+            count = counted_noise(task, outcome.problem.shares)
+            figures["counted"] = count and 100 * count["wrong_share"]
             figures["noise"] = 100 * float(wrong.mean())
     for key in [key for key in figures if key.endswith("_auroc")]:
         figures[key] = 100 * float(roc_auc_score(wrong, -figures[key]))

@@ -74,6 +74,13 @@ class Task:
         overlap: Array = self._in_tables("labeled") & ~self.leaked
         return overlap
 
+    @cached_property
+    def overlapped(self) -> Array:
+        """For each of those, the first labeled row with its text."""
+        hashes, first = np.unique(text_hashes(self.tables["labeled"].records), return_index=True)
+        rows: Array = first[np.searchsorted(hashes, self.pool.text_hashes[self.overlap])]
+        return rows
+
     def _in_tables(self, *roles: str) -> Array:
         each = [text_hashes(own.records) for role, own in self.tables.items() if role in roles]
         hashes = np.concatenate([np.empty(0, "u8"), *each])

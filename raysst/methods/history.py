@@ -34,6 +34,13 @@ class GivenLabels:
     weights: Array  # (n,) the members' mean weight on each given label
     truth: Array  # (n, classes) the chance of each class, given a row's text and its labels
     unlearned: Array | None = None  # the rows that no member trained on
+    by_clean_rows: Array | None = None  # (n,) each given label's probability, to a clean-only head
+
+    @property
+    def confidence(self) -> Array:
+        """In each given label. Members learn consistent mistakes, and a clean-only head cannot."""
+        learned: Array = np.mean([own.given.mean(1) for own in self.histories], axis=0)
+        return learned if self.by_clean_rows is None else (learned + self.by_clean_rows) / 2
 
 
 def extended(histories: list[History], latest: list[History]) -> list[History]:

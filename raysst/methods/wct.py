@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from raysst.methods import lessons
+from raysst.methods.baselines.labels_only import side_by_side
 from raysst.methods.committee import Committee, Model
 from raysst.methods.history import GivenLabels, History, extended
 from raysst.methods.method import Method, Rounds
@@ -28,6 +29,7 @@ DISTILLED = "wct-distilled"
 class Epochs(Rounds):
     histories: list[History]  # one a member, over the pool's rows
     best: Best = field(default_factory=Best)
+    by_clean_rows: Array | None = None
 
 
 class Wct(Method[WctSettings, Epochs]):
@@ -78,7 +80,14 @@ class Wct(Method[WctSettings, Epochs]):
         return self._stopping(replace(state, round=epoch + 1, histories=histories), committee)
 
     def conclude(self, state: Epochs, committee: Committee) -> Epochs:
-        return state if state.best.model else replace(state, best=self._as_they_stand(committee))
+        """On a tuned encoder, a head that learns the clean rows alone joins the audit."""
+        problem, settings = self.problem, self.settings
+        state = state if state.best.model else replace(state, best=self._as_they_stand(committee))
+        if settings.tuning != "once" or not settings.correct or problem.votes:
+            return state
+        clean = side_by_side(committee, [problem.labeled], problem.classes, settings)
+        belief = lessons.ensemble(lessons.score_model(committee, clean, problem.pool.rows))
+        return replace(state, by_clean_rows=History.begin(belief, problem.pool.labels).given[:, 0])
 
     def finish(self, state: Epochs, labeled: Labeled, committee: Committee) -> Model:
         """Step 3: each member fine-tunes on its clean rows."""
@@ -112,7 +121,8 @@ class Wct(Method[WctSettings, Epochs]):
         weights = [self.weights(state.histories, k, 0) for k in self._members]
         unlearned = self.problem.pool.rows[self._withheld]
         truth = self.policy.truth(np.mean([own.belief for own in state.histories], axis=0))
-        return GivenLabels(state.histories, np.mean(weights, axis=0), truth, unlearned)
+        weight = np.mean(weights, axis=0)
+        return GivenLabels(state.histories, weight, truth, unlearned, state.by_clean_rows)
 
     def progress(self, state: Epochs) -> float:
         return (state.round + 1) / (self.settings.pool_epochs + 1)

@@ -9,7 +9,6 @@ import pandas as pd
 
 from raysst.data.blocks import Blocks
 from raysst.data.formats import in_chunks
-from raysst.data.pool import text_hashes
 from raysst.data.task import Task
 from raysst.data.writers import spreadsheet_safe, write_table
 from raysst.methods.history import GivenLabels, History
@@ -19,6 +18,7 @@ from raysst.methods.problem import Problem
 from raysst.methods.selection import PseudoLabels
 from raysst.methods.settings import WctSettings
 from raysst.model.lesson import Array, softmax
+from raysst.runs.counted import counted_noise, too_low
 from raysst.storage import Place
 
 _COLLAPSE = 0.25  # a class's share of the pool's labels may exceed its expected share by this
@@ -81,7 +81,7 @@ def _of_given_labels(given: GivenLabels, problem: Problem, task: Task) -> Audit:
     right = given.truth[np.arange(len(pool)), pool.labels]
     rows = pd.DataFrame(
         {
-            "confidence": np.mean([history.given.mean(1) for history in histories], axis=0),
+            "confidence": given.confidence,
             "variability": np.mean([history.given.std(1) for history in histories], axis=0),
             "correctness": np.mean([history.agreed.mean(1) for history in histories], axis=0),
             "weight": given.weights,
@@ -105,6 +105,9 @@ def _of_given_labels(given: GivenLabels, problem: Problem, task: Task) -> Audit:
         "unlabeled_rows": int((pool.labels < 0).sum()),
     }
     warnings = _collapse(predicted, problem.shares, task, "suggested labels")
+    if count := counted_noise(task, problem.shares):
+        noise["counted"] = count
+        warnings += too_low(float(wrong.mean()), count)
     if not problem.labeled:
         warnings.append(
             "With no clean rows, a mistake that the labels make consistently looks right, so the "
@@ -130,9 +133,7 @@ def _corrected(truth: Array, right: Array, task: Task) -> pd.DataFrame:
     mended = (pool.labels < 0) | mends(truth, right)
     labels = given.copy()
     labels[pool.rows[mended] - task.first_pool_row] = truth.argmax(1)[mended]
-    clean = pd.Series(task.known["labeled"].labels, text_hashes(task.tables["labeled"].records))
-    clean = clean.groupby(level=0).first()
-    labels[task.overlap] = clean[task.pool.text_hashes[task.overlap]]
+    labels[task.overlap] = task.known["labeled"].labels[task.overlapped]
     table = {
         "label": pd.Categorical.from_codes(labels, task.classes.names),
         "changed": labels != given,

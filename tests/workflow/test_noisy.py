@@ -9,6 +9,12 @@ from sklearn.metrics import roc_auc_score
 
 import raysst
 from raysst.config import resolve
+from raysst.methods.lessons import ensemble
+from raysst.methods.progress import Watch
+from raysst.runs.counted import counted_noise, too_low
+from raysst.workflow.engines import open_committee
+from raysst.workflow.fitting import fit
+from raysst.workflow.train import load_inputs
 from tests import topics
 
 TRUE = topics.table(300, 1)
@@ -77,3 +83,40 @@ def test_a_crowd_is_ranked_and_its_silent_rows_are_learned(clean, given, tmp_pat
     assert (
         corrected["label"] == pd.concat([TRUE, arguments["unlabeled"]])["label"].array
     ).mean() > 0.9
+
+
+def test_rows_in_both_tables_count_the_noise_and_expose_a_low_estimate(given, cli, tmp_path):
+    """Only rows that leave the pool are wrong, so the members find no mistake."""
+    clean = TRUE[:90]
+    noisy = TRUE.assign(label=TRUE["label"].mask(TRUE.index < 30, TRUE["label"].shift(-1)))
+    clean.to_csv(tmp_path / "clean.csv", index=False)
+    pd.concat([noisy, noisy[:30].drop(columns="id")]).to_csv(tmp_path / "noisy.csv", index=False)
+    tables = {"labeled": tmp_path / "clean.csv", "noisy": tmp_path / "noisy.csv"}
+    result = cli("wct", "--out", tmp_path / "run", **given("wct", frozen=True, **tables))
+    assert "Counted on the 90 rows that both tables hold, 33% are wrong" in result.out, result.err
+    metrics = raysst.load(tmp_path / "run").metrics
+    assert metrics["noise"]["counted"]["interval"] == pytest.approx([0.24, 0.43], abs=0.01)
+    assert any("is too low" in warning for warning in metrics["warnings"])
+    assert "Counted on the 90 rows" in (tmp_path / "run/report.html").read_text("utf-8")
+
+
+def test_the_count_weights_each_class_as_in_the_pool(given):
+    noisy = TRUE.assign(label=TRUE["label"].replace("food", "sport"))
+    task = load_inputs(resolve("wct", given("wct", labeled=TRUE[:60], noisy=noisy)))[1]
+    count = counted_noise(task, np.array([0.1, 0.3, 0.6]))
+    assert count["wrong_share"] == pytest.approx(0.1)
+    assert too_low(0.08, count) == []
+    for tables in ({"labeled": TRUE[:19], "noisy": noisy}, {"labeled": TRUE, "noisy": TRUE}):
+        task = load_inputs(resolve("wct", given("wct", **tables)))[1]
+        assert counted_noise(task, np.full(3, 1 / 3)) is None
+
+
+def test_on_a_tuned_encoder_labels_only_has_half_a_say_in_the_audit(finished, files):
+    run, noisy = finished["wct"], pd.read_csv(files.noisy)
+    plan, task, pretrained, _ = load_inputs(resolve("wct", {"config": f"{run.path}/config.yaml"}))
+    with open_committee(task, [pretrained.encoder], plan.settings) as opened:
+        fitted = fit(task, opened.committee, plan, Watch())
+    members = np.mean([own.given.mean(1) for own in fitted.outcome.findings.histories], axis=0)
+    clean = ensemble(fitted.views["labels-only"].logits)[np.arange(300), task.pool.labels]
+    written = run.audit.set_index("id")["confidence"][noisy["id"]]
+    np.testing.assert_allclose(written, (members + clean) / 2, atol=1e-4)
