@@ -40,6 +40,10 @@ def pytest_collection_modifyitems(items):
         if not (item.get_closest_marker("ray") or item.nodeid.startswith(WHOLE_RUNS)):
             item.add_marker(pytest.mark.quick)
         item.add_marker(pytest.mark.xdist_group("cluster" if shares_cluster else item.path.stem))
+    # The longest go first, so that neither process is left with one at the end.
+    items.sort(
+        key=lambda own: (own.path.parent.name != "engine", not own.get_closest_marker("ray"))
+    )
 
 
 @pytest.fixture(scope="session")

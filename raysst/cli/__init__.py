@@ -1,5 +1,7 @@
 """The command line: flags in, progress and results out. Commands import what they need late."""
 
+import atexit
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -37,7 +39,15 @@ for command in (
     app.command()(command)
 
 
+def _spare_the_collector() -> None:
+    """It would spend seconds walking what torch and transformers import, and again at the exit."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None:
+        _spare_the_collector()
     log, handler = logging.getLogger("raysst"), Warnings()
     log.addHandler(handler)
     try:
@@ -51,6 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def job(command: str) -> None:
     """What a script in jobs/ runs. With no flags, a method runs on the demo's data."""
+    _spare_the_collector()
     flags = sys.argv[1:]
     if flags or command not in ("rst", "wct"):
         main([command, *flags])

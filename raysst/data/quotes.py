@@ -109,8 +109,10 @@ def check_unmerged(chunk: pd.DataFrame, column: int, separator: str, first_row: 
     It shows by its lines: each has a row's cells, and those look like the other rows' cells.
     """
     texts, width = chunk.iloc[:, column], chunk.shape[1]
+    if width == 1:
+        return
     broken = texts.str.contains("\n", regex=True).to_numpy(bool)  # Arrow's plain search is slower
-    if width == 1 or not broken.any():
+    if not broken.any():
         return
     broken = broken & texts.str.contains(separator, regex=False).to_numpy(bool)
     others = {at: set(chunk.iloc[:, at].unique()) for at in range(width) if at != column}
