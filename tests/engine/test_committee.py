@@ -24,18 +24,18 @@ from tests.tiny import save_tiny_encoder
 pytestmark = pytest.mark.usefixtures("warm")
 
 
-@pytest.mark.parametrize(("method", "retune"), [("rst", 100), ("wct", 0)])
+@pytest.mark.parametrize(("method", "more"), [("rst", {"retune": 100}), ("wct", {})])
 def test_ray_gives_the_in_process_result_through_the_coordinator(
-    method, retune, actor, given, files, tmp_path
+    method, more, actor, given, files, tmp_path
 ):
-    ledger, local = [], getattr(raysst, method)(**given(method, retune=retune))
+    ledger, local = [], getattr(raysst, method)(out=tmp_path / "local", **given(method, **more))
 
     def listen(stage):
         if stage.name == "writing the run folder":
             ledger.extend(ray.get(actor("coordinator").ledger.remote()))
 
-    run(method, given(method, engine="ray", retune=retune), tmp_path, listen)
-    assert_same_run(tmp_path, local, files.test)
+    run(method, given(method, engine="ray", **more), tmp_path / "ray", listen)
+    assert_same_run(tmp_path / "ray", local, files.test)
     exchanges = {(who, verb, key.split("/")[0]) for who, verb, key in ledger}
     for member in ("member-0", "member-1"):
         assert {(member, "post", "scores"), (member, "read", "lesson")} <= exchanges
