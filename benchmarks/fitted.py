@@ -30,7 +30,11 @@ class FittedCase:
         """`changes` replaces tables or settings."""
         logging.getLogger("raysst").setLevel(logging.ERROR)
         plan, task, pretrained, _ = load_inputs(case.plan(engine="local", threads=1, **changes))
-        with open_committee(task, [pretrained.featurizer], plan.settings) as (committee, blocks):
+        featurizers, teachers = [pretrained.featurizer], pretrained.teachers
+        with open_committee(task, featurizers, plan.settings, teachers=teachers) as (
+            committee,
+            blocks,
+        ):
             return cls(case, fit(task, plan.settings, committee), committee, blocks)
 
     @property

@@ -6,6 +6,7 @@ import re
 import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -13,6 +14,7 @@ import pandas as pd
 from raysst.console import progress
 from raysst.core.arrays import Array
 from raysst.core.errors import InputError, worded_for_python
+from raysst.core.settings import JOINT
 from raysst.core.storage import StoragePath
 from raysst.data.sources import Source, rereadable
 from raysst.data.writers import exact, unescaped
@@ -140,10 +142,13 @@ class _InMemory:
     """What a run with no `out` keeps of its folder."""
 
     def __init__(self, place: StoragePath) -> None:
+        from raysst.predict.teachers import Joint
         from raysst.runs.saved import SavedModel
 
         folder = RunFolder(place)
-        self._models = {name: SavedModel.open(place, name) for name in folder.metrics()["models"]}
+        self._names = list(folder.metrics()["models"])
+        self._joint = {k: Joint.read(Path(place.path, k)) for k in self._names if k in JOINT}
+        self._models = {k: SavedModel.open(place, k) for k in self._names if k not in JOINT}
         self._files: Mapping[str, bytes] = {name: folder.read(name) for name in TABLES}
         self.kept = self._models[folder.metrics()["kept"]]
 
@@ -151,8 +156,10 @@ class _InMemory:
         return self._files[name]
 
     def model(self, name: str) -> "SavedModel":
-        if name not in self._models:
-            raise InputError(f'The run has no model "{name}". It has: {", ".join(self._models)}.')
+        if name not in self._names:
+            raise InputError(f'The run has no model "{name}". It has: {", ".join(self._names)}.')
+        if joint := self._joint.get(name):
+            return self._models[joint.base].joined(joint)
         return self._models[name]
 
 

@@ -56,6 +56,12 @@ def tiny(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def teacher(tmp_path_factory):
+    """A wider encoder, whose tokenizer numbers the words in another order."""
+    return str(save_tiny_encoder(tmp_path_factory.mktemp("wide"), topics.WORDS[::-1], width=128))
+
+
+@pytest.fixture(scope="session")
 def files(tmp_path_factory):
     folder, pool = tmp_path_factory.mktemp("files"), topics.table(300, 1)
     tables = {

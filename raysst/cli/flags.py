@@ -30,12 +30,16 @@ Use = Annotated[
 ]
 
 Model = Annotated[str | None, Option(help="A Hugging Face encoder.", metavar="NAME|DIR")]
+Teacher = Annotated[
+    list[str] | None,
+    Option(help="A frozen encoder that joins the committee; may repeat.", metavar="NAME|DIR|none"),
+]
 Frozen = Annotated[
     bool | None, Option("--frozen/--fine-tune", help="Train only heads: much faster.")
 ]
 Preset = Annotated[str | None, Option(help="The recipe.", metavar="default|best|paper")]
 Seed = Annotated[int | None, Option(help="Decides every random draw.")]
-Classifiers = Annotated[int | None, Option(help="Members of the committee.")]
+Classifiers = Annotated[int | None, Option(help="Members on the model's own encoder.")]
 Lambda = Annotated[float | None, Option("--lambda", help="The weight on what the pool taught.")]
 Temperature = Annotated[float | None, Option(help="The temperature of distillation.")]
 Shares = Annotated[
@@ -71,7 +75,14 @@ Abstain = Annotated[
 ]
 Encoding = Annotated[str | None, Option(help="Of text files. Default: utf-8.")]
 
-RECIPE = {"model": Model, "frozen": Frozen, "preset": Preset, "shares": Shares, "seed": Seed}
+RECIPE = {
+    "model": Model,
+    "teacher": Teacher,
+    "frozen": Frozen,
+    "preset": Preset,
+    "shares": Shares,
+    "seed": Seed,
+}
 CONFIG = {"config": Config, "set_": Set, "resume": Resume}
 COLUMNS = {
     "text_column": TextColumn,

@@ -20,6 +20,8 @@ def results(metrics: Mapping[str, Any], out: object) -> None:
     if metrics["verdict"]["contradiction"]:
         say(metrics["verdict"]["contradiction"] + "\n")
     say(metrics["verdict"]["sentence"])
+    if "committee" in metrics:
+        say(metrics["committee"]["sentence"])
     if metrics["scores"]:
         say(f"\n{metrics['scores_describe']}")
         rows = []

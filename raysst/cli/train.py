@@ -58,6 +58,7 @@ def demo(
     out: Annotated[str | None, Option(help="Default: a new raysst-demo folder.")] = None,
     method: Annotated[str, Option(help="The method to show.", metavar="rst|wct")] = "rst",
     model: flags.Model = None,
+    teacher: flags.Teacher = None,
     frozen: flags.Frozen = True,
     set_: flags.Set = None,
     resume: flags.Resume = False,

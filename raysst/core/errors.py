@@ -28,7 +28,7 @@ class StorageError(RaysstError):
 
 _FLAGS = (
     "labeled|unlabeled|noisy|dev|test|out|model|encoding|shares|gpus|address|preset|config|frozen|"
-    r"resume|classes|abstain|\w+-columns?"
+    r"teacher|use|resume|classes|abstain|\w+-columns?"
 )
 
 
@@ -56,7 +56,7 @@ def _without_flags(message: str) -> str:
         name, value = found[1].replace("-", "_"), found[2] or ""
         if name in ("resume", "frozen"):
             return f"{name}=True{value}"
-        if value and (name.endswith(("_column", "encoding")) or "/" in value):
+        if value and (name.endswith(("_column", "encoding", "teacher")) or "/" in value):
             return f'{name}="{value[1:]}"'
         return f"`{name}`{value}"
 

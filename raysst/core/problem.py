@@ -221,6 +221,10 @@ class Problem:
     def shares(self) -> Array:
         return self.stated.values if self.stated else self.labeled.distinct().shares(self.classes)
 
+    def within(self, rows: Array) -> "Problem":
+        """With only these rows left in its pool, unless that would leave none."""
+        return replace(self, pool=self.pool[np.isin(self.pool.rows, rows)] or self.pool)
+
     def unseen(self, rows: Labeled) -> Array:
         return ~np.isin(rows.rows, self.seen)
 

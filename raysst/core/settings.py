@@ -2,10 +2,17 @@
 
 import sys
 from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import Any, ClassVar, Literal
 
 LABELS_ONLY, DS, DISTILLED = "labels-only", "ds", "wct-distilled"
 """The models that a run may hold beside its method's."""
+
+COMMITTEE, WITH_TEACHERS = "committee", "labels-only+teachers"
+JOINT = (COMMITTEE, WITH_TEACHERS)
+"""The method's model and labels-only, each together with a head on every teacher."""
+
+_MPNET = "sentence-transformers/all-mpnet-base-v2"
 
 
 def _setting(default: Any, description: str, **bounds: float) -> Any:
@@ -15,9 +22,9 @@ def _setting(default: Any, description: str, **bounds: float) -> Any:
 _IN_ROUNDS = frozenset({"closing_epochs", "closing_rate", "mix", "curriculum", "stage_decay"})
 _IN_TUNING = {"probe", "tune_embeddings", "learning_rate", "weight_decay", "batch_size", "epochs"}
 _IDLE = {
-    "none": _IN_ROUNDS | _IN_TUNING | {"retune"},
+    "none": _IN_ROUNDS | _IN_TUNING,
     "once": _IN_ROUNDS,
-    "every-round": frozenset({"pool_c", "closing_c", "retune"}),
+    "every-round": frozenset({"pool_c", "closing_c"}),
 }
 
 
@@ -30,9 +37,13 @@ class Settings:
     method: str = _setting("rst", "What trains: a paper's method, or a baseline.")
     model: str = _setting("intfloat/e5-small-v2", "The encoder: a name or folder.")
     revision: str | None = _setting(None, "The model's commit on the hub.")
+    teacher: tuple[str, ...] = _setting((_MPNET,), "Frozen encoders that join the committee.")
+    teacher_rows: int | None = _setting(
+        None, "The pool rows that teachers read. Unset: by method and classes.", ge=1
+    )
     tuning: Literal["none", "once", "every-round"] = _setting("once", "When the encoder learns.")
     seed: int = _setting(0, "Decides every random draw.", ge=0, lt=2**32)
-    classifiers: int = _setting(2, "Members of the committee.", ge=1, le=64)
+    classifiers: int = _setting(2, "Members that read the model's own encoder.", ge=1, le=64)
     max_tokens: int = _setting(128, "Longer texts are cut to this many tokens.", ge=8, le=8192)
     pooling: Literal["auto", "mean", "cls"] = _setting(
         "auto", "The encoder's own, the tokens' mean, or the first token."
@@ -82,14 +93,24 @@ class Settings:
     @property
     def idle(self) -> frozenset[str]:
         """The settings that have no effect, given the others."""
-        return _IDLE[self.tuning]
+        return _IDLE[self.tuning] | (set() if self.teacher else {"teacher_rows"})
+
+    @property
+    def has_student(self) -> bool:
+        """Whether the encoder is tuned a second time, on the committee's labels."""
+        return bool(self.teacher) and self.tuning == "once" and self.method == "rst"
+
+    @property
+    def encoders(self) -> list[str]:
+        """A short name for each member's encoder. The teachers come last."""
+        names = [self.model] * self.classifiers + list(self.teacher)
+        return [PurePath(name.partition("?")[0]).name.partition("@")[0] for name in names]
 
 
 @dataclass(frozen=True)
 class RstSettings(Settings):
     family: ClassVar[str] = "rst"
 
-    retune: int = _setting(0, "Pool rows on which the encoder is tuned a second time.", ge=0)
     reselect: bool = _setting(True, "Heads choose all their pseudo-labels anew in each round.")
     rounds: int = _setting(5, "The most rounds of pseudo-labeling.", ge=1)
     step: int | None = _setting(None, "Rows added a round (K). Unset: by `rounds`.", ge=1)
@@ -182,8 +203,14 @@ class PretrainSettings:
 ENDLESS = 10**6
 """Rounds enough to use up any pool."""
 
-_BEST = {"model": "intfloat/e5-base-v2", "max_tokens": 256, "learning_rate": 5e-5}
+_BEST = {
+    "model": "intfloat/e5-base-v2",
+    "teacher": (_MPNET, "sentence-transformers/all-MiniLM-L12-v2"),
+    "max_tokens": 256,
+    "learning_rate": 5e-5,
+}
 _AS_PUBLISHED = {
+    "teacher": (),
     "tuning": "every-round",
     "shares": "labeled",
     "class_names": False,
@@ -236,7 +263,7 @@ _PAPER: dict[str, dict[str, Any]] = {
 }
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "default": {"rst": {}, "wct": {}},
-    "best": {"rst": _BEST | {"retune": 1600}, "wct": _BEST},
+    "best": {"rst": _BEST, "wct": _BEST},
     "paper": _PAPER,
 }
 FAMILIES: dict[str, type[Settings]] = {"rst": RstSettings, "wct": WctSettings}

@@ -38,6 +38,9 @@ class Learned:
             return cls(exact, bitmaps[:-1])
         return cls(bitmaps=bitmaps)
 
+    def __or__(self, other: "Learned") -> "Learned":
+        return Learned(np.union1d(self.exact, other.exact), [*self.bitmaps, *other.bitmaps])
+
     def adding(self, hashes: Array) -> "Learned":
         return Learned(np.union1d(self.exact, hashes), self.bitmaps)
 

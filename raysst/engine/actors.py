@@ -12,9 +12,9 @@ import ray
 class Actors:
     def __init__(self) -> None:
         self.namespace = f"raysst-{uuid.uuid4().hex[:8]}"
-        self._started: dict[str, tuple[Any, Mapping[str, float]]] = {}
+        self._started: dict[str, tuple[Any, Mapping[str, Any]]] = {}
 
-    def named(self, kind: type, name: str, options: Mapping[str, float]) -> Any:
+    def named(self, kind: type, name: str, options: Mapping[str, Any]) -> Any:
         """The actor of that name and size. It is started unless it is still there."""
         if name in self._started and self._started[name][1] != options:
             self.end([name])

@@ -48,13 +48,20 @@ class RayCommittee(Committee):
         self._named, self._stage = actors, Stage("starting", 0)
         # A survivor's last post may arrive late, so no key repeats an earlier committee's.
         self._serial = (f"{run}-{number}" for run in [uuid.uuid4().hex[:8]] for number in count())
-        names = [f"member-{k}" for k in range(settings.classifiers)]
+        names = [f"member-{k}-{encoder}" for k, encoder in enumerate(settings.encoders)]
         actors.keep_only(["coordinator", *names])
         actors.forget_the_lost()
         share = placement.share
         self.coordinator = actors.named(Coordinator, "coordinator", {"num_cpus": 0})
         self._exchange = Exchange(self.coordinator, "driver")
-        self.actors = [actors.named(MemberActor, name, share.options) for name in names]
+        self.actors = [
+            actors.named(
+                MemberActor,
+                name,
+                share.options if k < settings.classifiers else placement.for_teachers,
+            )
+            for k, name in enumerate(names)
+        ]
         self.blocks = read()
         super().__init__(self.blocks, target, features or {})
         blocks = ray.put(self.blocks)
@@ -109,7 +116,7 @@ class RayCommittee(Committee):
             # A head scores so fast that sharing the work out would only add calls.
             k: [(self._key(f"scores/{k}"), part) for part in parts]
             for k in rows
-            for parts in [[rows[k]] if self.members[k].is_head else spans(rows[k])]
+            for parts in [[rows[k]] if self.is_head(k) else spans(rows[k])]
         }
         queues = {member: deque(jobs[member]) for member in jobs}
         helpers = self._enlist([k for k in self.groups[0] if len(jobs.get(k, ())) > 1])
@@ -140,14 +147,15 @@ class RayCommittee(Committee):
         self._stage = stage
         self._exchange.gauge(round=stage.round, **stage.figures)
 
-    def _hold(self, featurizers: Sequence[Featurizer]) -> None:
-        distinct = {featurizer.fingerprint: featurizer for featurizer in featurizers}
+    def _hold(self, featurizers: Mapping[int, Featurizer]) -> None:
+        distinct = {featurizer.fingerprint: featurizer for featurizer in featurizers.values()}
         stored = {fingerprint: ray.put(featurizer) for fingerprint, featurizer in distinct.items()}
-        references = [stored[featurizer.fingerprint] for featurizer in featurizers]
-        for scorer in self.scorers:  # nothing waits for them, as an actor keeps its calls' order
+        references = {k: stored[featurizer.fingerprint] for k, featurizer in featurizers.items()}
+        # Nothing waits for the scorers, as an actor keeps its calls' order.
+        for scorer in self.scorers if 0 in references else ():
             scorer.hold.remote(references[0])
             scorer.begin.remote(None)
-        _gather([actor.hold.remote(at) for actor, at in zip(self.actors, references, strict=True)])
+        _gather([self.actors[k].hold.remote(at) for k, at in references.items()])
 
     def _encode(self, groups: Sequence[Sequence[int]], spans: Sequence[Array]) -> list[Features]:
         """Each group's members share the work, and the scorers help the first member's group."""
@@ -160,8 +168,8 @@ class RayCommittee(Committee):
         keys = [[key for key, _ in each] for each in jobs]
         return [Features.of(spans, self._exchange.hand_over(each), fetch) for each in keys]
 
-    def _begin(self, features: Sequence[Features | None]) -> None:
-        _gather([actor.begin.remote(at) for actor, at in zip(self.actors, features, strict=True)])
+    def _begin(self, features: Mapping[int, Features | None]) -> None:
+        _gather([self.actors[k].begin.remote(at, k in self.teachers) for k, at in features.items()])
 
     def _work_on_cpus(self) -> None:
         if self.placement.share.gpus:
@@ -214,11 +222,12 @@ class RayCommittee(Committee):
         With scorers, all keep their own: a row's score must not depend on who computes it.
         """
         threads, cpus = self.placement.threads, self.placement.share.cpus
-        present, busy = Counter(self._nodes), Counter(self._nodes[member] for member in active)
+        present = Counter(self._nodes[: self.settings.classifiers])
+        busy = Counter(self._nodes[member] for member in active)
         for member in active:
             node = self._nodes[member]
             borrowed = round(cpus * present[node]) // busy[node]
-            fixed = self.settings.threads or self.scorers
+            fixed = self.settings.threads or (self.scorers and member not in self.teachers)
             self.actors[member].use_threads.remote(threads if fixed else max(threads, borrowed))
         for helper in helpers:
             helper.use_threads.remote(threads)

@@ -47,11 +47,13 @@ class MemberActor:
     def encode(self, key: str, rows: Array) -> str:
         return self._exchange.post(key, self._rows(rows))
 
-    def begin(self, features: Features | None) -> None:
+    def begin(self, features: Features | None, release: bool = False) -> None:
         from raysst.members.learners import new_learner
 
         self._learner = new_learner(self._rows, features, self._target)
         self._is_head = features is not None
+        if release:
+            self._rows.release()
 
     def reset(self, seed: int | None) -> None:
         self._learner.reset(seed)

@@ -46,6 +46,14 @@ class Placement:
     threads: int
     scorers: int = 0  # actors that only score, on what the members leave free
 
+    @property
+    def for_teachers(self) -> dict[str, Any]:
+        """On CPUs, a teacher reserves none: it encodes while the members on its node wait."""
+        if self.share.gpus:
+            return dict(self.share.options)
+        nodes = [n["NodeID"] for n in ray.nodes() if n["Alive"] and n["Resources"].get("CPU")]
+        return {"num_cpus": 0, "label_selector": {"ray.io/node-id": f"in({','.join(nodes)})"}}
+
 
 @dataclass(frozen=True)
 class Capacity:
@@ -68,7 +76,9 @@ def _size(resources: Any) -> Share:
     return Share(resources.get("CPU", 0), resources.get("GPU", 0))
 
 
-def place(capacity: Capacity, members: int, gpus: int | None, threads: int | None) -> Placement:
+def place(
+    capacity: Capacity, members: int, gpus: int | None, threads: int | None, teachers: int = 0
+) -> Placement:
     """A whole GPU each where there are enough, else shared GPUs, else a split of the CPUs."""
     possible = capacity.gpus
     if gpus is not None and gpus > possible:
@@ -78,6 +88,7 @@ def place(capacity: Capacity, members: int, gpus: int | None, threads: int | Non
         )
     used = possible if gpus is None else gpus
     if used:
+        members += teachers
         # No CPU is reserved, so a node's GPUs are never left idle for want of one.
         share, room = Share(0, _fraction(used, members)), used - members
     else:

@@ -11,14 +11,16 @@ import pandas as pd
 from raysst.core.arrays import Array
 from raysst.core.problem import Labeled, OutOfScope, Shares
 from raysst.core.seeds import generator
-from raysst.core.settings import DS, LABELS_ONLY, Settings
+from raysst.core.settings import COMMITTEE, DS, LABELS_ONLY, WITH_TEACHERS, Settings
 from raysst.data.task import Task
+from raysst.evaluate import teaching
 from raysst.evaluate.audit import Audit, audit_of, predicted_findings
 from raysst.evaluate.disputes import disputed_among
 from raysst.evaluate.fitted import Fitted
+from raysst.evaluate.intervals import Difference
 from raysst.evaluate.reliability import calibration_error
 from raysst.evaluate.suggestions import label_next
-from raysst.evaluate.verdict import Compared, Verdict, contradiction, verdict_on
+from raysst.evaluate.verdict import FEWEST_ROWS, Compared, Verdict, contradiction, verdict_on
 from raysst.methods.calibration import fit_temperature
 from raysst.predict.novelty import NoveltyDetector
 from raysst.predict.predictor import Predictor
@@ -65,13 +67,7 @@ class Evaluation:
 
     @cached_property
     def verdict(self) -> Verdict:
-        fitted = self.fitted
-        rows = replace(
-            self._compared(fitted.validation, fitted.logits, self._by_class, fitted.validation_is),
-            noisy=not self._trusted,
-            by_saved_models="dev" in self.task.scored or not self._trusted,
-            copies=self._copies,
-        )
+        rows = self._validated(*self.pair)
         return verdict_on(rows, *self.pair, len(self.disputed[0]), self.settings.seed)
 
     @cached_property
@@ -149,21 +145,46 @@ class Evaluation:
                 k: self.target.scores(rows.labels, self.predicted(k), weights) for k in logits
             }
             errors = {f"error_{k}": calibration_error(*v) for k, v in self.calibration.items()}
-        return {
-            "method": self.settings.method,
-            "kept": kept,
-            "scored_on": scored_on if len(rows) else "none",
-            "scores": scores,
-            "scores_describe": self._describe_scores(scored_on, rows),
-            "verdict": asdict(verdict) | {"contradiction": self._contradiction()},
-            "labels": task.classes.names,
-            "rows": {role: len(known) for role, known in task.known.items()}
-            | {"pool": len(outcome.problem.pool), "suggested": int(task.suggested.sum())},
-            "stopped": outcome.stopped,
-            "shares": _described(self._shares, task.classes.names),
-            "out_of_scope": _counted(self._scope, outcome.problem.pool),
-            "calibration": {"temperature": self.temperatures[kept]} | errors,
-        } | self.audit.summary
+        return (
+            {
+                "method": self.settings.method,
+                "kept": kept,
+                "scored_on": scored_on if len(rows) else "none",
+                "scores": scores,
+                "scores_describe": self._describe_scores(scored_on, rows),
+                "verdict": asdict(verdict) | {"contradiction": self._contradiction()},
+                "labels": task.classes.names,
+                "rows": {role: len(known) for role, known in task.known.items()}
+                | {"pool": len(outcome.problem.pool), "suggested": int(task.suggested.sum())},
+                "stopped": outcome.stopped,
+                "shares": _described(self._shares, task.classes.names),
+                "out_of_scope": _counted(self._scope, outcome.problem.pool),
+                "calibration": {"temperature": self.temperatures[kept]} | errors,
+            }
+            | self.audit.summary
+            | self._teaching(weights)
+        )
+
+    def _teaching(self, weights: Array) -> dict[str, Any]:
+        """`weights` are the scored rows'. The advice rests on the verdict's rows alone."""
+        fitted, settings, (rows, logits) = self.fitted, self.settings, self.scored
+        if COMMITTEE not in fitted.models:
+            return {}
+
+        def gap(ours: str, theirs: str) -> Difference:
+            return self._validated(ours, theirs).gap(settings.seed)
+
+        def score(predicted: Array) -> float:
+            return float(self.target.scores(rows.labels, predicted, weights)["macro_f1"])
+
+        pool = {name: model.sample for name, model in fitted.models.items()}
+        encoders = settings.encoders[settings.classifiers - 1 :]
+        found = teaching.members(encoders, self.target, score, logits, pool)
+        if len(fitted.validation) < FEWEST_ROWS or not self._trusted:
+            sentence = "There are too few clean rows to say what the teachers added."
+            return {"committee": found | {"gains": {}, "better": False, "sentence": sentence}}
+        gains = teaching.gains(gap, settings.method, self.verdict.kept, WITH_TEACHERS in pool)
+        return {"committee": found | gains}
 
     @cached_property
     def _copies(self) -> Array:
@@ -208,16 +229,26 @@ class Evaluation:
             sentence += f" Classes that have no such row, and are not in macro-F1: {absent:,}."
         return sentence
 
-    def _compared(
-        self, rows: Labeled, logits: dict[str, Array], weights: Array, are: str
-    ) -> Compared:
-        ours, theirs = (self.target.decide(self.probabilities(k, logits[k])) for k in self.pair)
-        return Compared(rows.labels, ours, theirs, weights, are)
+    def _validated(self, *names: str) -> Compared:
+        """Two models on the validation rows."""
+        fitted = self.fitted
+        ours, theirs = (self.target.decide(self.probabilities(k, fitted.logits[k])) for k in names)
+        return Compared(
+            fitted.validation.labels,
+            ours,
+            theirs,
+            self._by_class,
+            fitted.validation_is,
+            noisy=not self._trusted,
+            by_saved_models="dev" in self.task.scored or not self._trusted,
+            copies=self._copies,
+        )
 
     def _contradiction(self) -> str | None:
         if "test" not in self.task.scored:
             return None
-        test = self._compared(*self.scored, np.ones(len(self.target)), "test rows")
+        (ours, theirs), weights = map(self.predicted, self.pair), np.ones(len(self.target))
+        test = Compared(self.scored[0].labels, ours, theirs, weights, "test rows")
         return contradiction(self.verdict, self.settings.method, test, self.settings.seed)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from raysst.core.arrays import Array
 from raysst.core.problem import Labeled, Problem
-from raysst.core.seeds import generator
+from raysst.core.seeds import spread
 from raysst.core.settings import Settings, WctSettings
 from raysst.methods.history import GivenLabels
 from raysst.methods.method import Findings
@@ -14,6 +14,7 @@ from raysst.methods.noise import withheld
 from raysst.predict.predictor import Classifier
 
 _FOR_HEADS, _FOR_NETWORKS = 50_000, 600  # pool rows to sample: a network encodes each anew
+_FOR_TEACHERS, _A_CLASS, _MOST_FOR_TEACHERS = 2000, 40, 20_000
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,18 @@ class Fitted:
 
 
 def pool_sample(problem: Problem, settings: Settings) -> Array:
-    """With the pool's share of the rows out of scope, and all that WCT withholds."""
-    pool, found = problem.pool, problem.out_of_scope
-    most = _FOR_NETWORKS if settings.tuning == "every-round" else _FOR_HEADS
+    """The pool rows that teachers read, and that the finished models are looked at on.
+
+    It has the pool's share of the rows out of scope, and all that WCT withholds.
+    """
+    pool, found, most = problem.pool, problem.out_of_scope, _FOR_HEADS
+    if settings.teacher:
+        # WCT has no student to train, and so can spare the time for more.
+        usual = max(_FOR_TEACHERS, _A_CLASS * problem.classes) * (1 + (settings.family == "wct"))
+        most = settings.teacher_rows or min(usual, _MOST_FOR_TEACHERS)
+    elif settings.tuning == "every-round":
+        most = _FOR_NETWORKS
     unlearned = pool.rows[withheld(pool, settings) if isinstance(settings, WctSettings) else []]
     rest = np.setdiff1d(np.union1d(pool.rows, found.flagged if found else pool.rows), unlearned)
-    sample = Labeled(rest, rest).at_most(most - len(unlearned), generator(settings.seed, "look"))
-    return np.union1d(unlearned, sample.rows)
+    count = max(most - len(unlearned), most // 2 * bool(settings.teacher))
+    return np.union1d(unlearned, spread(rest, count, settings.seed))

@@ -8,10 +8,11 @@ from raysst.core.arrays import Array
 from raysst.core.problem import NO_LABEL, Labeled, Problem
 from raysst.core.seeds import generator
 from raysst.core.settings import Settings, WctSettings
+from raysst.evaluate.fitted import pool_sample
 from raysst.methods.noise import withheld
 
 _STOPPING_SHARE = 0.15
-_ENCODERS = 3  # that the folds share
+ENCODERS = 3  # that the folds share
 _MANY_CLASSES = 20
 _COMMON_CLASS = 4  # rows
 
@@ -26,6 +27,10 @@ class Split:
     # Heads that lack a third of the labels score under the model that ships, and each further
     # encoder is slow to tune. So smaller folds share one, which has learned none of their rows.
     parts: tuple["Split", ...] = ()
+
+    def within(self, rows: Array) -> "Split":
+        """With only these rows left in its pool."""
+        return replace(self, problem=self.problem.within(rows))
 
     @property
     def rows(self) -> Array:
@@ -91,10 +96,13 @@ def validation_for(
     if lone.any() and np.median(np.bincount(labeled.distinct().labels)) >= _COMMON_CLASS:
         places[lone] = labeled[lone].by_group(rng.integers(settings.folds, size=lone.sum()))
     # The rounds run once for each fold, and each tuned encoder encodes the pool anew.
-    sample = _cut(whole, max(3000 if settings.frozen else 1000, 25 * whole.classes), settings)
+    # A student also has to learn those rows.
+    rows = max(3000 if settings.frozen else 1000, 25 * whole.classes)
+    read = whole.within(pool_sample(whole, settings)) if settings.teacher else whole
+    sample = _cut(read, rows // 2 if settings.has_student else rows, settings)
     splits = []
-    for encoder in np.unique(places[places >= 0] % _ENCODERS):
-        inside = (places >= 0) & (places % _ENCODERS == encoder)
+    for encoder in np.unique(places[places >= 0] % ENCODERS):
+        inside = (places >= 0) & (places % ENCODERS == encoder)
         each = tuple(without(places == place, sample) for place in np.unique(places[inside]))
         splits.append(replace(without(inside, sample), parts=each if len(each) > 1 else ()))
     return Validation([*splits, split(labeled, Labeled.empty())], "cross-validated labeled rows")

@@ -6,9 +6,9 @@ import numpy as np
 
 from raysst.core.arrays import Array
 from raysst.core.settings import DS, FAMILIES
-from raysst.evaluate.intervals import macro_f1_gap
+from raysst.evaluate.intervals import Difference, macro_f1_gap
 
-_FEWEST_ROWS = 10  # below this an interval means nothing
+FEWEST_ROWS = 10  # below this an interval means nothing
 _DOUBT = 0.6  # of the way to the interval's upper end: a little over one standard error
 _RETRAINED = 1.25  # the saved models are another training than those that were compared
 _FEWEST_DISPUTED = 6  # to name a winner, even if they all go one way
@@ -26,6 +26,10 @@ class Compared:
     noisy: bool = False  # their labels may be wrong, and so favour a model that learned as much
     by_saved_models: bool = True
     copies: Array | None = None  # how many rows each stands for
+
+    def gap(self, seed: int) -> Difference:
+        gap = macro_f1_gap(self.labels, self.ours, self.theirs, self.weights, seed, self.copies)
+        return gap if self.by_saved_models else gap.widened(_RETRAINED)
 
 
 @dataclass(frozen=True)
@@ -56,15 +60,14 @@ def verdict_on(rows: Compared, method: str, baseline: str, disputed: int, seed: 
     elif disputed:
         advice = " The two differ on too few pool rows to tell them apart there."
     to_settle = disputed if disputed >= _FEWEST_DISPUTED else None
-    if count < _FEWEST_ROWS:
-        why = f"fewer than {_FEWEST_ROWS} {rows.rows_are}" if count else "no row"
+    if count < FEWEST_ROWS:
+        why = f"fewer than {FEWEST_ROWS} {rows.rows_are}" if count else "no row"
         sentence = (
             f"Too close to tell: {why} could compare {name} with {other}. Kept {name}.{advice}"
         )
         return Verdict("too close", None, None, count, to_settle, sentence, method, baseline)
 
-    gap = macro_f1_gap(rows.labels, rows.ours, rows.theirs, rows.weights, seed, rows.copies)
-    gap = gap if rows.by_saved_models else gap.widened(_RETRAINED)
+    gap = rows.gap(seed)
     outcome, kept, where = gap.outcome, method, f"{count:,} {rows.rows_are}"
     where += ", weighted to the pool's shares" * bool(np.ptp(rows.weights))
     figures = f"{gap.describe('macro-F1')} on {where}"

@@ -36,11 +36,17 @@ class Member:
 
 
 class Committee(ABC):
-    """Members numbered from 0, which need not be alike. Those in one call may work at once."""
+    """Members numbered from 0, which need not be alike. Those in one call may work at once.
+
+    Teachers are numbered after the members. Each is a head on a frozen encoder of its own, reads
+    only a sample of the pool, and stays while the members are replaced.
+    """
 
     def __init__(self, corpus: Corpus, target: Target, features: Mapping[str, Features]) -> None:
         self.corpus, self.target = corpus, target
         self.members: list[Member] = []
+        self.teachers: dict[int, Featurizer] = {}
+        self._taught = np.empty(0, np.int64)
         self.features = dict(features)  # that the heads read, by their featurizer's fingerprint
 
     def seat(self, members: Sequence[Member], rows: Array | None = None) -> None:
@@ -55,11 +61,29 @@ class Committee(ABC):
             for fingerprint, known in self.features.items()
             if fingerprint in prints.values() and known.covers(spans)
         }
-        self._hold([member.featurizer for member in members])
+        self._hold({k: member.featurizer for k, member in enumerate(members)})
         if new := [g for g in self.groups if g[0] in prints and prints[g[0]] not in self.features]:
             encoded = self._encode(new, spans)
             self.features |= {prints[g[0]]: found for g, found in zip(new, encoded, strict=True)}
-        self._begin([self.features.get(prints.get(k, "")) for k in range(len(members))])
+        self._begin({k: self.features.get(prints.get(k, "")) for k in range(len(members))})
+
+    def appoint(self, teachers: Sequence["Featurizer"]) -> None:
+        """Call it once the members are seated. The teachers can work after `show_teachers`."""
+        self.teachers = dict(enumerate(teachers, len(self.members)))
+
+    def show_teachers(self, rows: Array) -> None:
+        """The teachers encode these rising rows, and then let go of their transformers."""
+        self._hold(self.teachers)
+        encoded = self._encode([[k] for k in self.teachers], self.corpus.spans(rows))
+        self._begin(dict(zip(self.teachers, encoded, strict=True)))
+        self._taught = rows
+
+    def shown(self, rows: Array) -> Array:
+        """Which of these rows the teachers can read."""
+        return np.isin(rows, self._taught)
+
+    def is_head(self, member: int) -> bool:
+        return member in self.teachers or self.members[member].is_head
 
     @property
     def groups(self) -> list[list[int]]:
@@ -78,10 +102,17 @@ class Committee(ABC):
         logits = self.score(dict.fromkeys(range(members), rows))
         return np.stack([logits[member] for member in range(members)])
 
-    def score_model(self, model: Model, rows: Array) -> Array:
+    def seats_of(self, model: Model, joint: bool = False) -> list[int]:
+        """Whose states it holds. Those of a `joint` model end with the teachers'."""
+        teachers = list(self.teachers) if joint else []
+        return [*range(len(model) - len(teachers)), *teachers]
+
+    def score_model(self, model: Model, rows: Array, joint: bool = False) -> Array:
         """Logits of a saved model, (its members, n, classes)."""
-        self.restore(dict(enumerate(model)))
-        return self.score_all(len(model), rows)
+        seats = self.seats_of(model, joint)
+        self.restore(dict(zip(seats, model, strict=True)))
+        logits = self.score(dict.fromkeys(seats, rows))
+        return np.stack([logits[k] for k in seats])
 
     def announce(self, stage: Stage) -> None:  # noqa: B027 (only a dashboard listens)
         """Say what the coming calls are for."""
@@ -108,7 +139,7 @@ class Committee(ABC):
     def restore(self, states: Mapping[int, State]) -> None: ...
 
     @abstractmethod
-    def _hold(self, featurizers: Sequence["Featurizer"]) -> None:
+    def _hold(self, featurizers: Mapping[int, "Featurizer"]) -> None:
         """Make each member ready to encode rows with its featurizer, or to tune it."""
 
     @abstractmethod
@@ -116,7 +147,7 @@ class Committee(ABC):
         """The spans' features, for each group of members that hold one featurizer."""
 
     @abstractmethod
-    def _begin(self, features: Sequence[Features | None]) -> None:
+    def _begin(self, features: Mapping[int, Features | None]) -> None:
         """Make each member a head on its features or, with none, a network."""
 
 

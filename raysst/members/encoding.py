@@ -32,6 +32,10 @@ class RowEncoder:
             self.encoder.load(featurizer)
         self._trained = False
 
+    def release(self) -> None:
+        """Free the transformer's memory."""
+        del self.encoder
+
     def begin_training(self) -> None:
         self.encoder.for_training()
         self._trained = True

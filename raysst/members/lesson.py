@@ -1,6 +1,9 @@
 """What a member is asked to learn, and what it reports. Plain arrays: no torch here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from raysst.core.arrays import Array
 
@@ -40,6 +43,15 @@ class Lesson:
     head_only: bool = False
     ruled_out: Array | None = None  # (n, classes) adds the mean of -log(1 - p) over these classes
     spread: Array | None = None  # (n,) weights on how unevenly these rows use the classes
+
+    def __getitem__(self, chosen: Array) -> "Lesson":
+        """The same lesson on some of its rows."""
+        by_row: dict[str, Any] = {
+            name: value[chosen]
+            for name, value in vars(self).items()
+            if isinstance(value, np.ndarray)
+        }
+        return replace(self, **by_row)
 
 
 @dataclass(frozen=True)

@@ -32,8 +32,8 @@ class LocalCommittee(Committee):
         if settings.threads:
             torch.set_num_threads(settings.threads)
         device = best_device(settings.gpus != 0)
-        self.encoders = [RowEncoder(corpus, settings, device) for _ in range(settings.classifiers)]
-        self.learners: list[HeadLearner] = []
+        self.encoders = [RowEncoder(corpus, settings, device) for _ in settings.encoders]
+        self.learners: dict[int, HeadLearner] = {}
 
     def reset(self, seeds: Mapping[int, int | None]) -> None:
         for k, seed in seeds.items():
@@ -55,14 +55,16 @@ class LocalCommittee(Committee):
         for k, state in states.items():
             self.learners[k].load(state)
 
-    def _hold(self, featurizers: Sequence[Featurizer]) -> None:
-        for encoder, featurizer in zip(self.encoders, featurizers, strict=True):
-            encoder.use(featurizer)
+    def _hold(self, featurizers: Mapping[int, Featurizer]) -> None:
+        for k, featurizer in featurizers.items():
+            self.encoders[k].use(featurizer)
 
     def _encode(self, groups: Sequence[Sequence[int]], spans: Sequence[Array]) -> list[Features]:
         encoded = (list(map(self.encoders[first], spans)) for first, *_ in groups)
         return [Features.of(spans, arrays, np.asarray) for arrays in encoded]
 
-    def _begin(self, features: Sequence[Features | None]) -> None:
-        pairs = zip(self.encoders, features, strict=True)
-        self.learners = [new_learner(encoder, known, self.target) for encoder, known in pairs]
+    def _begin(self, features: Mapping[int, Features | None]) -> None:
+        for k, known in features.items():
+            self.learners[k] = new_learner(self.encoders[k], known, self.target)
+            if k in self.teachers:
+                self.encoders[k].release()

@@ -69,7 +69,7 @@ def reinitialize(
     committee: Committee, labeled: Mapping[int, Labeled], settings: Settings, at: str
 ) -> None:
     """Reset these members. With `probe`, a network's head is then fitted to its labeled rows."""
-    networks = [k for k in labeled if not committee.members[k].is_head]
+    networks = [k for k in labeled if not committee.is_head(k)]
     random = () if settings.probe else networks
     seeds = {k: draw_seed(settings.seed, k, at, "head") for k in random}
     committee.reset({k: seeds.get(k) for k in labeled})

@@ -66,7 +66,9 @@ class Method(ABC, Generic[C, S]):
     def finish(self, state: S, labeled: Labeled, committee: Committee) -> Model:
         """The model, having learned `labeled`: the problem's rows, and any held out from it."""
 
-    def derived(self, model: Model, labeled: Labeled, committee: Committee) -> dict[str, Model]:
+    def derived(
+        self, state: S, model: Model, labeled: Labeled, committee: Committee
+    ) -> dict[str, Model]:
         """Further models made from the finished one, by name."""
         return {}
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from raysst.core.arrays import Array
+from raysst.core.arrays import Array, State
 from raysst.core.problem import Labeled, Problem
 from raysst.core.seeds import draw_seed, generator
-from raysst.core.settings import RstSettings
+from raysst.core.settings import COMMITTEE, RstSettings
 from raysst.core.target import Target
 from raysst.members.committee import Committee, Model
 from raysst.members.lesson import Lesson, Schedule
@@ -21,7 +21,9 @@ from raysst.methods.selection import PseudoLabels, Scored
 class RstState(Rounds):
     pseudo: PseudoLabels
     agreement: float = 0.0
-    distilled: Model = field(default_factory=list)  # the final classifier, before it learns L
+    distilled: Model = field(
+        default_factory=list
+    )  # the final classifier and the teachers, before L
 
 
 class Rst(Method[RstSettings, RstState]):
@@ -33,7 +35,7 @@ class Rst(Method[RstSettings, RstState]):
 
     def step(self, state: RstState, committee: Committee) -> RstState:
         round_, at = state.round + 1, str(state.round + 1)
-        labeled, pseudo = self._samples(state.pseudo, round_)
+        labeled, pseudo = self._samples(state.pseudo, round_, committee)
         # 1. Re-initialise the members.
         lessons.reinitialize(committee, labeled, self.settings, at)
         # 2. Each distils its sample of S, from the newest round to the oldest.
@@ -49,17 +51,25 @@ class Rst(Method[RstSettings, RstState]):
         return self._after(state, scored, kept + added.dated_by(state.pseudo), size)
 
     def conclude(self, state: RstState, committee: Committee) -> RstState:
-        """One member distils all of S."""
-        labeled = {0: self.problem.labeled}
+        """One member distils all of S, and so does each teacher, as far as it can read S."""
+        labeled = dict.fromkeys([0, *committee.teachers], self.problem.labeled)
         lessons.reinitialize(committee, labeled, self.settings, "final")
-        self._distil(committee, labeled, {0: state.pseudo}, "final")
-        return replace(state, distilled=committee.snapshot([0]))
+        self._distil(
+            committee, labeled, {k: _readable(state.pseudo, k, committee) for k in labeled}, "final"
+        )
+        return replace(state, distilled=committee.snapshot(list(labeled)))
 
     def finish(self, state: RstState, labeled: Labeled, committee: Committee) -> Model:
         """It then learns all of L with Eq. 1."""
-        committee.restore({0: state.distilled[0]})
-        self._learn_labels(committee, {0: labeled}, {0: state.pseudo}, "final")
-        return committee.snapshot([0])
+        return self._final_fit({0: state.distilled[0]}, state.pseudo, labeled, committee)
+
+    def derived(
+        self, state: RstState, model: Model, labeled: Labeled, committee: Committee
+    ) -> dict[str, Model]:
+        if not committee.teachers:
+            return {}
+        distilled = dict(zip(committee.teachers, state.distilled[1:], strict=True))
+        return {COMMITTEE: model + self._final_fit(distilled, state.pseudo, labeled, committee)}
 
     def audit(self, state: RstState) -> PseudoLabels:
         return state.pseudo
@@ -74,8 +84,20 @@ class Rst(Method[RstSettings, RstState]):
     def _goal(self) -> int:
         return selection.goal(len(self.problem.pool), self.settings)
 
+    def _final_fit(
+        self,
+        states: Mapping[int, State],
+        pseudo: PseudoLabels,
+        labeled: Labeled,
+        committee: Committee,
+    ) -> Model:
+        committee.restore(states)
+        read = {k: _readable(pseudo, k, committee) for k in states}
+        self._learn_labels(committee, dict.fromkeys(states, labeled), read, "final")
+        return committee.snapshot(list(states))
+
     def _samples(
-        self, pseudo: PseudoLabels, round_: int
+        self, pseudo: PseudoLabels, round_: int, committee: Committee
     ) -> tuple[dict[int, Labeled], dict[int, PseudoLabels]]:
         settings, labeled, sampled = self.settings, {}, {}
         for member in range(settings.classifiers):
@@ -85,6 +107,9 @@ class Rst(Method[RstSettings, RstState]):
             labeled[member] = self.problem.labeled.sample(share, rng)
             order = rng.permutation(len(pseudo))
             sampled[member] = pseudo[np.sort(order[: int(np.ceil(settings.sample * len(pseudo)))])]
+        for teacher in committee.teachers:  # its encoder sets it apart, so it needs no sample
+            labeled[teacher] = self.problem.labeled
+            sampled[teacher] = _readable(pseudo, teacher, committee)
         return labeled, sampled
 
     def _distil(
@@ -132,7 +157,7 @@ class Rst(Method[RstSettings, RstState]):
         """The scores, and the problem with the class shares to which they are aligned."""
         problem, settings = self.problem, self.settings
         rows = selection.candidates(problem.pool.rows, pseudo, settings, state.round + 1)
-        logits = committee.score_all(settings.classifiers, rows)
+        logits = _with_teachers(committee.score_all(settings.classifiers, rows), rows, committee)
         if settings.reselects and state.round and problem.stated:
             shares = problem.stated.towards(self.target.predict(logits.mean(0)))
             problem = replace(problem, stated=shares)
@@ -148,6 +173,21 @@ class Rst(Method[RstSettings, RstState]):
             stopped = "the last round ended"
         agreement = float(selection.unanimous(scored.logits, self.target).mean())
         return RstState(round=round_, stopped=stopped, pseudo=pseudo, agreement=agreement)
+
+
+def _readable(pseudo: PseudoLabels, member: int, committee: Committee) -> PseudoLabels:
+    return pseudo[committee.shown(pseudo.rows)] if member in committee.teachers else pseudo
+
+
+def _with_teachers(logits: Array, rows: Array, committee: Committee) -> Array:
+    """The members' logits, and then the teachers'. On a row that it cannot read, one abstains."""
+    shown = committee.shown(rows)
+    taught = np.repeat(logits.mean(0, keepdims=True), len(committee.teachers), axis=0)
+    for at, scores in enumerate(
+        committee.score(dict.fromkeys(committee.teachers, rows[shown])).values()
+    ):
+        taught[at, shown] = scores
+    return np.concatenate([logits, taught])
 
 
 def curriculum(rounds: Array, mix: float, rng: np.random.Generator) -> Array:

@@ -3,6 +3,9 @@
 Members form a ring: each trains on the weights of the next. With `cross_fit`, the noisy rows are
 dealt into one fold a member, and a fold's weights go from the member that never trains on it to
 all the others. The last epoch then trains on every row and records nothing.
+
+A teacher stands in for each member in turn: it learns that member's lesson afresh, and judges the
+same rows. Their two beliefs are averaged.
 """
 
 from collections.abc import Mapping
@@ -13,11 +16,11 @@ import numpy as np
 from raysst.core.arrays import Array
 from raysst.core.problem import NO_LABEL, Labeled, Problem
 from raysst.core.seeds import generator
-from raysst.core.settings import DISTILLED, WctSettings
+from raysst.core.settings import COMMITTEE, DISTILLED, WctSettings
 from raysst.members.committee import Committee, Model
 from raysst.members.lesson import Lesson, Schedule, Trace
 from raysst.methods import lessons
-from raysst.methods.baselines.supervised import side_by_side
+from raysst.methods.baselines.supervised import side_by_side, teachers_on
 from raysst.methods.calibration import align
 from raysst.methods.history import GivenLabels, History, extended
 from raysst.methods.method import Method, Rounds
@@ -61,8 +64,8 @@ class Wct(Method[WctSettings, WctState]):
         lessons.reinitialize(committee, self._clean, settings, "clean")
         histories: list[History] = []
         for part in range(settings.records):
-            committee.learn({k: self._clean_lesson(k, part) for k in self._members})
-            histories = extended(histories, self._observe(committee, self._unseen))
+            committee.learn(course := {k: self._clean_lesson(k, part) for k in self._members})
+            histories = extended(histories, self._observe(committee, self._unseen, course))
         lessons.reinitialize(committee, self._clean, settings, "co-training")
         return WctState(histories=histories)
 
@@ -74,7 +77,7 @@ class Wct(Method[WctSettings, WctState]):
         # learns the noisy rows on mean(w * CE),
         traces = committee.learn(course)
         # and records its probability of each given label.
-        if latest := self._record_epoch(traces, epoch, committee):
+        if latest := self._record_epoch(course, traces, epoch, committee):
             earlier = histories if epoch else self.policy.carried_over(histories)
             histories = extended(earlier, latest)
         # Training stops once the ensemble no longer gains on the validation rows.
@@ -88,6 +91,11 @@ class Wct(Method[WctSettings, WctState]):
             return state
         clean = side_by_side(committee, [problem.labeled], settings)
         belief = self.target.ensemble(committee.score_model(clean, problem.pool.rows))
+        if committee.teachers:
+            clean += teachers_on(committee, problem.labeled, settings)
+            shown = committee.shown(problem.pool.rows)
+            logits = committee.score_model(clean, problem.pool.rows[shown], joint=True)
+            belief[shown] = self.target.ensemble(logits)
         return replace(state, by_clean_rows=History.begin(belief, problem.pool.labels).given[:, 0])
 
     def finish(self, state: WctState, labeled: Labeled, committee: Committee) -> Model:
@@ -103,11 +111,22 @@ class Wct(Method[WctSettings, WctState]):
         )
         return lessons.merged(committee.snapshot(self._members), committee)
 
-    def derived(self, model: Model, labeled: Labeled, committee: Committee) -> dict[str, Model]:
-        """With `distill`, one member learns the ensemble's outputs on all the rows."""
+    def derived(
+        self, state: WctState, model: Model, labeled: Labeled, committee: Committee
+    ) -> dict[str, Model]:
+        models, settings, teachers = {}, self.settings, list(committee.teachers)
+        if settings.distill:
+            models[DISTILLED] = self._distilled(model, labeled, committee)
+        if teachers:
+            _teach(self._noisy_lesson(state.histories, 0, settings.pool_epochs - 1), committee)
+            final = lessons.final_fit_lesson(labeled, self.target, settings, self.seed("close"))
+            committee.learn(dict.fromkeys(teachers, final))
+            models[COMMITTEE] = model + committee.snapshot(teachers)
+        return models
+
+    def _distilled(self, model: Model, labeled: Labeled, committee: Committee) -> Model:
+        """One member learns the ensemble's outputs on all the rows."""
         settings = self.settings
-        if not settings.distill:
-            return {}
         rows = np.concatenate([labeled.rows, self.problem.pool.rows])
         logits = committee.score_model(model, rows)
         targets = self.target.ensemble(logits, settings.temperature)
@@ -116,7 +135,7 @@ class Wct(Method[WctSettings, WctState]):
         seed = self.seed("distill")
         lesson = Lesson(rows, targets, np.ones(len(rows)), schedule, seed, settings.temperature)
         committee.learn({0: lesson})
-        return {DISTILLED: committee.snapshot([0])}
+        return committee.snapshot([0])
 
     def audit(self, state: WctState) -> GivenLabels:
         weights = [self.weights(state.histories, k, 0) for k in self._members]
@@ -142,10 +161,9 @@ class Wct(Method[WctSettings, WctState]):
         plain = replace(settings, epochs=1, balance=False)
         lessons.reinitialize(committee, given, plain, "clean")
         seeds = [self.seed(k, "clean") for k in self._members]
-        committee.learn(
-            {k: lessons.labeled_lesson(given[k], target, plain, seeds[k]) for k in given}
-        )
-        histories = self._observe(committee, self._unseen)
+        course = {k: lessons.labeled_lesson(given[k], target, plain, seeds[k]) for k in given}
+        committee.learn(course)
+        histories = self._observe(committee, self._unseen, course)
         lessons.reinitialize(committee, given, settings, "co-training")
         return WctState(histories=histories)
 
@@ -184,16 +202,21 @@ class Wct(Method[WctSettings, WctState]):
         )
 
     def _record_epoch(
-        self, traces: Mapping[int, Trace], epoch: int, committee: Committee
+        self,
+        course: Mapping[int, Lesson],
+        traces: Mapping[int, Trace],
+        epoch: int,
+        committee: Committee,
     ) -> list[History]:
         settings, unseen = self.settings, self._unseen
         if not settings.mix_clean:  # a fresh head has seen no clean row
             heads = [k for k in self._members if committee.members[k].is_head]
             unseen = unseen | dict.fromkeys(heads, self.problem.labeled)
         if settings.cross_fits:
-            return self._observe(committee, unseen) if epoch < settings.pool_epochs - 1 else []
+            last = epoch == settings.pool_epochs - 1
+            return [] if last else self._observe(committee, unseen, course)
         seen = self._as_trained(traces, committee)
-        return list(map(self.policy.record, self._beliefs(seen, unseen, committee)))
+        return list(map(self.policy.record, self._beliefs(seen, unseen, course, committee)))
 
     def _as_trained(self, traces: Mapping[int, Trace], committee: Committee) -> dict[int, Array]:
         """Each row's logits from its training pass. Withheld rows have none, and are scored."""
@@ -205,26 +228,47 @@ class Wct(Method[WctSettings, WctState]):
             logits[withheld] = scored.get(member, 0)
         return seen
 
-    def _observe(self, committee: Committee, unseen: Mapping[int, Labeled]) -> list[History]:
+    def _observe(
+        self, committee: Committee, unseen: Mapping[int, Labeled], course: Mapping[int, Lesson]
+    ) -> list[History]:
         """One record for each member, in evaluation mode."""
         rows = self.problem.pool.rows
         if not self.settings.cross_fits:
             logits = committee.score(dict.fromkeys(self._members, rows))
-            return list(map(self.policy.record, self._beliefs(logits, unseen, committee)))
+            return list(map(self.policy.record, self._beliefs(logits, unseen, course, committee)))
         logits = committee.score({k: rows[self._folds == k] for k in self._members})
         belief = np.empty((len(rows), self.problem.classes), np.float32)
-        for member, part in enumerate(self._beliefs(logits, unseen, committee)):
+        for member, part in enumerate(self._beliefs(logits, unseen, course, committee)):
             belief[self._folds == member] = part
         return [self.policy.record(belief)] * len(self._members)
 
     def _beliefs(
-        self, logits: dict[int, Array], unseen: Mapping[int, Labeled], committee: Committee
+        self,
+        logits: dict[int, Array],
+        unseen: Mapping[int, Labeled],
+        course: Mapping[int, Lesson],
+        committee: Committee,
     ) -> list[Array]:
+        """Each member's, about the rows that it judges. `course` is what they have just learned."""
+        beliefs, teachers = self._calibrated(logits, unseen, committee), committee.teachers
+        for k in self._members if teachers else ():
+            rows = self.problem.pool.rows
+            rows = rows[self._folds == k] if self.settings.cross_fits else rows
+            shown = committee.shown(rows)
+            _teach(course[k], committee)
+            scores = committee.score(dict.fromkeys(teachers, rows[shown]))
+            theirs = self._calibrated(scores, dict.fromkeys(teachers, unseen[k]), committee)
+            beliefs[k][shown] = np.mean([beliefs[k][shown], *theirs.values()], axis=0)
+        return [beliefs[member] for member in self._members]
+
+    def _calibrated(
+        self, logits: dict[int, Array], unseen: Mapping[int, Labeled], committee: Committee
+    ) -> dict[int, Array]:
         logits = self.policy.calibrated(logits, unseen, committee)
         stated = self.problem.stated  # noisy labels alone would give their own mistakes' shares
         if self.settings.align and (self.problem.labeled or (stated and stated.source == "given")):
             logits = {k: align(logits[k], self.problem.shares, self.target) for k in logits}
-        return [self.target.probabilities(logits[member]) for member in self._members]
+        return {k: self.target.probabilities(logits[k]) for k in logits}
 
     def _stopping(self, state: WctState, committee: Committee) -> WctState:
         patience, rows = self.settings.patience, self.problem.stopping_rows
@@ -239,6 +283,14 @@ class Wct(Method[WctSettings, WctState]):
 
     def _as_they_stand(self, committee: Committee) -> Best:
         return Best(committee.snapshot(self._members))
+
+
+def _teach(lesson: Lesson, committee: Committee) -> None:
+    """The teachers start afresh, and catch up with a member that has just learned this lesson."""
+    readable = lesson[committee.shown(lesson.rows)]
+    whole = replace(readable, schedule=replace(lesson.schedule, start=0.0))
+    committee.reset(dict.fromkeys(committee.teachers))
+    committee.learn(dict.fromkeys(committee.teachers, whole))
 
 
 def clean_shares(labeled: Labeled, settings: WctSettings) -> dict[int, Labeled]:

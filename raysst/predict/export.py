@@ -45,15 +45,18 @@ def save_predictor(predictor: Predictor, tokenizers: Sequence[Any], folder: Path
         "max_tokens": classifiers[0].featurizer.tokenizer.max_tokens,
     }
     _write(folder / MANIFEST, manifest)
-    if predictor.risk and predictor.novelty:
-        parts = {"risk": asdict(predictor.risk), "novelty": asdict(predictor.novelty)}
-        arrays = {
-            f"{part}.{name}": np.ascontiguousarray(array)
-            for part, named in parts.items()
-            for name, array in named.items()
-        }
+    if arrays := summary_arrays(predictor):
         (folder / _SUMMARIES).parent.mkdir()
         save_file(arrays, folder / _SUMMARIES)
+
+
+def summary_arrays(predictor: Predictor) -> State:
+    parts = {"risk": predictor.risk, "novelty": predictor.novelty}
+    return {
+        f"{part}.{name}": np.ascontiguousarray(array)
+        for part, summary in parts.items()
+        for name, array in (asdict(summary) if summary else {}).items()
+    }
 
 
 def load_predictor(folder: Path) -> Predictor:
@@ -72,16 +75,14 @@ def load_predictor(folder: Path) -> Predictor:
         if prompts != manifest.get("prompts", prompts):
             raise InputError("its prompt, in config_sentence_transformers.json, is lost or changed")
         target = OneOf(tuple(manifest["labels"]))
-        risk, novelty = _load_summaries(folder / _SUMMARIES)
-        return Predictor(classifiers, target, manifest["pairs"], risk, novelty)
+        stored = folder / _SUMMARIES
+        summaries = summaries_from(load_file(stored)) if stored.exists() else (None, None)
+        return Predictor(classifiers, target, manifest["pairs"], *summaries)
     except (OSError, ValueError, KeyError, SafetensorError) as error:
         raise InputError(f"Cannot load the model in {folder}: {error}.") from error
 
 
-def _load_summaries(path: Path) -> tuple[SelectiveRisk | None, NoveltyDetector | None]:
-    if not path.exists():
-        return None, None
-    arrays = load_file(path)
+def summaries_from(arrays: State) -> tuple[SelectiveRisk, NoveltyDetector]:
     if "record.bound" in arrays:
         return _from_format_2(arrays)
     return SelectiveRisk(**under("risk.", arrays)), NoveltyDetector(**under("novelty.", arrays))

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from raysst.core.errors import InputError
-from raysst.core.settings import DISTILLED
+from raysst.core.settings import DISTILLED, JOINT
 from raysst.core.storage import StoragePath
 
 FORMAT = 1
 """The format of metrics.json, and of a pretraining's files."""
 EARLIER = "is from an earlier raysst"
-MODEL_FOLDERS = ("model", "alternative", "distilled")
+MODEL_FOLDERS = ("model", "alternative", "distilled", *JOINT)
 TABLES = ("audit.parquet", "label-next.csv", "disputed.csv", "disputed.json")
 _OURS = (*MODEL_FOLDERS, *TABLES, "audit.csv", "corrected.csv", "report.html", "learned.npy")
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from raysst.core.arrays import Array
 from raysst.core.errors import InputError
+from raysst.core.settings import JOINT
 from raysst.core.storage import StoragePath, fetched
 from raysst.core.target import Target
 from raysst.data.columns import ReadOptions, header_key
@@ -16,6 +17,7 @@ from raysst.data.sources import Source, parts_of
 from raysst.predict.export import load_predictor
 from raysst.predict.predictor import Predictor
 from raysst.predict.recipe import MANIFEST
+from raysst.predict.teachers import Joint
 from raysst.runs.config import read_config
 from raysst.runs.folder import EARLIER, RunFolder
 
@@ -60,12 +62,21 @@ class SavedModel:
             metrics = RunFolder(place).metrics()
             if (place / "config.yaml").exists():
                 stored = read_config(place / "config.yaml")
-            place = RunFolder(place).model(use)
+            run, place = place, RunFolder(place).model(use)
+            if place.name in JOINT:
+                with fetched(place) as folder:
+                    joint = Joint.read(folder)
+                if joint.base in JOINT:
+                    raise InputError(f"{place} is damaged: it names no model to join. Restore it.")
+                return cls.open(run, joint.base).joined(joint)
         elif use is not None:
             raise InputError(f'{place} is one model. To use "{use}", name the folder of its run.')
         columns = {key: stored.get(key) for key in asdict(ReadOptions()) if key != "encoding"}
         with fetched(place) as folder:
             return cls(load_predictor(folder), read_options_from(columns), metrics)
+
+    def joined(self, joint: Joint) -> "SavedModel":
+        return replace(self, predictor=joint.predictor(self.predictor))
 
     def require_novelty(self) -> None:
         if self.predictor.novelty is None:

@@ -14,7 +14,7 @@ from raysst.core.errors import InputError, StorageError
 from raysst.core.settings import Settings
 from raysst.core.storage import StoragePath
 from raysst.data.task import Task
-from raysst.predict.featurizer import Featurizer
+from raysst.predict.featurizer import Pretrained
 from raysst.train.migrations import FORMAT, format_of, migrated
 from raysst.train.plan import Plan, by_key, with_values
 
@@ -22,10 +22,14 @@ ONLY_WHERE = ("engine", "gpus", "threads", "wait_minutes", "revision")  # a resu
 _LOCK = ".lock"
 
 
-def identity_of(settings: Settings, task: Task, featurizer: Featurizer) -> dict[str, Any]:
+def identity_of(settings: Settings, task: Task, pretrained: Pretrained) -> dict[str, Any]:
     """All that decides a result. A marker file holds it for as long as the work is unfinished."""
     chosen = {k: v for k, v in by_key(settings).items() if k not in ONLY_WHERE}
-    contents = {"data": task.fingerprint(), "model": featurizer.fingerprint}
+    contents: dict[str, Any] = {
+        "data": task.fingerprint(),
+        "model": pretrained.featurizer.fingerprint,
+    }
+    contents |= {"teacher": [teacher.fingerprint for teacher in pretrained.teachers]}
     return {"format": FORMAT, "family": settings.family} | chosen | contents
 
 
@@ -79,7 +83,7 @@ def _changes(marker: StoragePath, now: Mapping[str, Any]) -> list[str]:
         family = before.get("family", before["method"])
         before = migrated(before, family, marker) | {"family": family, "format": now["format"]}
     return [
-        key if key in ("data", "model") else f"{key} ({before.get(key)}, now {now[key]})"
+        key if key in ("data", "model", "teacher") else f"{key} ({before.get(key)}, now {now[key]})"
         for key in now
         if before.get(key) != now[key]
     ]

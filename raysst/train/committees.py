@@ -30,9 +30,11 @@ def open_committee(
     featurizers: Sequence[Featurizer],
     settings: Settings,
     listener: Listener = lambda _: None,
+    teachers: Sequence[Featurizer] = (),
 ) -> Iterator[tuple[Committee, Blocks]]:
     """The members that a run starts with, and the task's rows. Call it within `cluster_for`."""
-    tokenizer = featurizers[0].tokenizer
+    assert len(teachers) == len(settings.teacher)
+    tokenizer, members, gpus = featurizers[0].tokenizer, settings.classifiers, settings.gpus
     listener(Stage("reading and tokenising the pool", 0))
     committee: Committee
     with ExitStack() as stack:
@@ -47,11 +49,11 @@ def open_committee(
 
             def read() -> Blocks:
                 blocks = shard(task, tokenizer)
-                listener(Stage(f"starting {settings.classifiers} members", 0))
+                listener(Stage(f"starting {members + len(teachers)} members", 0))
                 return blocks
 
-            capacity = capacity_for(settings.classifiers, settings.gpus, settings.wait_minutes)
-            placement = place(capacity, settings.classifiers, settings.gpus, settings.threads)
+            capacity = capacity_for(members, gpus, settings.wait_minutes, len(teachers))
+            placement = place(capacity, members, gpus, settings.threads, len(teachers))
             actors = stack.enter_context(RayCommittee.open(read, task.target, settings, placement))
             listener(Stage(f"the members compute on {actors.devices}", 0))
             committee, blocks = actors, actors.blocks
@@ -59,4 +61,5 @@ def open_committee(
             listener(encoding := Stage(f"encoding {task.size:,} texts", 0))
             committee.announce(encoding)
         committee.seat(members_for(featurizers, settings))
+        committee.appoint(teachers)
         yield committee, blocks

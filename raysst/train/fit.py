@@ -2,39 +2,44 @@
 
 It surveys the pool and splits the labeled rows. For each split it tunes the encoder, runs the
 method's rounds, and trains the baseline. The last split is that of the models that ship.
+
+With a student, each split has two passes. In the first, the committee labels the rows that the
+teachers have read. In the second, the encoder learns those labels, and the rounds run on it.
 """
 
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
 from raysst.core.arrays import Array
 from raysst.core.problem import Labeled, Problem
 from raysst.core.progress import Monitor, Stage
-from raysst.core.seeds import generator
-from raysst.core.settings import DS, LABELS_ONLY, RstSettings, Settings
+from raysst.core.settings import COMMITTEE, DS, JOINT, LABELS_ONLY, WITH_TEACHERS, Settings
 from raysst.data.task import Task
 from raysst.evaluate.evaluation import Evaluation
 from raysst.evaluate.fitted import Fitted, FittedModel, Outcome, pool_sample
-from raysst.evaluate.validation import Split, Validation, validation_for, with_scored_pool
+from raysst.evaluate.validation import ENCODERS, Split, Validation, validation_for, with_scored_pool
 from raysst.members.committee import Committee, Model
-from raysst.methods.baselines.supervised import as_they_are, side_by_side
+from raysst.methods.baselines.supervised import as_they_are, side_by_side, teachers_on
+from raysst.methods.method import Method
 from raysst.methods.registry import METHODS
 from raysst.methods.survey import surveyed
 from raysst.predict.predictor import Classifier
 from raysst.train.checkpoints import Checkpoints
 from raysst.train.rounds import run_rounds
-from raysst.train.tuning import Tuned, heads_on, tune
+from raysst.train.tuning import Tuned, averaged, heads_on, tune
 
 
 @dataclass(frozen=True)
 class Trained:
-    """What the rounds on one split gave. A fold hands on only its held-out rows and guesses."""
+    """What the rounds on one split gave. A fold hands on no model."""
 
     held: Labeled
     logits: dict[str, Array]  # of those rows, by each model that did not learn them
-    guesses: Labeled  # pool rows with the method's labels, for a second tuning
+    guesses: Labeled = field(default_factory=Labeled.empty)  # the committee's, for the student
+    tuned: Tuned | None = None  # a fold's encoder
     models: dict[str, Model] = field(default_factory=dict)
     outcome: Outcome | None = None
 
@@ -82,127 +87,174 @@ class _Fitting:
         self._committee, self._first_members, self._alone = committee, committee.members, alone
         self._kind, self._last = METHODS[settings.method], validation.splits[-1]
         self._test = self._sample = np.empty(0, np.int64)
+        self._read = pool_sample(self._last.problem, settings)
         if not alone:
-            self._test = task.scored.get("test", Labeled.empty()).rows
-            self._sample = pool_sample(self._last.problem, settings)
-        retunes = self._kind.family == "rst" and settings.tuning == "once"
-        self._retune = settings.retune if retunes and isinstance(settings, RstSettings) else 0
+            self._test, self._sample = task.scored.get("test", Labeled.empty()).rows, self._read
         self._models: dict[str, FittedModel] = {}
         self._pool: Array | None = None
 
     def run(self, monitor: Monitor, checkpoints: Checkpoints) -> Fitted:
-        """Splits go in batches, since alike members tune their encoders side by side."""
+        """Folds go in batches, since alike members tune their encoders side by side."""
         splits, size = self._validation.splits, min(map(len, self._committee.groups))
+        if self._committee.teachers:
+            monitor = self._teachers_shown(monitor)
         # Most of the time goes to tuning and encoding, so a split's rows stand for its share.
         marks = np.cumsum([0, *(len(split.rows) for split in splits)])
         marks = 0.95 * marks / marks[-1]
-        results: list[Trained] = []
-        for first in range(0, len(splits), size):
-            stop, name = min(first + size, len(splits)), f"splits-{first}"
+        results, last = list[Trained](), len(splits) - 1
+        for first in range(0, last, size):
+            stop = min(first + size, last)
             train = partial(
-                self._batch, range(first, stop), monitor.part(marks[first], marks[stop])
+                self._batch, range(first, stop), [], monitor.part(marks[first], marks[stop])
             )
-            ships = stop == len(splits)
-            results += train(checkpoints / name) if ships else checkpoints.keep(name, train)
+            results += checkpoints.keep(f"splits-{first}", train)
+        # Between them, the folds' encoders have learned every row, so their mean serves for all.
+        tunings = [result.tuned for result in results if result.tuned]
+        soup = [averaged(tunings)] if len(tunings) == ENCODERS else []
+        results = [replace(result, tuned=None) for result in results]
+        del tunings
+        part = monitor.part(marks[last], marks[-1])
+        results += self._batch(range(last, last + 1), soup, part, checkpoints / "last")
         outcome, scored = results[-1].outcome, [result for result in results if result.held]
         assert outcome is not None
-        empty = np.empty((1, 0, self._whole.classes), np.float32)
+        models = {k: self._models[k] for k in [self._settings.method, *self._models]}
+        none = {
+            k: np.empty((len(v.classifiers), 0, self._whole.classes), "f")
+            for k, v in models.items()
+        }
         return Fitted(
-            self._models,
+            models,
             self._whole,
             outcome,
             sum((result.held for result in scored), Labeled.empty()),
             self._validation.rows_are,
-            {k: np.hstack([each.logits[k] for each in scored] or [empty]) for k in self._models},
+            {k: np.hstack([each.logits[k] for each in scored] or [none[k]]) for k in models},
             self._sample,
             self._pool,
         )
 
-    def _batch(self, numbers: range, monitor: Monitor, checkpoints: Checkpoints) -> list[Trained]:
-        """After a second tuning, the method's models are replaced. The baseline's stay."""
-        if not self._retune:
-            return self._tuned_splits(numbers, [], monitor, checkpoints)
-        first = self._tuned_splits(numbers, [], monitor.part(0, 0.4), checkpoints)
+    def _teachers_shown(self, monitor: Monitor) -> Monitor:
+        """Returns the monitor of what follows."""
+        each = [split.within(self._read).rows for split in self._validation.splits]
+        rows = reduce(np.union1d, [*each, self._test, self._read])
+        monitor.announce(Stage(f"the teachers encode {len(rows):,} texts", 0))
+        self._committee.show_teachers(rows)
+        return monitor.part(0.25, 1)
+
+    def _batch(
+        self, numbers: range, soup: list[Tuned], monitor: Monitor, checkpoints: Checkpoints
+    ) -> list[Trained]:
+        """With a student, the baselines come from the first pass and the method from the second."""
+        if not self._settings.has_student:
+            return self._pass(numbers, soup, [], monitor, checkpoints)
+        first = self._pass(numbers, soup, [], monitor.part(0, 0.4), checkpoints)
         # Trials are compared round by round, which only their first rounds allow.
         monitor = replace(monitor.part(0.4, 1), after_round=lambda _: None)
         guesses = [result.guesses for result in first]
-        second = self._tuned_splits(numbers, guesses, monitor, checkpoints / "again")
-        return [replace(b, logits=a.logits | b.logits) for a, b in zip(first, second, strict=True)]
+        second = self._pass(numbers, [], guesses, monitor, checkpoints / "student")
+        return [
+            replace(b, logits=a.logits | b.logits, tuned=a.tuned)
+            for a, b in zip(first, second, strict=True)
+        ]
 
-    def _tuned_splits(
-        self, numbers: range, guesses: list[Labeled], monitor: Monitor, checkpoints: Checkpoints
+    def _pass(
+        self,
+        numbers: range,
+        tunings: list[Tuned],
+        guesses: list[Labeled],
+        monitor: Monitor,
+        checkpoints: Checkpoints,
     ) -> list[Trained]:
-        splits, again = [self._validation.splits[at] for at in numbers], bool(guesses)
+        """With `guesses`, it is the student's. With no `tunings`, it makes its own."""
+        splits, student = [self._validation.splits[at] for at in numbers], bool(guesses)
 
         def tuning(_: Checkpoints) -> list[Tuned]:
-            doing = "again, with pool rows" if again else "on the labeled rows"
-            monitor.announce(Stage(f"tuning the encoder {doing}", 0))
+            doing = (
+                "the student on the committee's labels"
+                if student
+                else "the encoder on the labeled rows"
+            )
+            monitor.announce(Stage(f"tuning {doing}", 0))
             self._committee.seat(self._first_members, self._last.rows)
             problems = [split.problem for split in splits]
             return tune(self._committee, problems, self._settings, guesses)
 
-        tunings = checkpoints.keep("tuning", tuning) if self._settings.tuning == "once" else []
-        marks, results = np.linspace(0.45 * bool(tunings), 1, len(splits) + 1), []
+        tunes = self._settings.tuning == "once" and not tunings
+        tunings = checkpoints.keep("tuning", tuning) if tunes else tunings
+        marks, results = np.linspace(0.45 * tunes, 1, len(splits) + 1), []
         for at, (number, split) in enumerate(zip(numbers, splits, strict=True)):
-            tuned, name = tunings[at] if tunings else None, f"split-{number}"
+            tuned, name, ends = (
+                tunings[at] if tunings else None,
+                f"split-{number}",
+                marks[at : at + 2],
+            )
             if split is self._last:
-                part = monitor.part(marks[at], marks[at + 1])
-                results.append(self._shipped(tuned, again, part, checkpoints / name))
-            else:
-                part = monitor.part(
-                    marks[at], marks[at + 1], f"cross-validating, part {number + 1}"
-                )
                 results.append(
-                    checkpoints.keep(name, partial(self._fold, split, tuned, again, part))
+                    self._shipped(tuned, student, monitor.part(*ends), checkpoints / name)
                 )
+            else:
+                part = monitor.part(ends[0], ends[1], f"cross-validating, part {number + 1}")
+                fold = checkpoints.keep(name, partial(self._fold, split, tuned, student, part))
+                results.append(replace(fold, tuned=tuned))
         return results
 
     def _fold(
         self,
         split: Split,
         tuned: Tuned | None,
-        again: bool,
+        student: bool,
         monitor: Monitor,
         checkpoints: Checkpoints,
     ) -> Trained:
-        """A second tuning must not learn from heads that have seen any of its held-out rows."""
-        monitor = self._seated(tuned, split.rows, monitor)
-        guesses = bool(self._retune) and not again
-        turns = [*split.parts, *[split] * (guesses or not split.parts)]
+        monitor, parts = self._seated(tuned, split.rows, monitor), split.parts or (split,)
 
         def train(at: int, within: Checkpoints) -> Trained:
-            part = monitor.part(at / len(turns), (at + 1) / len(turns))
-            return replace(self._train(turns[at], again, part, within), models={}, outcome=None)
+            part = monitor.part(at / len(parts), (at + 1) / len(parts))
+            return replace(self._train(parts[at], student, part, within), models={}, outcome=None)
 
-        results = [checkpoints.keep(f"turn-{at}", partial(train, at)) for at in range(len(turns))]
-        scored = results[: len(split.parts) or 1]
+        scored = [checkpoints.keep(f"turn-{at}", partial(train, at)) for at in range(len(parts))]
         logits = {k: np.hstack([each.logits[k] for each in scored]) for k in scored[0].logits}
         held = sum((each.held for each in scored), Labeled.empty())
-        return Trained(held, logits, results[-1].guesses)
+        # The student must not learn from heads that have seen any of its held-out rows.
+        return Trained(held, logits, self._guesses(split, student, monitor.part(1, 1), checkpoints))
 
     def _shipped(
-        self, tuned: Tuned | None, again: bool, monitor: Monitor, checkpoints: Checkpoints
+        self, tuned: Tuned | None, student: bool, monitor: Monitor, checkpoints: Checkpoints
     ) -> Trained:
         """The models look at the test rows and the pool while the members hold their encoder."""
-        committee, method = self._committee, self._settings.method
-        rows = reduce(np.union1d, [self._last.rows, self._test, self._sample])
+        committee, split = self._committee, self._last
+        if self._settings.has_student and not student:
+            split = split.within(self._read)
+        rows = reduce(np.union1d, [split.rows, self._test, self._sample])
         monitor = self._seated(tuned, rows, monitor)
-        trained = checkpoints.keep("models", partial(self._train, self._last, again, monitor))
+
+        def train(within: Checkpoints) -> Trained:
+            guesses = self._guesses(split, student, monitor.part(0, 0.88), within)
+            return replace(self._train(self._last, student, monitor, within), guesses=guesses)
+
+        trained = checkpoints.keep("models", train)
         if len(self._test):
             monitor.announce(Stage("scoring the test rows", 1))
-        for name, model in trained.models.items():
-            test = committee.score_model(model, self._test)
-            features = committee.embed(dict.fromkeys(range(len(model)), self._sample))
-            pairs = zip(committee.members, model, strict=False)
-            classifiers = [Classifier.of(member.featurizer, state) for member, state in pairs]
-            heads = [classifier.head for classifier in classifiers]
-            logits = [features[k] @ head["weight"].T + head["bias"] for k, head in enumerate(heads)]
-            self._models[name] = FittedModel(classifiers, test, np.stack(logits), features[0])
-        assert trained.outcome is not None
-        if trained.outcome.findings is None and not self._alone:
+        self._models |= {k: self._looked_at(v, k in JOINT) for k, v in trained.models.items()}
+        if trained.outcome and trained.outcome.findings is None and not self._alone:
             pool = trained.outcome.problem.pool
-            self._pool = committee.score_model(trained.models[method], pool.rows)
+            self._pool = committee.score_model(trained.models[self._settings.method], pool.rows)
         return trained
+
+    def _looked_at(self, model: Model, joint: bool) -> FittedModel:
+        committee = self._committee
+        seats, test = (
+            committee.seats_of(model, joint),
+            committee.score_model(model, self._test, joint),
+        )
+        features = committee.embed(dict.fromkeys(seats, self._sample))
+        featurizers = dict(enumerate(m.featurizer for m in committee.members)) | committee.teachers
+        classifiers = [
+            Classifier.of(featurizers[k], state) for k, state in zip(seats, model, strict=True)
+        ]
+        heads = zip(seats, (classifier.head for classifier in classifiers), strict=True)
+        logits = [features[k] @ head["weight"].T + head["bias"] for k, head in heads]
+        return FittedModel(classifiers, test, np.stack(logits), features[0])
 
     def _seated(self, tuned: Tuned | None, rows: Array, monitor: Monitor) -> Monitor:
         """Seat heads on a tuned encoder. Returns the monitor of what follows."""
@@ -212,36 +264,63 @@ class _Fitting:
         self._committee.seat(heads_on(self._first_members, tuned), rows)
         return monitor.part(0.9, 1)
 
+    def _rounds(
+        self, split: Split, monitor: Monitor, checkpoints: Checkpoints
+    ) -> tuple[Method[Any, Any], Any]:
+        """The method, and its last state."""
+        problem = replace(split.problem, labeled=split.problem.labeled + split.problem.extra)
+        method = self._kind(problem, self._settings)
+        return method, checkpoints.keep(
+            "rounds", partial(run_rounds, method, self._committee, monitor)
+        )
+
+    def _guesses(
+        self, split: Split, student: bool, monitor: Monitor, checkpoints: Checkpoints
+    ) -> Labeled:
+        """The committee's labels for the split's pool, if a student is still to come."""
+        if student or not self._settings.has_student:
+            return Labeled.empty()
+        (method, state), committee = self._rounds(split, monitor, checkpoints), self._committee
+        labeled, rows, target = method.problem.labeled, split.problem.pool.rows, committee.target
+        model = method.finish(state, labeled, committee)
+        joint = method.derived(state, model, labeled, committee)[COMMITTEE]
+        return Labeled(
+            rows, target.decide(target.ensemble(committee.score_model(joint, rows, True)))
+        )
+
     def _train(
-        self, split: Split, again: bool, monitor: Monitor, checkpoints: Checkpoints
+        self, split: Split, student: bool, monitor: Monitor, checkpoints: Checkpoints
     ) -> Trained:
         """The rounds run once. The models that ship are then finished on every labeled row too."""
         committee, settings, extra = self._committee, self._settings, split.problem.extra
-        problem = replace(split.problem, labeled=split.problem.labeled + extra)
-        method = self._kind(problem, settings)
-        rounds = partial(run_rounds, method, committee, monitor.part(0, 0.88))
-        state = checkpoints.keep("rounds", rounds)
-
-        sets = [split.learned + extra]
+        sets, outcome = [split.learned + extra], None
         if split is self._last and len(split.learned) < len(self._whole.labeled):
             sets.append(self._whole.labeled + extra)
-        monitor.announce(Stage(f"the final fit on {len(sets[-1]):,} labeled rows", 0.88))
-        each = [{settings.method: method.finish(state, rows, committee)} for rows in sets]
-        for models, rows in zip(each if not self._alone else (), sets, strict=False):
-            models |= method.derived(models[settings.method], rows, committee)
-        if not self._alone and not split.learned:
-            monitor.announce(Stage("training on the labels as they are", 0.93))
-            each[0][DS] = as_they_are(committee, problem, settings)
-        elif not (self._alone or again or settings.method == LABELS_ONLY):
-            monitor.announce(Stage("training labels-only", 0.93))
-            for models, plain in zip(each, side_by_side(committee, sets, settings), strict=True):
-                models[LABELS_ONLY] = [plain]
+        each: list[dict[str, Model]] = [{} for _ in sets]
+        if student or not settings.has_student:
+            method, state = self._rounds(split, monitor.part(0, 0.88), checkpoints)
+            monitor.announce(Stage(f"the final fit on {len(sets[-1]):,} labeled rows", 0.88))
+            for models, rows in zip(each, sets, strict=True):
+                model = models[settings.method] = method.finish(state, rows, committee)
+                models |= {} if self._alone else method.derived(state, model, rows, committee)
+            outcome = Outcome(method.problem, method.audit(state), state.stopped)
+        if not (self._alone or student or settings.method == LABELS_ONLY):
+            for models, more in zip(each, self._baselines(split, sets, monitor), strict=True):
+                models |= more
+        held = split.held.rows
+        logits = {k: committee.score_model(model, held, k in JOINT) for k, model in each[0].items()}
+        return Trained(split.held, logits, models=each[-1], outcome=outcome)
 
-        logits = {k: committee.score_model(model, split.held.rows) for k, model in each[0].items()}
-        guesses = Labeled.empty()
-        if self._retune and not again:
-            sample = problem.pool.at_most(self._retune, generator(settings.seed, "retune")).rows
-            scores = committee.score_model(each[0][settings.method], sample)
-            guesses = Labeled(sample, problem.target.decide(problem.target.ensemble(scores)))
-        outcome = Outcome(problem, method.audit(state), state.stopped)
-        return Trained(split.held, logits, guesses, each[-1], outcome)
+    def _baselines(
+        self, split: Split, sets: list[Labeled], monitor: Monitor
+    ) -> list[dict[str, Model]]:
+        """For each set of labeled rows."""
+        committee, settings = self._committee, self._settings
+        if not split.learned:
+            monitor.announce(Stage("training on the labels as they are", 0.93))
+            return [{DS: as_they_are(committee, split.problem, settings)}]
+        monitor.announce(Stage("training labels-only", 0.93))
+        each = [{LABELS_ONLY: [state]} for state in side_by_side(committee, sets, settings)]
+        for models, rows in zip(each, sets if committee.teachers else (), strict=False):
+            models[WITH_TEACHERS] = models[LABELS_ONLY] + teachers_on(committee, rows, settings)
+        return each

@@ -13,7 +13,15 @@ FORMAT = 3
 Any change to a default, or to what a checkpoint holds, raises it.
 """
 
-RETIRED = ("keep_overlap", "by_evidence", "paired_rivals", "full_rules", "shortlist", "settle")
+RETIRED = (
+    "keep_overlap",
+    "by_evidence",
+    "paired_rivals",
+    "full_rules",
+    "shortlist",
+    "settle",
+    "retune",
+)
 """Settings that stored work may still name."""
 
 Values = dict[str, Any]
@@ -32,7 +40,6 @@ def _from_1(stored: Values, family: str) -> Values:
         "withhold": 0.0,
         "weight_decay": 0.0,
         "stage_decay": False,
-        "retune": 0,
     }
     known = {field.name for field in fields(FAMILIES[family])}
     tuning = "none" if stored.pop("frozen", False) else "every-round"
@@ -51,4 +58,6 @@ def format_of(stored: Mapping[str, Any], where: object) -> int:
 def migrated(stored: Mapping[str, Any], family: str, where: object) -> Values:
     """A config, or an unfinished work's marker, with every present setting named."""
     values = {k: v for k, v in stored.items() if k not in ("format", "checkpoint format")}
-    return _from_1(values, family) if format_of(stored, where) == 1 else values
+    written = format_of(stored, where)
+    values = _from_1(values, family) if written == 1 else values
+    return {"teacher": [], "teacher_rows": None} | values if written < 3 else values

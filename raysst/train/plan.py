@@ -30,6 +30,7 @@ SHARED_BY_TRIALS = (
     "method",
     "model",
     "revision",
+    "teacher",
     "frozen",
     "tuning",
     "max_tokens",
@@ -53,10 +54,16 @@ class Plan:
     inputs: Inputs
     preset: str
     named: frozenset[str] = frozenset()  # the settings that are not left to their defaults
+    own_teachers: bool = False  # whether the user named them
 
     @property
     def command(self) -> str:
         return "wct" if self.inputs.noisy else "rst"
+
+    def without_default_teachers(self) -> "Plan":
+        if self.own_teachers:
+            return self
+        return replace(self, settings=replace(self.settings, teacher=()))
 
     def to_yaml(self) -> str:
         """The plan as `--config` takes it. Tables that were passed in memory are left out."""
@@ -71,6 +78,7 @@ class Plan:
         values |= {"frozen": self.settings.frozen} | by_key(self.settings)
         if is_uri(values["model"]):
             values["model"] = without_secrets(values["model"])
+        values["teacher"] = [without_secrets(t) if is_uri(t) else t for t in values["teacher"]]
         return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
 
 
@@ -102,7 +110,7 @@ def resolve(command: str | None, given: Mapping[str, Any]) -> Plan:
     values["method"] = method
 
     preset = values.pop("preset", "default")
-    settings = preset_settings(family, preset)
+    settings = usual = preset_settings(family, preset)
     sources = [
         rereadable(values.pop(key, None)) for key in ("labeled", _POOL_KEY[command], "dev", "test")
     ]
@@ -125,7 +133,20 @@ def resolve(command: str | None, given: Mapping[str, Any]) -> Plan:
         raise InputError(f"{method} always has classifiers={fitted.classifiers}. Leave that out.")
     if fitted.tuning == "once" and (idle := fitted.idle & set(flags)):
         log.warning("Only tuning=every-round reads %s.", ", ".join(sorted(idle)))
-    return Plan(fitted, reading, inputs, preset, named)
+    # A run's config names its teachers, default or not. Flags that make it another kind of run
+    # leave the default ones behind.
+    inherited = "teacher" not in flags and flags.keys() & {"model", "frozen", "tuning", "method"}
+    unpinned = tuple(name.partition("@")[0] for name in fitted.teacher)
+    own = "teacher" in values and not (inherited and unpinned == usual.teacher)
+    plan = Plan(fitted, reading, inputs, preset, named, own)
+    # The default teachers were measured beside the default encoder, and read only its language.
+    if fitted.model != usual.model or fitted.tuning != "once" or method not in FAMILIES:
+        plan = plan.without_default_teachers()
+    if plan.settings.teacher and method not in FAMILIES:
+        raise InputError(
+            f"Only RST and WCT learn from teachers, not {method}. Leave out --teacher."
+        )
+    return plan
 
 
 def _without_retired(stored: dict[str, Any], where: object) -> dict[str, Any]:
@@ -181,12 +202,28 @@ def with_values(settings: S, values: Mapping[str, Any]) -> S:
         may_be_unset = type(None) in get_args(types[field.name])
         if may_be_unset and str(value).lower() in ("none", "null", ""):
             value = None
-        if key == "model" and is_location(value) and os.path.isdir(os.path.expanduser(value)):
-            value = without_secrets(value)
+        if key in ("model", "teacher"):
+            value = _located(value) if key == "model" else _teachers(value)
         checked[field.name] = _checked(
             key, value, Annotated[types[field.name], Field(**field.metadata)]
         )
     return replace(settings, **checked)
+
+
+def _located(model: Any) -> Any:
+    """A folder by its absolute path."""
+    is_folder = is_location(model) and os.path.isdir(os.path.expanduser(model))
+    return without_secrets(model) if is_folder else model
+
+
+def _teachers(value: Any) -> list[Any]:
+    """From one name or several. "none" stands alone."""
+    names = list(value) if isinstance(value, list | tuple) else [value]
+    if not any(str(name).strip().lower() in ("none", "") for name in names):
+        return list(dict.fromkeys(str(_located(name)) for name in names))
+    if len(names) > 1:
+        raise InputError("--teacher none cannot stand beside a teacher's name. Leave one out.")
+    return []
 
 
 def _under_preset(stored: dict[str, Any], flags: Mapping[str, Any], family: str) -> dict[str, Any]:
@@ -201,9 +238,9 @@ def _under_preset(stored: dict[str, Any], flags: Mapping[str, Any], family: str)
     usual, _ = (preset_settings(family, name) for name in (before, after))
     replaced = {key_of(key) for name in (before, after) for key in PRESETS[name][family]}
     if stored.get("model") != usual.model:
-        replaced.discard("model")
+        replaced -= {"model", "teacher"}
     if stored.get("tuning") == "none":
-        replaced.discard("tuning")
+        replaced -= {"tuning", "teacher"}
     replaced |= {"revision"} if "model" in replaced else set()
     return {key: value for key, value in stored.items() if key not in replaced}
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from raysst.core.arrays import Array
 from raysst.core.problem import Labeled, Problem
-from raysst.core.settings import DISTILLED, Settings
+from raysst.core.settings import DISTILLED, JOINT, Settings
 from raysst.core.storage import StoragePath, staged
 from raysst.data.blocks import Blocks
 from raysst.data.learned import Learned
@@ -21,6 +21,7 @@ from raysst.evaluate.report import render, report
 from raysst.predict.export import save_predictor
 from raysst.predict.featurizer import Pretrained
 from raysst.predict.predictor import Predictor
+from raysst.predict.teachers import save_joint
 from raysst.runs.folder import MODEL_FOLDERS
 from raysst.train.lineage import save_learned
 
@@ -39,20 +40,25 @@ def write_results(
     task, audit, kept = evaluation.task, evaluation.audit, evaluation.verdict.kept
     for warning in audit.warnings:
         log.warning(warning)
-    folders = {kept: "model", DISTILLED: "distilled"}
+    folders = {kept: "model", DISTILLED: "distilled"} | {name: name for name in JOINT}
     models = {name: folders.get(name, "alternative") for name in evaluation.fitted.models}
     metrics = evaluation.metrics() | {"warnings": warnings + audit.warnings, "models": models}
     audits.write_audit(audit, blocks, task, out)
     audits.write_csv(evaluation.label_next, blocks, task.pairs, out / "label-next.csv")
     _write_disputes(evaluation, blocks, out)
 
-    for folder in MODEL_FOLDERS:
-        (out / folder).remove()  # what an interrupted attempt wrote
+    for name in MODEL_FOLDERS:
+        (out / name).remove()  # what an interrupted attempt wrote
     learned = task.learned_with(_tuned_on(evaluation.fitted.whole, evaluation.settings))
     save_learned(learned, out)
     predictors = {name: _noting(learned, evaluation.predictor(name)) for name in models}
     for name, predictor in predictors.items():
-        _write_model(predictor, pretrained, out / models[name], run=metrics, name=name)
+        if name in JOINT:
+            base = evaluation.pair[JOINT.index(name)]
+            with staged(out / name) as folder:
+                save_joint(predictor, base, evaluation.settings.teacher, folder)
+        else:
+            _write_model(predictor, pretrained, out / models[name], run=metrics, name=name)
 
     shown = {"suspect": audit.rows, "next": evaluation.label_next.drop(columns="label")}
     tables = {k: next(audits.with_text(v.head(20), blocks, task.pairs)) for k, v in shown.items()}

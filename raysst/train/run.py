@@ -8,13 +8,14 @@ from typing import Any
 
 from raysst.core.errors import ClusterError, InputError, StorageError, WorkerLostError
 from raysst.core.progress import Listener, Monitor, Stage
+from raysst.core.settings import Settings
 from raysst.core.storage import StoragePath, local_model
 from raysst.data.checks import warnings_for
 from raysst.data.loading import read_task, require_pool
 from raysst.data.task import Task
 from raysst.data.views import with_views
 from raysst.methods.registry import METHODS
-from raysst.predict.featurizer import Pretrained, load_pretrained
+from raysst.predict.featurizer import Pretrained, load_pretrained, opened_teacher
 from raysst.runs.folder import EARLIER, RunFolder
 from raysst.train.checkpoints import Checkpoints
 from raysst.train.claim import claim, exclusive, identity_of, written_in
@@ -31,7 +32,7 @@ _STARTED_OVER = "started over"
 def load_inputs(
     plan: Plan, views: Collection[str] = ()
 ) -> tuple[Plan, Task, Pretrained, list[str]]:
-    """Every check that needs no Ray. The plan comes back with the model's revision and length."""
+    """Every check that needs no Ray. The plan comes back with the models' revisions and length."""
     settings = plan.settings
     task = read_task(plan.inputs, plan.reading, settings)
     require_pool(task)
@@ -46,10 +47,13 @@ def load_inputs(
         raise InputError(
             "The encoder has a prompt, which is for single texts. Add --set pooling=mean."
         )
+    # A frozen sentence encoder reads a pair as one text, and sees little of their relation.
+    settings = (plan.without_default_teachers() if task.pairs else plan).settings
+    settings, task, model = _with_teachers(settings, task, model)
     warnings = warnings_for(task, model.featurizer.tokenizer)
     if len(task.seen):
         warnings.append(
-            "Rows that score nothing, as --model may have learned them in an earlier run: "
+            "Rows that score nothing, as an encoder may have learned them in an earlier run: "
             f"{len(task.seen):,}. For a score, add new labeled rows, or give --dev or --test."
         )
     for warning in warnings:
@@ -58,6 +62,26 @@ def load_inputs(
         settings, revision=model.revision, max_tokens=model.featurizer.tokenizer.max_tokens
     )
     return replace(plan, settings=settings), task, model, warnings
+
+
+def _with_teachers(
+    settings: Settings, task: Task, model: Pretrained
+) -> tuple[Settings, Task, Pretrained]:
+    """A teacher from an earlier run may have learned some of the rows, just as the model may."""
+    pinned, teachers, learned = [], [], task.learned
+    try:
+        for name in settings.teacher:
+            with opened_teacher(name, model.featurizer.tokenizer.max_tokens) as opened:
+                with_revision, folder, teacher = opened
+                learned |= learned_by(name, folder, teacher.featurizer.config)
+            if task.pairs and teacher.featurizer.recipe.prompt:
+                raise InputError(f'"{name}" has a prompt, which is for single texts.')
+            pinned.append(with_revision)
+            teachers.append(teacher.featurizer)
+    except InputError as error:
+        raise InputError(f"{error}\nTo train with no teacher, add --teacher none.") from error
+    task = replace(task, learned=learned) if teachers else task
+    return replace(settings, teacher=tuple(pinned)), task, replace(model, teachers=teachers)
 
 
 def train(
@@ -79,9 +103,7 @@ def train(
     plan, task, pretrained, warnings = load_inputs(plan)
     with exclusive(out) as still_ours:
         folder.check_free(resume)  # another run may have ended while the tables were read
-        _begin(
-            folder, identity_of(plan.settings, task, pretrained.featurizer), earlier, from_config
-        )
+        _begin(folder, identity_of(plan.settings, task, pretrained), earlier, from_config)
         (out / "config.yaml").write(plan.to_yaml().encode())
 
         def listen(stage: Stage) -> None:
@@ -125,7 +147,8 @@ def _train(
     checkpoints = Checkpoints(folder.checkpoints, on_save=losses.clear)
 
     def attempt() -> None:
-        opening = open_committee(task, [pretrained.featurizer], settings, listener)
+        featurizers = [pretrained.featurizer]
+        opening = open_committee(task, featurizers, settings, listener, pretrained.teachers)
         with opening as (committee, blocks):
 
             def announce(stage: Stage) -> None:

@@ -2,9 +2,9 @@
 
 import json
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from raysst.core.errors import InputError
@@ -16,7 +16,7 @@ from raysst.data.blocks import Blocks
 from raysst.data.task import Task
 from raysst.evaluate.validation import validation_for
 from raysst.members.features import Features
-from raysst.predict.featurizer import Featurizer
+from raysst.predict.featurizer import Featurizer, Pretrained
 from raysst.train.plan import Plan
 
 log = logging.getLogger("raysst")
@@ -32,6 +32,7 @@ class Shared:
     featurizer: Featurizer
     blocks: Blocks
     features: Mapping[str, Features]  # of a frozen run
+    teachers: Sequence[Featurizer] = ()
 
 
 def check_plan(plan: Plan, kind: str) -> None:
@@ -65,7 +66,7 @@ def stored_result(out: StoragePath, name: object) -> Result:
 
 @contextmanager
 def shared_by_trials(
-    task: Task, featurizer: Featurizer, settings: Settings, address: str | None, listener: Listener
+    task: Task, pretrained: Pretrained, settings: Settings, address: str | None, listener: Listener
 ) -> Iterator[Shared]:
     """Joins Ray, and prepares the data. Every core is left free for the trials."""
     from raysst.engine.actors import kept_actors
@@ -73,10 +74,12 @@ def shared_by_trials(
     from raysst.engine.shards import shard
     from raysst.train.committees import open_committee
 
+    featurizer, teachers = pretrained.featurizer, pretrained.teachers
     with session(address), kept_actors() as actors:
         if not settings.frozen:
-            yield Shared(task, featurizer, shard(task, featurizer.tokenizer), {})
+            yield Shared(task, featurizer, shard(task, featurizer.tokenizer), {}, teachers)
             return
-        with open_committee(task, [featurizer], settings, listener) as (committee, blocks):
+        alone = replace(settings, teacher=())  # a trial's seed chooses what its teachers read
+        with open_committee(task, [featurizer], alone, listener) as (committee, blocks):
             actors.keep_only(["coordinator"])  # it owns the features
-            yield Shared(task, featurizer, blocks, committee.features)
+            yield Shared(task, featurizer, blocks, committee.features, teachers)

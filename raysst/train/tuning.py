@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from raysst.core.arrays import State, under
 from raysst.core.problem import Labeled, Problem
 from raysst.core.seeds import draw_seed
@@ -11,7 +13,7 @@ from raysst.members.committee import Committee, Member
 from raysst.methods.lessons import labeled_lesson, reinitialize
 
 _CONTRAST = 0.5  # later heads read the features, so these must part the classes by themselves
-_REHEARSALS = 2  # of each labeled row, in the one epoch of a second tuning
+_REHEARSALS = 2  # of each labeled row, in the one epoch of a student
 
 Tuned = dict[str, State]
 """The encoder's weights that changed, by the fingerprint of the featurizer that was tuned."""
@@ -25,7 +27,7 @@ def tune(
 ) -> list[Tuned]:
     """Tune each network's featurizer for each problem. Alike members take a problem each.
 
-    With each problem's `guesses` for pool rows, it is a second tuning, of one epoch.
+    With each problem's `guesses` for pool rows, it trains a student, for one epoch.
     """
     sets = [problem.labeled + problem.extra for problem in problems]
     if guesses:
@@ -43,6 +45,14 @@ def tune(
         {key: under("body.", states[group[at]]) for key, group in zip(prints, groups, strict=True)}
         for at in range(len(sets))
     ]
+
+
+def averaged(tunings: Sequence[Tuned]) -> Tuned:
+    """A model soup (Wortsman et al. 2022): the mean weights of encoders tuned from one start."""
+    return {
+        key: {name: np.mean([each[key][name] for each in tunings], axis=0) for name in state}
+        for key, state in tunings[0].items()
+    }
 
 
 def heads_on(members: Sequence[Member], tuned: Tuned) -> list[Member]:

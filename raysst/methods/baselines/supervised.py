@@ -47,6 +47,14 @@ def side_by_side(committee: Committee, sets: Sequence[Labeled], settings: Settin
     return states
 
 
+def teachers_on(committee: Committee, labeled: Labeled, settings: Settings) -> Model:
+    """Each teacher's head, from the labeled rows alone."""
+    teachers, target = list(committee.teachers), committee.target
+    committee.reset(dict.fromkeys(teachers))
+    committee.learn(dict.fromkeys(teachers, labeled_lesson(labeled, target, settings, 0)))
+    return committee.snapshot(teachers)
+
+
 class DistantSupervision(NoRounds[WctSettings]):
     """Distant supervision (DS): the clean and noisy rows together, unweighted."""
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from raysst.core.errors import InputError
-from raysst.core.settings import LABELS_ONLY, Settings
+from raysst.core.settings import FAMILIES, LABELS_ONLY, Settings
 from raysst.data.views import offered
 from raysst.methods.method import Method
 from raysst.methods.registry import METHODS, fitted_to
@@ -48,6 +48,7 @@ def _entry(plan: Plan, text: str, begun: bool) -> Entry:
     name = method_named(written, plan.inputs.noisy)
     method, values = METHODS[name], {"method": name}
     settings = _settings(plan, method.family or plan.command)
+    settings = settings if name in FAMILIES else replace(settings, teacher=())
     for change in changes:
         key, equals, value = change.partition("=")
         if not equals:

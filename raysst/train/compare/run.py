@@ -50,7 +50,7 @@ def compare(
     if not 1 <= seeds <= MOST_SEEDS:
         raise InputError(f"--seeds is how many seeds to run: from 1 to {MOST_SEEDS}, not {seeds}.")
     marker = out / "compare.json"
-    plan = as_begun(plan, marker)
+    plan = as_begun(plan, marker).without_default_teachers()  # the baselines could not use them
     begun = json.loads(marker.read())["methods"] if resume and marker.exists() else []
     entries = entries_for(plan, methods or begun, begun)
     cells = [(at, plan.settings.seed + n) for n in range(seeds) for at in range(len(entries))]
@@ -60,7 +60,7 @@ def compare(
     check_unclaimed(out, marker, "comparison", resume, finished)
     views = {view for entry in entries for view in entry.method.needs_views}
     plan, task, pretrained, _ = load_inputs(plan, views)
-    scored_on, featurizer = _scored_on(task, plan), pretrained.featurizer
+    scored_on = _scored_on(task, plan)
     asked = {"methods": [entry.name for entry in entries], "seeds": seeds, "drift": drift}
 
     from raysst.train.compare.table import write_tables
@@ -79,14 +79,14 @@ def compare(
 
     with exclusive(out) as still_ours:
         check_unclaimed(out, marker, "comparison", resume, finished=False)
-        claim(out, marker, identity_of(plan.settings, task, featurizer) | asked)
+        claim(out, marker, identity_of(plan.settings, task, pretrained) | asked)
         (out / "config.yaml").write(plan.to_yaml().encode())
         if pending:
             trials = {
                 cells.index((at, seed)): replace(entries[at].settings, seed=seed)
                 for at, seed in pending
             }
-            with shared_by_trials(task, featurizer, plan.settings, address, listener) as shared:
+            with shared_by_trials(task, pretrained, plan.settings, address, listener) as shared:
                 run_comparison(trials, shared, drift, out, keep)
         ordered = [results[cell] for cell in sorted(cells)]
         if all("error" in result for result in ordered):

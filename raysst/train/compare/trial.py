@@ -72,6 +72,7 @@ def run_trial(settings: Settings, shared: Shared, drift: bool) -> dict[str, Any]
     held, dev = split.held, task.scored.get("dev") if "test" in task.scored else None
     committee = LocalCommittee(shared.blocks, target, settings, shared.features)
     committee.seat(members_for([shared.featurizer], settings))
+    committee.appoint(shared.teachers if settings.teacher else ())
     curve, watching, pseudo_labels = [], 0.0, 0
 
     def predicted(logits: Array) -> Array:

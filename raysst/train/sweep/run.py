@@ -52,9 +52,9 @@ def sweep(
     plan, values = _trials(plan, search, marker)
     check_unclaimed(out, marker, "sweep", resume, (out / "best.yaml").exists())
     plan, task, pretrained, _ = load_inputs(plan)
-    settings, featurizer = plan.settings, pretrained.featurizer
+    settings = plan.settings
     count_held_out(task, task.scored.get("dev"), settings, "rank the trials")
-    identity = identity_of(settings, task, featurizer)
+    identity = identity_of(settings, task, pretrained)
 
     from raysst.train.sweep.trial import run_sweep
 
@@ -74,7 +74,7 @@ def sweep(
         results = {k: found for k in range(len(values)) if (found := stored_result(out, k))}
         pending = {k: _with(settings, values[k]) for k in range(len(values)) if k not in results}
         if pending:
-            with shared_by_trials(task, featurizer, settings, address, listener) as shared:
+            with shared_by_trials(task, pretrained, settings, address, listener) as shared:
                 run_sweep(pending, settings, shared, search.asha, out, ended)
         still_ours()
         _write(trials := ranked(values, results), values, plan, search, out)
@@ -90,6 +90,7 @@ def _trials(plan: Plan, search: Search, marker: StoragePath) -> tuple[Plan, list
     if idle and "tuning" not in plan.named and plan.settings.tuning == "once":
         log.warning("The trials use tuning=every-round, since only that reads %s.", min(idle))
         plan = replace(plan, settings=replace(plan.settings, tuning="every-round"))
+        plan = plan.without_default_teachers()
     check_effect(plan.settings, space)
     return plan, candidates(plan.settings, space, search.kind, search.trials)
 

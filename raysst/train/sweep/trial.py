@@ -30,7 +30,7 @@ def run_sweep(
     ended: Ended,
 ) -> None:
     members = max(settings.classifiers for settings in trials.values())
-    capacity = capacity_for(members, base.gpus, base.wait_minutes)
+    capacity = capacity_for(members, base.gpus, base.wait_minutes, len(base.teacher))
     # What can never be met fails here, not in Tune's queue.
     bundles = {number: _bundles(settings, capacity) for number, settings in trials.items()}
     given = {"trials": trials, "seed": base.seed, "capacity": capacity, "shared": shared}
@@ -45,21 +45,25 @@ def run_sweep(
         ended,
         metric="macro_f1",
         mode="max",
-        max_concurrent_trials=max(1, base.gpus // members) if base.gpus else None,
+        max_concurrent_trials=max(1, base.gpus // (members + len(base.teacher)))
+        if base.gpus
+        else None,
         scheduler=scheduler if asha else None,
     )
 
 
 def _placement(settings: Settings, capacity: Capacity) -> Placement:
     """One core a member: a sweep gets its speed from running trials side by side."""
-    placement = place(capacity, settings.classifiers, settings.gpus, settings.threads or 1)
+    threads, teachers = settings.threads or 1, len(settings.teacher)
+    placement = place(capacity, settings.classifiers, settings.gpus, threads, teachers)
     return replace(placement, scorers=0)
 
 
 def _bundles(settings: Settings, capacity: Capacity) -> tune.PlacementGroupFactory:
     share = _placement(settings, capacity).share
     bundle = {name: size for name, size in (("CPU", share.cpus), ("GPU", share.gpus)) if size}
-    return tune.PlacementGroupFactory([{}] + [bundle] * settings.classifiers)
+    actors = len(settings.encoders) if share.gpus else settings.classifiers
+    return tune.PlacementGroupFactory([{}] + [bundle] * actors)
 
 
 def _trial(
@@ -86,6 +90,7 @@ def _trial(
             report(committee.score_all(settings.classifiers, split.held.rows), False)
 
         committee.seat(members_for([shared.featurizer], settings))
+        committee.appoint(shared.teachers)
         monitor = Monitor(committee.announce, after_round)
         evaluation = fit(task, settings, committee, monitor, trial=split)
     report(evaluation.fitted.logits[settings.method], True)
