@@ -44,6 +44,7 @@ def test_every_setting_is_documented_with_its_default(settings, other):
     rows = dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", page, re.M))
     for field in fields(settings):
         shown = "unset" if field.default is None else str(field.default)
+        shown = ", ".join(field.default) if isinstance(field.default, tuple) else shown
         by_family = dict(re.findall(r"(RST|WCT) ([^;]+)", cell := rows[field.name.rstrip("_")]))
         assert by_family.get(settings.family.upper(), cell).lower() == shown.lower(), field.name
 

@@ -53,11 +53,11 @@ def warm(cluster):
 
 @pytest.fixture
 def actor(cluster):
-    """Find a live actor of any run by its name."""
+    """Find a live actor of any run by its name, less that of its encoder."""
 
     def find(name):
         listed = ray.util.list_named_actors(all_namespaces=True)
-        [found] = [entry for entry in listed if entry["name"] == name]
+        [found] = [entry for entry in listed if f"{entry['name']}-".startswith(f"{name}-")]
         return ray.get_actor(**found)
 
     return find

@@ -1,6 +1,7 @@
 import os
 import re
 import time
+from pathlib import Path
 from urllib.request import Request, urlopen
 
 import boto3
@@ -24,10 +25,11 @@ from tests.tiny import save_tiny_encoder
 pytestmark = pytest.mark.usefixtures("warm")
 
 
-@pytest.mark.parametrize(("method", "more"), [("rst", {"retune": 100}), ("wct", {})])
+@pytest.mark.parametrize("method", ["rst", "wct"])
 def test_ray_gives_the_in_process_result_through_the_coordinator(
-    method, more, actor, given, files, tmp_path
+    method, actor, given, tiny, teacher, files, tmp_path
 ):
+    more = {"teacher": teacher, "teacher_rows": 200}
     ledger, local = [], getattr(raysst, method)(out=tmp_path / "local", **given(method, **more))
 
     def listen(stage):
@@ -37,7 +39,8 @@ def test_ray_gives_the_in_process_result_through_the_coordinator(
     run(method, given(method, engine="ray", **more), tmp_path / "ray", listen)
     assert_same_run(tmp_path / "ray", local, files.test)
     exchanges = {(who, verb, key.split("/")[0]) for who, verb, key in ledger}
-    for member in ("member-0", "member-1"):
+    for k, encoder in enumerate([tiny, tiny, teacher]):
+        member = f"member-{k}-{Path(encoder).name}"
         assert {(member, "post", "scores"), (member, "read", "lesson")} <= exchanges
 
 
@@ -49,7 +52,7 @@ def exported_gauges():
     return set(re.findall(r"^ray_raysst_(\w+)", "".join(pages), re.MULTILINE))
 
 
-def test_the_dashboard_gets_each_members_stage_and_the_gauges(cluster, given, tmp_path):
+def test_the_dashboard_gets_each_members_stage_and_the_gauges(cluster, given, tiny, tmp_path):
     expected, seen = {"round", "loss", "rows_per_second", "pseudo_labels", "agreement"}, set()
 
     def listen(stage):
@@ -61,7 +64,8 @@ def test_the_dashboard_gets_each_members_stage_and_the_gauges(cluster, given, tm
 
     run("rst", given("rst", engine="ray", frozen=True), tmp_path, listen)
     assert seen == expected
-    assert list_tasks(cluster.dashboard, filters=[("name", "=", "member-1: round 2, training")])
+    task = f"member-1-{Path(tiny).name}: round 2, training"
+    assert list_tasks(cluster.dashboard, filters=[("name", "=", task)])
 
 
 def test_a_frozen_baseline_on_many_files_gives_the_result_of_one_table(given, files, tmp_path):
@@ -152,15 +156,16 @@ def test_a_run_gives_up_after_four_losses_at_one_point(actor, given, tmp_path):
     assert rounds == [1, 2, 2, 2, 2]
 
 
-def test_each_member_gets_its_own_gpu_and_a_spare_one_scores(cluster, actor, given):
-    arguments = given("rst", engine="ray", unlabeled=topics.table(4000, 1))
+def test_each_member_gets_its_own_gpu_and_a_spare_one_scores(cluster, actor, given, teacher):
+    arguments = given("rst", engine="ray", teacher=teacher, unlabeled=topics.table(4000, 1))
     plan, task, pretrained, _ = load_inputs(resolve("rst", arguments))
-    node, rows = cluster.add(num_gpus=3), task.usable.rows
+    node, rows = cluster.add(num_gpus=4), task.usable.rows
+    featurizers, teachers = [pretrained.featurizer], pretrained.teachers
     try:
-        with open_committee(task, [pretrained.featurizer], plan.settings) as (committee, _):
-            names = ("member-0", "member-1", "scorer-0")
+        with open_committee(task, featurizers, plan.settings, teachers=teachers) as (committee, _):
+            names = ("member-0", "member-1", "member-2", "scorer-0")
             places = ray.get([actor(name).whereabouts.remote() for name in names])
-            assert sorted(int(gpu) for _, [gpu], _ in places) == [0, 1, 2]
+            assert sorted(int(gpu) for _, [gpu], _ in places) == [0, 1, 2, 3]
             assert committee.devices == (
                 "1 GPU each" if torch.cuda.is_available() else "1 CPU thread each"
             )
