@@ -41,7 +41,10 @@ def measure(case: Case, methods: list[str], drift: bool, scored_on: str | None) 
     plan = case.plan(engine="local", threads=1, **given).without_default_teachers()
     plan, task, pretrained, _ = load_inputs(plan, views)
     featurizer, teachers = pretrained.featurizer, pretrained.teachers
-    with open_committee(task, [featurizer], plan.settings, teachers=teachers) as (committee, blocks):
+    with open_committee(task, [featurizer], plan.settings, teachers=teachers) as (
+        committee,
+        blocks,
+    ):
         shared = Shared(task, featurizer, blocks, committee.features, teachers)
     for entry in entries_for(plan, methods):
         result = run_trial(replace(entry.settings, seed=case.seed), shared, drift)

@@ -63,7 +63,9 @@ def scoring(case: Case) -> dict[str, float]:
 def fine_tuning(case: Case) -> dict[str, float]:
     """The second of two epochs, in batches of 32, with frozen embeddings and the same precision."""
     trainer = _trainer(case)
-    plan, task, pretrained, _ = load_inputs(case.plan(engine="local", epochs=1, classifiers=1, teacher="none"))
+    plan, task, pretrained, _ = load_inputs(
+        case.plan(engine="local", epochs=1, classifiers=1, teacher="none")
+    )
     labeled = task.known["labeled"][np.arange(len(task.known["labeled"]))[:TRAINED]]
     with open_committee(task, [pretrained.featurizer], plan.settings) as (committee, blocks):
         lesson = labeled_lesson(labeled, task.target, plan.settings, 0)

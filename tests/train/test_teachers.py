@@ -103,7 +103,9 @@ def test_a_teacher_finds_wrong_labels_that_the_model_cannot_see(given, teacher, 
 
 def test_no_encoder_learns_a_row_that_judges_it(given, teacher, tunings, tmp_path):
     run("rst", given("rst", teacher=teacher, teacher_rows=200, rounds=1, folds=6), tmp_path)
-    plain, students = ([set(t.rows) for t in tunings if (t.rows.max() in POOL) == s] for s in (0, 1))
+    plain, students = (
+        [set(t.rows) for t in tunings if (t.rows.max() in POOL) == s] for s in (0, 1)
+    )
     assert len(plain) == 3 and len(students) == 4  # the folds' mean stands in for a fourth tuning
     assert [len(rows) for rows in plain] == [40] * 3 and len(set.union(*plain)) == 60
     for labeled, student in zip([*plain, set(range(60))], students, strict=True):
