@@ -142,8 +142,8 @@ class _InMemory:
     """What a run with no `out` keeps of its folder."""
 
     def __init__(self, place: StoragePath) -> None:
-        from raysst.predict.teachers import Joint
         from raysst.runs.saved import SavedModel
+        from raysst.runs.teachers import Joint
 
         folder = RunFolder(place)
         self._names = list(folder.metrics()["models"])

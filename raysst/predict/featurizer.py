@@ -1,15 +1,12 @@
 """How a text becomes a vector, as a value: loaded once, then sent to the workers."""
 
 import hashlib
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from raysst.core.arrays import Array, State
 from raysst.core.errors import InputError
-from raysst.core.storage import is_uri, local_model
 from raysst.predict.hub import ModelFiles
 from raysst.predict.recipe import Recipe, is_classifier, recipe_of
 from raysst.predict.tokens import TokenizerSpec
@@ -128,16 +125,3 @@ def _definition(tokenizer: Any, recipe: Recipe, name: str) -> str:
     rest = [prompted.normalizer] if prompted.normalizer else []
     prompted.normalizer = normalizers.Sequence(first + rest)
     return str(prompted.to_str())
-
-
-@contextmanager
-def opened_teacher(name: str, max_tokens: int) -> Iterator[tuple[str, str, Pretrained]]:
-    """From NAME or NAME@REVISION: the name with its revision, the model's folder, and the model."""
-    located = is_uri(name) or os.path.isdir(name)
-    model, _, revision = (name, "", "") if located else name.partition("@")
-    with local_model(model) as folder:
-        try:
-            teacher = load_pretrained(folder, revision or None, "auto", max_tokens, own_length=True)
-        except InputError as error:
-            raise InputError(str(error).replace("--model", "--teacher")) from error
-        yield model if located else f"{model}@{teacher.revision}", folder, teacher

@@ -17,9 +17,9 @@ from raysst.data.sources import Source, parts_of
 from raysst.predict.export import load_predictor
 from raysst.predict.predictor import Predictor
 from raysst.predict.recipe import MANIFEST
-from raysst.predict.teachers import Joint
 from raysst.runs.config import read_config
 from raysst.runs.folder import EARLIER, RunFolder
+from raysst.runs.teachers import Joint
 
 log = logging.getLogger("raysst")
 

@@ -21,8 +21,8 @@ from raysst.evaluate.report import render, report
 from raysst.predict.export import save_predictor
 from raysst.predict.featurizer import Pretrained
 from raysst.predict.predictor import Predictor
-from raysst.predict.teachers import save_joint
 from raysst.runs.folder import MODEL_FOLDERS
+from raysst.runs.teachers import save_joint
 from raysst.train.lineage import save_learned
 
 log = logging.getLogger("raysst")

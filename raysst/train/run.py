@@ -15,8 +15,9 @@ from raysst.data.loading import read_task, require_pool
 from raysst.data.task import Task
 from raysst.data.views import with_views
 from raysst.methods.registry import METHODS
-from raysst.predict.featurizer import Pretrained, load_pretrained, opened_teacher
+from raysst.predict.featurizer import Pretrained, load_pretrained
 from raysst.runs.folder import EARLIER, RunFolder
+from raysst.runs.teachers import opened_teacher
 from raysst.train.checkpoints import Checkpoints
 from raysst.train.claim import claim, exclusive, identity_of, written_in
 from raysst.train.lineage import learned_by

@@ -1,7 +1,9 @@
 """A model together with heads on its teachers. The teachers' weights are not stored, only named."""
 
 import json
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,12 +14,25 @@ from safetensors.numpy import load_file, save_file
 
 from raysst.core.arrays import State, under
 from raysst.core.errors import InputError
-from raysst.core.storage import is_uri, without_secrets
+from raysst.core.storage import is_uri, local_model, without_secrets
 from raysst.predict.export import FORMAT, summaries_from, summary_arrays
-from raysst.predict.featurizer import opened_teacher
+from raysst.predict.featurizer import Pretrained, load_pretrained
 from raysst.predict.predictor import Classifier, Predictor
 
 MANIFEST, _ARRAYS = "teachers.json", "heads.safetensors"
+
+
+@contextmanager
+def opened_teacher(name: str, max_tokens: int) -> Iterator[tuple[str, str, Pretrained]]:
+    """From NAME or NAME@REVISION: the name with its revision, the model's folder, and the model."""
+    located = is_uri(name) or os.path.isdir(name)
+    model, _, revision = (name, "", "") if located else name.partition("@")
+    with local_model(model) as folder:
+        try:
+            teacher = load_pretrained(folder, revision or None, "auto", max_tokens, own_length=True)
+        except InputError as error:
+            raise InputError(str(error).replace("--model", "--teacher")) from error
+        yield model if located else f"{model}@{teacher.revision}", folder, teacher
 
 
 def save_joint(predictor: Predictor, base: str, teachers: Sequence[str], folder: Path) -> None:
