@@ -7,18 +7,27 @@ from sklearn.semi_supervised import SelfTrainingClassifier
 
 from benchmarks.fitted import FittedCase
 from benchmarks.measure import record
-from benchmarks.tasks import cases
+from benchmarks.tasks import cases_in, parser_of
+from raysst.core.arrays import Array
 from raysst.methods.lessons import scaled_c
 
 
+def _standardised(features: Array, trained: int) -> Array:
+    centred = features - features[:trained].mean(0)
+    return centred / np.sqrt(np.square(centred[:trained]).sum(1).mean())
+
+
 def peers(run: FittedCase) -> dict[str, float]:
-    """They get raysst's standardised features, class balance and rows, and three times its C."""
-    problem, labeled = run.problem, run.problem.labeled
-    pool = problem.pool.with_labels() if problem.noisy else problem.pool
+    """They get raysst's standardised features, class balance and rows, and three times its C.
+
+    With teachers, they get every encoder's features side by side, and the rows that all have read.
+    """
+    problem = run.read_by_all
+    labeled, pool = problem.labeled, problem.pool.with_labels() if problem.noisy else problem.pool
     both = labeled + pool
-    centred = run.features(both.rows) - (mean := run.features(both.rows).mean(0))
-    scale = np.sqrt(np.square(centred).sum(1).mean())
-    rows, test = centred / scale, (run.features(run.test.rows) - mean) / scale
+    each = run.features(np.concatenate([both.rows, run.test.rows]))
+    features = np.hstack([_standardised(part, len(both)) for part in each]) / np.sqrt(len(each))
+    rows, test = np.split(features, [len(both)])
     head = LogisticRegression(C=scaled_c(3, problem.target), max_iter=500, class_weight="balanced")
     if not problem.noisy:
         predicted = SelfTrainingClassifier(head).fit(rows, both.labels).predict(test)
@@ -41,7 +50,12 @@ def peers(run: FittedCase) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    for case in cases(__doc__):
+    parser = parser_of(__doc__)
+    parser.add_argument("--true-labels", action="store_true", help="also teach a student those")
+    flags = parser.parse_args()
+    for case in cases_in(flags):
         run = FittedCase.of(case)
-        kept = run.evaluation.verdict.kept
-        record("defaults", **case.name, **run.points_by_model(), **peers(run), kept=kept)
+        verdict, scores = run.evaluation.verdict, run.points_by_model() | peers(run)
+        if flags.true_labels:
+            scores["true-labels"] = run.points_with_true_labels()
+        record("defaults", **case.name, **scores, kept=verdict.kept)

@@ -4,38 +4,43 @@ import logging
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from benchmarks.tasks import Case
 from raysst.core.arrays import Array
 from raysst.core.problem import Labeled, Problem
+from raysst.core.settings import LABELS_ONLY
 from raysst.data.blocks import Blocks
 from raysst.evaluate.evaluation import Evaluation
-from raysst.members.committee import Committee
-from raysst.methods.baselines.supervised import as_given
+from raysst.members.committee import Committee, Member, Model
+from raysst.methods.baselines.supervised import as_given, side_by_side
 from raysst.train.committees import open_committee
 from raysst.train.fit import fit
 from raysst.train.run import load_inputs
+from raysst.train.tuning import heads_on, tune
 
 
 @dataclass(frozen=True)
 class FittedCase:
-    """The committee still holds the features that the model's heads read, for the peers."""
+    """The committee stays open, for the peers' features."""
 
     case: Case
     evaluation: Evaluation
     committee: Committee
     blocks: Blocks
+    first_members: list[Member]
 
     @classmethod
     def of(cls, case: Case, **changes: Any) -> "FittedCase":
         """`changes` replaces tables or settings."""
         logging.getLogger("raysst").setLevel(logging.ERROR)
         plan, task, pretrained, _ = load_inputs(case.plan(engine="local", threads=1, **changes))
-        featurizers, teachers = [pretrained.featurizer], pretrained.teachers
-        with open_committee(task, featurizers, plan.settings, teachers=teachers) as (
-            committee,
-            blocks,
-        ):
-            return cls(case, fit(task, plan.settings, committee), committee, blocks)
+        opening = open_committee(
+            task, [pretrained.featurizer], plan.settings, teachers=pretrained.teachers
+        )
+        with opening as (committee, blocks):
+            first = committee.members
+            return cls(case, fit(task, plan.settings, committee), committee, blocks, first)
 
     @property
     def problem(self) -> Problem:
@@ -45,8 +50,19 @@ class FittedCase:
     def test(self) -> Labeled:
         return self.evaluation.scored[0]
 
-    def features(self, rows: Array) -> Array:
-        return self.committee.embed({0: rows})[0]
+    @property
+    def read_by_all(self) -> Problem:
+        """With only the pool rows that the teachers have read."""
+        pool = self.problem.pool.rows
+        return self.problem.within(pool[self.committee.shown(pool)])
+
+    def features(self, rows: Array) -> list[Array]:
+        """Those of labels-only's encoder, and then each teacher's."""
+        committee = self.committee
+        if self.evaluation.settings.has_student:
+            [baseline] = self.evaluation.fitted.models[LABELS_ONLY].classifiers
+            committee.seat([Member(baseline.featurizer, "head")], np.unique(rows))
+        return list(committee.embed(dict.fromkeys([0, *committee.teachers], rows)).values())
 
     def gold(self, rows: Array) -> Array:
         labels = self.case.true_labels(self.blocks.texts(rows)["id"])
@@ -61,6 +77,18 @@ class FittedCase:
 
     def points_as_given(self, rows: Labeled) -> float:
         """Of the head of `ds`, on these labels."""
-        model = as_given(self.committee, rows, self.evaluation.settings)
+        return self._points_of(as_given(self.committee, rows, self.evaluation.settings))
+
+    def points_with_true_labels(self) -> float:
+        """Of the same student, had the committee been right about every row."""
+        committee, settings, problem = self.committee, self.evaluation.settings, self.read_by_all
+        true = Labeled(problem.pool.rows, self.gold(problem.pool.rows))
+        rows = problem.labeled + true
+        committee.seat(self.first_members)
+        [tuned] = tune(committee, [problem], settings, [true])
+        committee.seat(heads_on(self.first_members, tuned), np.union1d(rows.rows, self.test.rows))
+        return self._points_of(side_by_side(committee, [rows], settings))
+
+    def _points_of(self, model: Model) -> float:
         [logits] = self.committee.score_model(model, self.test.rows)
         return self.points(self.problem.target.predict(logits))
