@@ -49,6 +49,25 @@ def peers(run: FittedCase) -> dict[str, float]:
     return figures | aurocs | {"noise": 100 * float(wrong.mean())}
 
 
+def stated(run: FittedCase) -> dict[str, float]:
+    """What the run would have said with no test rows: its score, and the verdict's interval."""
+    evaluation, verdict = run.evaluation, run.evaluation.verdict
+    if verdict.interval is None:
+        return {}
+    true = {
+        name: run.problem.target.macro_f1(run.test.labels, evaluation.predicted(name))
+        for name in evaluation.pair
+    }
+    (low, high), (ours, theirs) = verdict.interval, true.values()
+    fitted, target = evaluation.fitted, run.problem.target
+    predicted = target.decide(evaluation.probabilities(verdict.kept, fitted.logits[verdict.kept]))
+    reported = target.scores(fitted.validation.labels, predicted, evaluation.weights)["macro_f1"]
+    return {
+        "error": 100 * (reported - true[verdict.kept]),
+        "holds": 100.0 * (low <= ours - theirs <= high),
+    }
+
+
 if __name__ == "__main__":
     parser = parser_of(__doc__)
     parser.add_argument("--true-labels", action="store_true", help="also teach a student those")
@@ -58,4 +77,4 @@ if __name__ == "__main__":
         verdict, scores = run.evaluation.verdict, run.points_by_model() | peers(run)
         if flags.true_labels:
             scores["true-labels"] = run.points_with_true_labels()
-        record("defaults", **case.name, **scores, kept=verdict.kept)
+        record("defaults", **case.name, **scores, **stated(run), kept=verdict.kept)

@@ -11,10 +11,8 @@ import pandas as pd
 from raysst.cli.flags import assignments
 from raysst.train.plan import Plan, resolve
 
-TASKS = {
-    "rst": ["ag-news", "ade", "amazon", "banking77", "dynasent", "sms", "trec", "yelp", "youtube"],
-    "wct": ["ag-news", "banking77", "dynasent", "sms", "trec", "yelp"],
-}
+_NOISY = ["ag-news", "banking77", "crisis", "dynasent", "sms", "trec", "yelp"]
+TASKS = {"rst": sorted([*_NOISY, "ade", "amazon", "youtube"]), "wct": _NOISY}
 SETS = [f"{kind}-{draw}" for kind in ("random", "balanced") for draw in range(3)]
 CUTS = {"ade": 4000, "ag-news": 2000, "amazon": 1200, "banking77": 5000, "yelp": 1200}
 """The pool rows of `--cut`, which also scores 1,000 rows at most."""
@@ -113,4 +111,5 @@ def cases_in(flags: argparse.Namespace) -> Iterator[Case]:
         sizes = (CUTS.get(task), 1000) if flags.cut else (flags.pool_rows, flags.scored_rows)
         cuts = (*sizes, flags.labeled_rows, flags.held_out)
         for labeled_set in flags.labeled_sets:
-            yield Case(flags.data / task, flags.method, labeled_set, settings, *cuts)
+            if labeled_set not in SETS or (flags.data / task / f"{labeled_set}.csv").exists():
+                yield Case(flags.data / task, flags.method, labeled_set, settings, *cuts)

@@ -43,7 +43,7 @@ class Evaluation:
     def temperatures(self) -> dict[str, float]:
         labels = self.fitted.validation.labels
         return {
-            name: fit_temperature(logits, labels, self.target, self._weights, cautious=True)
+            name: fit_temperature(logits, labels, self.target, self.weights, cautious=True)
             for name, logits in self.fitted.logits.items()
         }
 
@@ -109,7 +109,7 @@ class Evaluation:
         novelty = NoveltyDetector.of(model.features, entropy, chances, rng)
         answerable = novelty.unfamiliar(model.features, entropy) <= novelty.most_answered
         held = self._outcomes(self.fitted.logits[name], self.fitted.validation, temperature)
-        trusted = (column[: None if self._trusted else 0] for column in (*held, self._weights))
+        trusted = (column[: None if self._trusted else 0] for column in (*held, self.weights))
         confidence, right, weights = trusted
         surest, by_itself = self.target.confidence(pool), "dev" in self.task.scored
         risk = SelectiveRisk.of(confidence, right, weights, surest, chances, answerable, by_itself)
@@ -138,7 +138,7 @@ class Evaluation:
         (rows, logits), kept = self.scored, verdict.kept
         scored_on = next((role for role in ("test", "dev") if role in task.scored), "held-out")
         # The verdict's rows are scored just as it weighs them.
-        weights = np.ones(len(rows)) if scored_on == "test" else self._weights
+        weights = np.ones(len(rows)) if scored_on == "test" else self.weights
         scores, errors = {}, {}
         if len(rows):
             scores = {
@@ -199,7 +199,7 @@ class Evaluation:
         return self._shares.weights_for(np.repeat(self.fitted.validation.labels, self._copies))
 
     @cached_property
-    def _weights(self) -> Array:
+    def weights(self) -> Array:
         """Of the validation rows."""
         weights: Array = self._by_class[self.fitted.validation.labels] * self._copies
         return weights

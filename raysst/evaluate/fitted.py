@@ -14,7 +14,7 @@ from raysst.methods.noise import withheld
 from raysst.predict.predictor import Classifier
 
 _FOR_HEADS, _FOR_NETWORKS = 50_000, 600  # pool rows to sample: a network encodes each anew
-_FOR_TEACHERS, _A_CLASS, _MOST_FOR_TEACHERS = 2000, 40, 20_000
+_FOR_TEACHERS, _A_CLASS, _MOST_FOR_TEACHERS = 1500, 30, 20_000
 
 
 @dataclass(frozen=True)

@@ -96,12 +96,12 @@ def validation_for(
     if lone.any() and np.median(np.bincount(labeled.distinct().labels)) >= _COMMON_CLASS:
         places[lone] = labeled[lone].by_group(rng.integers(settings.folds, size=lone.sum()))
     # The rounds run once for each fold, and each tuned encoder encodes the pool anew.
-    # A student also has to learn those rows.
     rows = max(3000 if settings.frozen else 1000, 25 * whole.classes)
     read = whole.within(pool_sample(whole, settings)) if settings.teacher else whole
-    sample = _cut(read, rows // 2 if settings.has_student else rows, settings)
-    splits = []
+    splits, sample = [], _cut(read, rows, settings)
     for encoder in np.unique(places[places >= 0] % ENCODERS):
+        if settings.has_student:  # the one that ships is their mean, so each learns other rows
+            sample = read.within(read.pool.rows[encoder::ENCODERS])
         inside = (places >= 0) & (places % ENCODERS == encoder)
         each = tuple(without(places == place, sample) for place in np.unique(places[inside]))
         splits.append(replace(without(inside, sample), parts=each if len(each) > 1 else ()))

@@ -3,8 +3,10 @@
 It surveys the pool and splits the labeled rows. For each split it tunes the encoder, runs the
 method's rounds, and trains the baseline. The last split is that of the models that ship.
 
-With a student, each split has two passes. In the first, the committee labels the rows that the
+With a student, each split has two passes. In the first, the committee labels rows that the
 teachers have read. In the second, the encoder learns those labels, and the rounds run on it.
+
+The last split tunes nothing if there are folds: in each pass, it takes the mean of their encoders.
 """
 
 from dataclasses import dataclass, field, replace
@@ -39,7 +41,7 @@ class Trained:
     held: Labeled
     logits: dict[str, Array]  # of those rows, by each model that did not learn them
     guesses: Labeled = field(default_factory=Labeled.empty)  # the committee's, for the student
-    tuned: Tuned | None = None  # a fold's encoder
+    tuned: list[Tuned] = field(default_factory=list)  # a fold's encoder in each pass
     models: dict[str, Model] = field(default_factory=dict)
     outcome: Outcome | None = None
 
@@ -92,6 +94,7 @@ class _Fitting:
             self._test, self._sample = task.scored.get("test", Labeled.empty()).rows, self._read
         self._models: dict[str, FittedModel] = {}
         self._pool: Array | None = None
+        self._labels_pool = False  # whether the splits in hand still need a student tuned
 
     def run(self, monitor: Monitor, checkpoints: Checkpoints) -> Fitted:
         """Folds go in batches, since alike members tune their encoders side by side."""
@@ -109,12 +112,11 @@ class _Fitting:
             )
             results += checkpoints.keep(f"splits-{first}", train)
         # Between them, the folds' encoders have learned every row, so their mean serves for all.
-        tunings = [result.tuned for result in results if result.tuned]
-        soup = [averaged(tunings)] if len(tunings) == ENCODERS else []
-        results = [replace(result, tuned=None) for result in results]
-        del tunings
+        passes = zip(*(result.tuned for result in results), strict=True)
+        soups = [averaged(tunings) for tunings in passes if len(tunings) == ENCODERS]
+        results = [replace(result, tuned=[]) for result in results]
         part = monitor.part(marks[last], marks[-1])
-        results += self._batch(range(last, last + 1), soup, part, checkpoints / "last")
+        results += self._batch(range(last, last + 1), soups, part, checkpoints / "last")
         outcome, scored = results[-1].outcome, [result for result in results if result.held]
         assert outcome is not None
         models = {k: self._models[k] for k in [self._settings.method, *self._models]}
@@ -142,18 +144,19 @@ class _Fitting:
         return monitor.part(0.25, 1)
 
     def _batch(
-        self, numbers: range, soup: list[Tuned], monitor: Monitor, checkpoints: Checkpoints
+        self, numbers: range, soups: list[Tuned], monitor: Monitor, checkpoints: Checkpoints
     ) -> list[Trained]:
         """With a student, the baselines come from the first pass and the method from the second."""
+        self._labels_pool = self._settings.has_student and not soups
         if not self._settings.has_student:
-            return self._pass(numbers, soup, [], monitor, checkpoints)
-        first = self._pass(numbers, soup, [], monitor.part(0, 0.4), checkpoints)
+            return self._pass(numbers, soups, [], monitor, checkpoints)
+        first = self._pass(numbers, soups[:1], [], monitor.part(0, 0.4), checkpoints)
         # Trials are compared round by round, which only their first rounds allow.
         monitor = replace(monitor.part(0.4, 1), after_round=lambda _: None)
         guesses = [result.guesses for result in first]
-        second = self._pass(numbers, [], guesses, monitor, checkpoints / "student")
+        second = self._pass(numbers, soups[1:], guesses, monitor, checkpoints / "student")
         return [
-            replace(b, logits=a.logits | b.logits, tuned=a.tuned)
+            replace(b, logits=a.logits | b.logits, tuned=a.tuned + b.tuned)
             for a, b in zip(first, second, strict=True)
         ]
 
@@ -195,7 +198,7 @@ class _Fitting:
             else:
                 part = monitor.part(ends[0], ends[1], f"cross-validating, part {number + 1}")
                 fold = checkpoints.keep(name, partial(self._fold, split, tuned, student, part))
-                results.append(replace(fold, tuned=tuned))
+                results.append(replace(fold, tuned=tunings[at : at + 1]))
         return results
 
     def _fold(
@@ -278,7 +281,7 @@ class _Fitting:
         self, split: Split, student: bool, monitor: Monitor, checkpoints: Checkpoints
     ) -> Labeled:
         """The committee's labels for the split's pool, if a student is still to come."""
-        if student or not self._settings.has_student:
+        if student or not self._labels_pool:
             return Labeled.empty()
         (method, state), committee = self._rounds(split, monitor, checkpoints), self._committee
         labeled, rows, target = method.problem.labeled, split.problem.pool.rows, committee.target

@@ -29,13 +29,17 @@ def tune(
 
     With each problem's `guesses` for pool rows, it trains a student, for one epoch.
     """
-    sets = [problem.labeled + problem.extra for problem in problems]
+    sets = probed = [problem.labeled + problem.extra for problem in problems]
     if guesses:
         sets = [sum([rows] * _REHEARSALS, more) for rows, more in zip(sets, guesses, strict=True)]
         settings = replace(settings, epochs=1)
     groups = [group for group in committee.groups if not committee.members[group[0]].is_head]
-    labeled = {group[at]: rows for at, rows in enumerate(sets) for group in groups}
-    reinitialize(committee, labeled, settings, "tuning")
+
+    def dealt(each: list[Labeled]) -> dict[int, Labeled]:
+        return {group[at]: rows for at, rows in enumerate(each) for group in groups}
+
+    reinitialize(committee, dealt(probed), settings, "tuning")
+    labeled = dealt(sets)
     seed = draw_seed(settings.seed, "tuning")
     course = {k: labeled_lesson(labeled[k], committee.target, settings, seed) for k in labeled}
     committee.learn({k: replace(lesson, contrast=_CONTRAST) for k, lesson in course.items()})
