@@ -130,7 +130,7 @@ class RstSettings(Settings):
     min_confidence: float = _setting(0.0, "No row below this is pseudo-labeled.", ge=0, le=1)
     quotas: bool = _setting(True, "Select rows in the pool's class shares.")
     sharpen: float = _setting(4.0, "Multiplies the stored logits.", gt=0)
-    rehearse: float = _setting(3.0, "The weight of labeled rows within distillation.", ge=0)
+    rehearse: float = _setting(3.0, "The weight of few labeled rows within distillation.", ge=0)
     max_scored: int = _setting(50_000, "The most pool rows scored in a round.", ge=1)
     max_pseudo_labels: int = _setting(20_000, "The most rows ever pseudo-labeled.", ge=1)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -52,18 +52,24 @@ class Evaluation:
         return self.target.ensemble(logits, self.temperatures[name])
 
     def on_pool(self, name: str) -> Array:
-        """A model's probabilities for the pool's sample."""
+        """A model's probabilities for its sample of the pool."""
         return self.probabilities(name, self.fitted.models[name].sample)
 
     @cached_property
     def disputed(self) -> tuple[Array, Array, float]:
         """Rows, each model's class for them (n, 2), and the share of the pool they stand for."""
-        rows, unlearned = self.fitted.sample, self.fitted.outcome.unlearned
-        fair = np.isin(rows, unlearned) if len(unlearned) else np.ones(len(rows), bool)
-        ours, theirs = (self.target.decide(self.on_pool(name))[fair] for name in self.pair)
+        samples, unlearned = (
+            [self.fitted.models[k].rows for k in self.pair],
+            self.fitted.outcome.unlearned,
+        )
+        rows = reduce(np.intersect1d, [*samples, unlearned] if len(unlearned) else samples)
+        ours, theirs = (
+            self.target.decide(self.on_pool(name))[np.isin(sample, rows)]
+            for name, sample in zip(self.pair, samples, strict=True)
+        )
         chosen = disputed_among(ours, theirs, generator(self.settings.seed, "disputed"))
         predicted = np.stack([ours[chosen], theirs[chosen]], 1)
-        return rows[fair][chosen], predicted, float(np.mean(ours != theirs))
+        return rows[chosen], predicted, float(np.mean(ours != theirs))
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -84,7 +90,8 @@ class Evaluation:
 
     @cached_property
     def label_next(self) -> pd.DataFrame:
-        kept, rows, flagged = self.verdict.kept, self.fitted.sample, self._scope.flagged
+        kept, flagged = self.verdict.kept, self._scope.flagged
+        rows = self.fitted.models[kept].rows
         outliers = np.searchsorted(rows, flagged[np.isin(flagged, rows)])
         rng = generator(self.settings.seed, "first clean rows")
         return label_next(
@@ -104,7 +111,7 @@ class Evaluation:
             replace(classifier, head={k: v / temperature for k, v in classifier.head.items()})
             for classifier in model.classifiers
         ]
-        pool, chances = self.on_pool(name), self._scope.chances_of(self.fitted.sample)
+        pool, chances = self.on_pool(name), self._scope.chances_of(model.rows)
         entropy, rng = self.target.uncertainty(pool), generator(self.settings.seed, "familiar")
         novelty = NoveltyDetector.of(model.features, entropy, chances, rng)
         answerable = novelty.unfamiliar(model.features, entropy) <= novelty.most_answered

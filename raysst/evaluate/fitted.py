@@ -14,7 +14,7 @@ from raysst.methods.noise import withheld
 from raysst.predict.predictor import Classifier
 
 _FOR_HEADS, _FOR_NETWORKS = 50_000, 600  # pool rows to sample: a network encodes each anew
-_FOR_TEACHERS, _A_CLASS, _MOST_FOR_TEACHERS = 1500, 30, 20_000
+_FOR_TEACHERS, _A_CLASS, _MOST_FOR_TEACHERS = 1200, 25, 20_000
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,9 @@ class FittedModel:
 
     classifiers: list[Classifier]
     test: Array  # logits
-    sample: Array  # logits of the pool's sample
-    features: Array  # of that sample, by the first classifier
+    rows: Array  # a rising sample of the pool
+    sample: Array  # its logits
+    features: Array  # its features, by the first classifier
 
 
 @dataclass(frozen=True)
@@ -50,23 +51,25 @@ class Fitted:
     validation: Labeled  # rows that the compared models neither learned nor stopped by
     validation_is: str
     logits: dict[str, Array]  # for those rows, by the models trained without them
-    sample: Array  # rows of the pool
     pool: Array | None  # the method's logits for the whole pool, if it has no findings
 
 
 def pool_sample(problem: Problem, settings: Settings) -> Array:
-    """The pool rows that teachers read, and that the finished models are looked at on.
+    """The pool rows that a finished model is looked at on."""
+    most = _FOR_NETWORKS if settings.tuning == "every-round" else _FOR_HEADS
+    return _sample(problem, settings, most, 0)
 
-    It has the pool's share of the rows out of scope, and all that WCT withholds.
-    """
-    pool, found, most = problem.pool, problem.out_of_scope, _FOR_HEADS
-    if settings.teacher:
-        # WCT has no student to train, and so can spare the time for more.
-        usual = max(_FOR_TEACHERS, _A_CLASS * problem.classes) * (1 + (settings.family == "wct"))
-        most = settings.teacher_rows or min(usual, _MOST_FOR_TEACHERS)
-    elif settings.tuning == "every-round":
-        most = _FOR_NETWORKS
+
+def teachers_sample(problem: Problem, settings: Settings) -> Array:
+    """The pool rows that teachers read. WCT has no student, and so can spare the time for more."""
+    usual = max(_FOR_TEACHERS, _A_CLASS * problem.classes) * (1 + (settings.family == "wct"))
+    most = settings.teacher_rows or min(usual, _MOST_FOR_TEACHERS)
+    return _sample(problem, settings, most, most // 2)
+
+
+def _sample(problem: Problem, settings: Settings, most: int, fewest: int) -> Array:
+    """It has the pool's share of the rows out of scope, and all that WCT withholds."""
+    pool, found = problem.pool, problem.out_of_scope
     unlearned = pool.rows[withheld(pool, settings) if isinstance(settings, WctSettings) else []]
     rest = np.setdiff1d(np.union1d(pool.rows, found.flagged if found else pool.rows), unlearned)
-    count = max(most - len(unlearned), most // 2 * bool(settings.teacher))
-    return np.union1d(unlearned, spread(rest, count, settings.seed))
+    return np.union1d(unlearned, spread(rest, max(most - len(unlearned), fewest), settings.seed))

@@ -8,7 +8,7 @@ from raysst.core.arrays import Array
 from raysst.core.problem import NO_LABEL, Labeled, Problem
 from raysst.core.seeds import generator
 from raysst.core.settings import Settings, WctSettings
-from raysst.evaluate.fitted import pool_sample
+from raysst.evaluate.fitted import teachers_sample
 from raysst.methods.noise import withheld
 
 _STOPPING_SHARE = 0.15
@@ -97,7 +97,7 @@ def validation_for(
         places[lone] = labeled[lone].by_group(rng.integers(settings.folds, size=lone.sum()))
     # The rounds run once for each fold, and each tuned encoder encodes the pool anew.
     rows = max(3000 if settings.frozen else 1000, 25 * whole.classes)
-    read = whole.within(pool_sample(whole, settings)) if settings.teacher else whole
+    read = whole.within(teachers_sample(whole, settings)) if settings.teacher else whole
     splits, sample = [], _cut(read, rows, settings)
     for encoder in np.unique(places[places >= 0] % ENCODERS):
         if settings.has_student:  # the one that ships is their mean, so each learns other rows

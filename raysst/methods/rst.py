@@ -16,6 +16,8 @@ from raysst.methods import lessons, selection
 from raysst.methods.method import Method, Rounds
 from raysst.methods.selection import PseudoLabels, Scored
 
+_FEW_A_CLASS = 40  # labeled rows
+
 
 @dataclass(frozen=True, kw_only=True)
 class RstState(Rounds):
@@ -199,6 +201,12 @@ def curriculum(rounds: Array, mix: float, rng: np.random.Generator) -> Array:
     return turns
 
 
+def rehearsal(labeled: Labeled, target: Target, settings: RstSettings) -> float:
+    """A labeled row's weight. Few rows need more to hold their class, and many would be overfit."""
+    spread = settings.rehearse * _FEW_A_CLASS * len(target) / len(labeled)
+    return min(settings.rehearse, max(1.0, spread))
+
+
 def distillation(
     pseudo: PseudoLabels,
     labeled: Labeled,
@@ -217,7 +225,9 @@ def distillation(
         rows = np.concatenate([rows, labeled.rows])
         turns = np.concatenate([turns, rng.choice(turns, len(labeled))])
         targets = np.concatenate([targets, target.encode(labeled.labels)])
-        weights = np.concatenate([weights, np.full(len(labeled), settings.rehearse)])
+        weights = np.concatenate(
+            [weights, np.full(len(labeled), rehearsal(labeled, target, settings))]
+        )
     c = lessons.scaled_c(settings.pool_c, target)
     return Lesson(
         rows,

@@ -21,7 +21,7 @@ from raysst.core.progress import Monitor, Stage
 from raysst.core.settings import COMMITTEE, DS, JOINT, LABELS_ONLY, WITH_TEACHERS, Settings
 from raysst.data.task import Task
 from raysst.evaluate.evaluation import Evaluation
-from raysst.evaluate.fitted import Fitted, FittedModel, Outcome, pool_sample
+from raysst.evaluate.fitted import Fitted, FittedModel, Outcome, pool_sample, teachers_sample
 from raysst.evaluate.validation import ENCODERS, Split, Validation, validation_for, with_scored_pool
 from raysst.members.committee import Committee, Model
 from raysst.methods.baselines.supervised import as_they_are, side_by_side, teachers_on
@@ -88,10 +88,12 @@ class _Fitting:
         self._whole, self._validation, self._settings = whole, validation, settings
         self._committee, self._first_members, self._alone = committee, committee.members, alone
         self._kind, self._last = METHODS[settings.method], validation.splits[-1]
-        self._test = self._sample = np.empty(0, np.int64)
-        self._read = pool_sample(self._last.problem, settings)
+        self._test = self._sample = self._read = np.empty(0, np.int64)
+        if settings.teacher:
+            self._read = teachers_sample(self._last.problem, settings)
         if not alone:
-            self._test, self._sample = task.scored.get("test", Labeled.empty()).rows, self._read
+            self._test = task.scored.get("test", Labeled.empty()).rows
+            self._sample = np.union1d(pool_sample(self._last.problem, settings), self._read)
         self._models: dict[str, FittedModel] = {}
         self._pool: Array | None = None
         self._labels_pool = False  # whether the splits in hand still need a student tuned
@@ -101,8 +103,7 @@ class _Fitting:
         splits, size = self._validation.splits, min(map(len, self._committee.groups))
         if self._committee.teachers:
             monitor = self._teachers_shown(monitor)
-        # Most of the time goes to tuning and encoding, so a split's rows stand for its share.
-        marks = np.cumsum([0, *(len(split.rows) for split in splits)])
+        marks = np.cumsum([0, *map(self._work, splits)])
         marks = 0.95 * marks / marks[-1]
         results, last = list[Trained](), len(splits) - 1
         for first in range(0, last, size):
@@ -131,9 +132,16 @@ class _Fitting:
             sum((result.held for result in scored), Labeled.empty()),
             self._validation.rows_are,
             {k: np.hstack([each.logits[k] for each in scored] or [none[k]]) for k in models},
-            self._sample,
             self._pool,
         )
+
+    def _work(self, split: Split) -> int:
+        """Roughly, in rows encoded. Learning a row takes four times as long."""
+        settings, learned = self._settings, self._settings.epochs * len(split.learned)
+        if settings.has_student:
+            learned += len(split.within(self._read).rows) + len(split.learned)
+        averages = split is self._last and len(self._validation.splits) > ENCODERS
+        return len(split.rows) + 4 * learned * (settings.tuning == "once" and not averages)
 
     def _teachers_shown(self, monitor: Monitor) -> Monitor:
         """Returns the monitor of what follows."""
@@ -225,10 +233,11 @@ class _Fitting:
         self, tuned: Tuned | None, student: bool, monitor: Monitor, checkpoints: Checkpoints
     ) -> Trained:
         """The models look at the test rows and the pool while the members hold their encoder."""
-        committee, split = self._committee, self._last
-        if self._settings.has_student and not student:
-            split = split.within(self._read)
-        rows = reduce(np.union1d, [split.rows, self._test, self._sample])
+        committee, split, sample = self._committee, self._last, self._sample
+        read = np.intersect1d(sample, self._read)
+        if self._settings.has_student and not student:  # only the student encodes the whole pool
+            split, sample = split.within(self._read), read
+        rows = reduce(np.union1d, [split.rows, self._test, sample])
         monitor = self._seated(tuned, rows, monitor)
 
         def train(within: Checkpoints) -> Trained:
@@ -238,26 +247,26 @@ class _Fitting:
         trained = checkpoints.keep("models", train)
         if len(self._test):
             monitor.announce(Stage("scoring the test rows", 1))
-        self._models |= {k: self._looked_at(v, k in JOINT) for k, v in trained.models.items()}
+        for name, model in trained.models.items():
+            joint = name in JOINT
+            self._models[name] = self._looked_at(model, joint, read if joint else sample)
         if trained.outcome and trained.outcome.findings is None and not self._alone:
             pool = trained.outcome.problem.pool
             self._pool = committee.score_model(trained.models[self._settings.method], pool.rows)
         return trained
 
-    def _looked_at(self, model: Model, joint: bool) -> FittedModel:
+    def _looked_at(self, model: Model, joint: bool, sample: Array) -> FittedModel:
         committee = self._committee
-        seats, test = (
-            committee.seats_of(model, joint),
-            committee.score_model(model, self._test, joint),
-        )
-        features = committee.embed(dict.fromkeys(seats, self._sample))
+        seats = committee.seats_of(model, joint)
+        test = committee.score_model(model, self._test, joint)
+        features = committee.embed(dict.fromkeys(seats, sample))
         featurizers = dict(enumerate(m.featurizer for m in committee.members)) | committee.teachers
         classifiers = [
             Classifier.of(featurizers[k], state) for k, state in zip(seats, model, strict=True)
         ]
         heads = zip(seats, (classifier.head for classifier in classifiers), strict=True)
         logits = [features[k] @ head["weight"].T + head["bias"] for k, head in heads]
-        return FittedModel(classifiers, test, np.stack(logits), features[0])
+        return FittedModel(classifiers, test, sample, np.stack(logits), features[0])
 
     def _seated(self, tuned: Tuned | None, rows: Array, monitor: Monitor) -> Monitor:
         """Seat heads on a tuned encoder. Returns the monitor of what follows."""

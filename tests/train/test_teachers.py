@@ -106,11 +106,18 @@ def test_no_encoder_learns_a_row_that_judges_it(given, teacher, tunings, tmp_pat
     plain, students = (
         [set(t.rows) for t in tunings if (t.rows.max() in POOL) == s] for s in (0, 1)
     )
-    assert len(plain) == 3 and len(students) == 4  # the folds' mean stands in for a fourth tuning
+    assert len(plain) == len(students) == 3  # the folds' mean stands in for a fourth tuning
     assert [len(rows) for rows in plain] == [40] * 3 and len(set.union(*plain)) == 60
-    for labeled, student in zip([*plain, set(range(60))], students, strict=True):
-        assert student - set(POOL) == labeled
-        assert len(student & set(POOL)) == 200
+    assert [student - set(POOL) for student in students] == plain
+    guessed = [student & set(POOL) for student in students]
+    assert sum(map(len, guessed)) == len(set.union(*guessed)) == 200
+
+
+def test_with_dev_rows_one_student_learns_all_that_the_teacher_read(given, teacher, tunings, files):
+    raysst.rst(
+        **given("rst", teacher=teacher, teacher_rows=200, rounds=1, dev=files.test, test=None)
+    )
+    assert [len(set(lesson.rows)) for lesson in tunings] == [60, 60 + 200]
 
 
 def test_a_folds_student_learns_from_heads_that_lack_its_held_out_rows(
@@ -131,10 +138,13 @@ def test_a_folds_student_learns_from_heads_that_lack_its_held_out_rows(
     assert all(len(held) == 20 and rows and not rows & held for rows, held in seen)
 
 
-def test_the_shipped_encoder_is_the_mean_of_the_folds(given, monkeypatch):
+@pytest.mark.parametrize("taught", [False, True])
+def test_the_shipped_encoder_is_the_mean_of_the_folds(taught, given, teacher, monkeypatch):
     spy = mock.Mock(side_effect=fit.averaged)
     monkeypatch.setattr(fit, "averaged", spy)
-    [classifier] = raysst.rst(**given("rst", folds=3, rounds=1))._saved.predictor.classifiers
+    run = raysst.rst(**given("rst", folds=3, rounds=1, teacher=teacher if taught else "none"))
+    [classifier] = run.use("rst")._saved.predictor.classifiers
+    assert spy.call_count == 1 + taught
     name = "encoder.layer.0.output.dense.weight"
     each = [state[name] for tuned in spy.call_args.args[0] for state in tuned.values()]
     assert len({weights.tobytes() for weights in each}) == 3
