@@ -45,10 +45,11 @@ def test_a_killed_driver_resumes(cluster, given, finished, files, tmp_path):
 
 
 def test_a_sweep_fits_two_cores_stops_a_bad_trial_and_keeps_each_result(
-    cluster, given, cli, tmp_path
+    cluster, given, teacher, cli, tmp_path
 ):
     """With two or three members a trial, they run in turn. The last one's heads learn nothing."""
     arguments = given("rst", engine="ray", frozen=True, pool_c=0.3, closing_c=1e-12, align=False)
+    arguments["teacher"] = teacher
     out, varied = tmp_path / "sweep", ("--vary=classifiers=2,3", "--vary=pool_c=0.3,1e-12")
     flags = ("sweep", *varied, "--search=axes", "--out", out)
     assert cli(*flags, **arguments).code == 0

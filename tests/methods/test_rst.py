@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
+from raysst.core.problem import Labeled
+from raysst.core.settings import RstSettings
 from raysst.core.target import OneOf
-from raysst.methods.rst import curriculum
+from raysst.methods.rst import curriculum, rehearsal
 
 GROWING = {"reselect": False, "shares": "labeled", "pool_share": 0.9}
 
@@ -11,6 +13,12 @@ def test_the_curriculum_runs_from_the_newest_round_with_a_share_mixed_in():
     rounds, rng = np.repeat([1, 2, 3], 2000), np.random.default_rng(0)
     assert (curriculum(rounds, 0, rng) == 3 - rounds).all()
     assert np.mean(curriculum(rounds, 0.2, rng) != 3 - rounds) == pytest.approx(0.2, abs=0.02)
+
+
+@pytest.mark.parametrize(("rows", "weight"), [(10, 3), (80, 3), (120, 2), (5000, 1)])
+def test_many_labeled_rows_weigh_less_in_distillation(rows, weight):
+    labeled = Labeled(np.arange(rows), np.arange(rows) % 2)
+    assert rehearsal(labeled, OneOf(("a", "b")), RstSettings()) == weight
 
 
 def test_members_distil_their_own_sample_and_then_learn_their_own_labels(watched):
