@@ -16,6 +16,7 @@ from raysst.core.arrays import Array
 from raysst.core.errors import InputError, worded_for_python
 from raysst.core.settings import JOINT
 from raysst.core.storage import StoragePath
+from raysst.core.target import AnyOf
 from raysst.data.sources import Source, rereadable
 from raysst.data.writers import exact, unescaped
 from raysst.runs.folder import TABLES, RunFolder
@@ -75,7 +76,7 @@ class Run:
         return self._table("disputed.csv")
 
     @worded_for_python()
-    def settle(self, answers: Source, **columns: str) -> dict[str, Any]:
+    def settle(self, answers: Source, **columns: Any) -> dict[str, Any]:
         """Which model is better: outcome, difference in accuracy, interval, use and sentence."""
 
         from raysst.evaluate.disputes import settle
@@ -95,34 +96,37 @@ class Run:
         )
         return Run(saved, self.path, folder, self._gpus)
 
-    def predict_proba(self, texts: Source, **columns: str) -> Array:
+    def predict_proba(self, texts: Source, **columns: Any) -> Array:
         """(rows, labels), in the order of `labels`. An empty text gets NaN."""
         return self._outputs(texts, columns)
 
     @worded_for_python()
     def predict(
-        self, texts: Source, *, precision: float | None = None, **columns: str
-    ) -> list[str]:
-        """A label for each row. An empty text gets "", as does one too unsure for `precision`."""
-        gate = self._saved.gate(precision)
-        outputs = self._outputs(texts, columns, gate.reads_unfamiliar)
-        return list(gate.labels_for(outputs, self._saved.predictor.target))
+        self, texts: Source, *, precision: float | None = None, **columns: Any
+    ) -> list[Any]:
+        """A label for each row. An empty text gets "", as does one too unsure for `precision`.
+
+        With several labels a row, each row gets a list, and those get an empty one.
+        """
+        gate, target = self._saved.gate(precision), self._saved.predictor.target
+        labels = gate.labels_for(self._outputs(texts, columns, gate.reads_unfamiliar), target)
+        return target.listed(labels) if isinstance(target, AnyOf) else list(target.written(labels))
 
     @worded_for_python()
-    def unfamiliar(self, texts: Source, **columns: str) -> Array:
+    def unfamiliar(self, texts: Source, **columns: Any) -> Array:
         """For each row, from 0 to 1, how unlike the training texts it is."""
         self._saved.require_novelty()
         return self._outputs(texts, columns, unfamiliar=True)[:, -1]
 
     @worded_for_python()
-    def evaluate(self, labeled: Source, **columns: str) -> dict[str, Any]:
-        """macro_f1, accuracy and per_class, from 0 to 1."""
+    def evaluate(self, labeled: Source, **columns: Any) -> dict[str, Any]:
+        """macro_f1, accuracy and per_class, from 0 to 1. With several labels, micro_f1 too."""
         from raysst.runs.predict import evaluate
 
         return evaluate(self._saved, rereadable(labeled), columns)
 
     @worded_for_python()
-    def _outputs(self, texts: Source, columns: dict[str, str], unfamiliar: bool = False) -> Array:
+    def _outputs(self, texts: Source, columns: dict[str, Any], unfamiliar: bool = False) -> Array:
         from raysst.runs.predict import outputs_for
 
         texts = rereadable(texts)
@@ -211,7 +215,7 @@ def wct(
 ) -> Run:
     """Train on noisy labels and any clean ones, by weighted co-training.
 
-    For several labels a row, give `source_column` or `vote_columns`. The rest is as for `rst`.
+    For several votes a row, give `source_column` or `vote_columns`. The rest is as for `rst`.
     """
     tables = {"labeled": labeled, "noisy": noisy, "unlabeled": unlabeled, "test": test, "dev": dev}
     return _train("wct", tables, settings, out, resume, address)

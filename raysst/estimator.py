@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from raysst import api
 from raysst.core.arrays import Array
 from raysst.core.errors import InputError
+from raysst.core.labels import same
 from raysst.core.settings import LABELS_ONLY
 from raysst.core.target import OneOf
 from raysst.data.labels import Classes
@@ -22,6 +24,9 @@ from raysst.data.sources import rereadable
 
 class TextClassifier(ClassifierMixin, BaseEstimator):
     """`X` holds texts, or pairs in two columns. None, NaN or "" in `y` marks an unlabeled row.
+
+    For several labels a row, `y` is an indicator matrix, in which a row of NaN is unlabeled.
+    `classes_` are then its columns, and `predict` gives such a matrix.
 
     `fit` runs RST on those rows, or on `unlabeled`; given `noisy` (a table with the columns text
     and label) it runs WCT. `settings` holds any further setting of theirs. With no unlabeled row,
@@ -48,7 +53,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.unlabeled_value = unlabeled_value
 
     def fit(self, X: Any, y: Any, unlabeled: Any = None, noisy: Any = None) -> "TextClassifier":
-        table, given = _table(X), self._labels(y)
+        table, given, columns = self._table(X), self._labels(y), _columns(y)
         if self.unlabeled_value == "warn" and (given == -1).any():
             warnings.warn(
                 "y holds -1, which is taken as a class. Pass unlabeled_value=-1 if it marks "
@@ -59,20 +64,27 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(f"X has {len(table)} rows and y has {len(given)}.")
         if unlabeled is not None and noisy is not None:
             raise InputError("Give unlabeled (RST) or noisy (WCT), not both.")
-        table["label"] = as_text(given)
+        table["label"] = as_text(given, lists=columns is not None)
         named = {key: getattr(self, key) for key in ("frozen", "preset", "seed", "model")}
         options = {key: value for key, value in named.items() if value is not None}
+        options["multi_label"] = columns is not None
+        options |= {} if columns is None else {"classes": list(map(str, columns))}
         options |= self.settings or {}
+        if options["multi_label"] != (columns is not None):
+            raise InputError("For several labels a row, give y as an indicator matrix.")
         known = ~is_blank(table["label"])
         if noisy is not None:
             self.run_ = api.wct(table, noisy, **options)
         elif unlabeled is not None:
-            self.run_ = api.rst(pd.concat([table, _table(unlabeled)]), **options)
+            self.run_ = api.rst(pd.concat([table, self._table(unlabeled)]), **options)
         elif known.all():
             options["method"] = LABELS_ONLY
             self.run_ = api.rst(table, table.drop(columns="label"), **options)
         else:
             self.run_ = api.rst(table, **options)
+        if columns is not None:
+            self.classes_, self._order = np.array(columns), np.arange(len(columns))
+            return self
         # Classes come back as the objects that y held, sorted as scikit-learn expects.
         codes = Classes(self.run_.labels).encode(table[known], "y")
         in_y = given[known].groupby(codes).first().to_dict()
@@ -87,10 +99,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> Array:
         """(rows, classes_). An empty text gets equal probabilities."""
         check_is_fitted(self)
-        probabilities = self.run_.predict_proba(_table(X))[:, self._order]
+        probabilities = self.run_.predict_proba(self._table(X))[:, self._order]
         return np.nan_to_num(probabilities, nan=1 / len(self.classes_))
 
     def predict(self, X: Any) -> Array:
+        check_is_fitted(self)
+        if self.run_.metrics["multi_label"]:
+            rows = self.run_.predict(self._table(X))
+            return np.array([np.isin(self.run_.labels, row) for row in rows], int)
         best = OneOf.decide(self.predict_proba(X))
         labels: Array = self.classes_[best]
         return labels
@@ -98,18 +114,55 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy on the labeled rows, or NaN if there are none."""
         given = self._labels(y)
-        known = ~is_blank(as_text(given)).to_numpy()
+        known = ~is_blank(as_text(given, lists=True)).to_numpy()
         if not known.any():
             return float("nan")
-        right = self.predict(_table(X)[known]) == given[known].to_numpy()
+        true = given.to_numpy() if _columns(y) is None else _matrix(y)
+        right = same(self.predict(self._table(X)[known]), true[known])
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
         return float(np.average(right, weights=weights))
 
     def _labels(self, y: Any) -> pd.Series:
-        given = pd.Series(np.asarray(y, object).ravel(), dtype=object, name="y")
-        if self.unlabeled_value in ("warn", None):
-            return given
-        return given.mask(given == self.unlabeled_value, None)
+        marked = self.unlabeled_value not in ("warn", None)
+        if (columns := _columns(y)) is None:
+            given = pd.Series(np.asarray(y, object).ravel(), dtype=object, name="y")
+            return given.mask(given == self.unlabeled_value, None) if marked else given
+        matrix, names = _matrix(y), np.array(columns, str)
+        unlabeled = (np.isnan(matrix) | (matrix == self.unlabeled_value if marked else False)).all(
+            1
+        )
+        if not np.isin(matrix[~unlabeled], (0, 1)).all():
+            raise InputError(
+                "An indicator matrix holds 0 and 1, or NaN throughout an unlabeled row."
+            )
+        none = next(mark for mark in ("none", "no class") if mark not in np.char.lower(names))
+        rows = [list(names[row == 1]) or [none] for row in matrix]
+        return pd.Series(rows, dtype=object, name="y").mask(unlabeled, None)
+
+    def _table(self, X: Any) -> pd.DataFrame:
+        names = (self.settings or {}).get("text_column", ["text", "text_pair"])
+        names = [names] if isinstance(names, str) else list(names)
+        if isinstance(X, pd.DataFrame) and set(names) <= set(X.columns):
+            X = X[names]
+        cells = np.asarray(rereadable(X), object)
+        if cells.ndim not in (1, 2) or cells.shape[1:] > (len(names),):
+            raise InputError("X must be a list or column of texts, or two columns for pairs.")
+        return pd.DataFrame(cells).rename(columns=dict(enumerate(names)))
+
+
+def _columns(y: Any) -> list[Any] | None:
+    """The classes of an indicator matrix. None for any other `y`."""
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y, object).shape
+    if len(shape) != 2 or shape[1] < 2:
+        return None
+    return list(getattr(y, "columns", range(shape[1])))
+
+
+def _matrix(y: Any) -> Array:
+    try:
+        return np.asarray(y.toarray() if sparse.issparse(y) else y, float)
+    except (TypeError, ValueError) as error:
+        raise InputError("For several labels a row, give y as an indicator matrix.") from error
 
 
 def _typed_like_y(name: str, in_y: list[Any]) -> Any:
@@ -119,10 +172,3 @@ def _typed_like_y(name: str, in_y: list[Any]) -> Any:
             return pd.to_numeric(name)
         raise InputError(f'y holds numbers, and the class "{name}" is none. Give y as strings.')
     return name
-
-
-def _table(X: Any) -> pd.DataFrame:
-    cells = np.asarray(rereadable(X), object)
-    if cells.ndim == 0 or cells.shape[1:] not in ((), (1,), (2,)):
-        raise InputError("X must be a list or column of texts, or two columns for pairs.")
-    return pd.DataFrame(cells).rename(columns={0: "text", 1: "text_pair"})

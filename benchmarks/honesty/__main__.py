@@ -33,7 +33,7 @@ def figures_of(name: str, seed: int, model: str) -> Figures:
     with (
         tempfile.TemporaryDirectory() as out,
         patch("raysst.train.results.report", return_value=""),
-        patch("raysst.train.run.warnings_for", side_effect=lambda *_: []),
+        patch("raysst.train.run.warnings_about", side_effect=lambda *_: []),
     ):
         run = trained(cases[name].method, draw, out=out if flags.corrected else None, **settings)
         if flags.corrected:

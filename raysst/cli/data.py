@@ -24,20 +24,31 @@ def check(
 ) -> None:
     """Show what raysst reads from your tables, and what looks wrong."""
     given = flags.given(locals())
+    from dataclasses import replace
+
     from raysst.data import checks
     from raysst.data.loading import read_task, require_pool
+    from raysst.train import choices
     from raysst.train.plan import resolve
 
     plan = resolve(None, given)
-    task, settings = read_task(plan.inputs, plan.reading, plan.settings), plan.settings
+    task = read_task(plan.inputs, plan.reading, plan.settings)
     if plan.inputs.pool is not None:
         require_pool(task)
     table([["table", "rows", f"first {'pair' if task.pairs else 'text'}"], *checks.overview(task)])
     say("")
     table(checks.class_counts(task))
-    say("")
+    plan, task = choices.for_language(plan, task)
+    settings = plan.settings
     tokenizer = checks.tokenizer_of(settings.model, settings.revision, settings.max_tokens)
-    warnings = checks.warnings_for(task, tokenizer)
+    if tokenizer is not None:
+        plan, task, chunking = choices.for_length(plan, task, tokenizer)
+        tokenizer = replace(tokenizer, chunking=chunking)
+    task = task.saying(
+        "The texts are long, so the labeled rows will choose how much is read." * task.long
+    )
+    say("\n".join(["", *task.decided]))
+    warnings = choices.warnings_about(plan, task, tokenizer)
     if tokenizer is None:
         warnings.append(f'Found no tokenizer.json for "{settings.model}" to count cut texts with.')
     say("\n".join(f"Warning: {warning}" for warning in warnings) or "Nothing looks wrong.")

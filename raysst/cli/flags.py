@@ -55,6 +55,16 @@ Address = Annotated[
 ]
 
 TextColumn = Annotated[str | None, Option(help="Default: text.")]
+TextColumns = Annotated[
+    list[str] | None, Option(help="Default: text. Repeat it to make one text of several columns.")
+]
+MultiLabel = Annotated[
+    bool | None,
+    Option(
+        "--multi-label/--single-label",
+        help="Whether a cell may hold several labels. Default: as the cells show.",
+    ),
+]
 PairColumn = Annotated[str | None, Option(help="A pair's second text. Default: text_pair.")]
 LabelColumn = Annotated[str | None, Option(help="Default: label.")]
 IdColumn = Annotated[str | None, Option(help="Default: id.")]
@@ -85,7 +95,7 @@ RECIPE = {
 }
 CONFIG = {"config": Config, "set_": Set, "resume": Resume}
 COLUMNS = {
-    "text_column": TextColumn,
+    "text_column": TextColumns,
     "pair_column": PairColumn,
     "label_column": LabelColumn,
     "id_column": IdColumn,
@@ -94,6 +104,7 @@ NOISY_COLUMNS = COLUMNS | {
     "source_column": SourceColumn,
     "vote_columns": VoteColumns,
     "classes": Classes,
+    "multi_label": MultiLabel,
     "abstain": Abstain,
     "encoding": Encoding,
 }

@@ -16,6 +16,11 @@ def table(rows: Sequence[Sequence[object]]) -> None:
         say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
+def measures(scores: Mapping[str, Any]) -> dict[str, str]:
+    names = {"macro_f1": "macro-F1", "micro_f1": "micro-F1", "accuracy": "accuracy"}
+    return {key: name for key, name in names.items() if key in scores}
+
+
 def results(metrics: Mapping[str, Any], out: object) -> None:
     if metrics["verdict"]["contradiction"]:
         say(metrics["verdict"]["contradiction"] + "\n")
@@ -24,12 +29,13 @@ def results(metrics: Mapping[str, Any], out: object) -> None:
         say(metrics["committee"]["sentence"])
     if metrics["scores"]:
         say(f"\n{metrics['scores_describe']}")
-        rows = []
+        rows, shown = [], measures(metrics["scores"][metrics["kept"]])
         for name, score in metrics["scores"].items():
-            shown = f"{name} (kept)" if name == metrics["kept"] else name
-            rows.append([shown, points(score["macro_f1"]), points(score["accuracy"])])
-        table([["", "macro-F1", "accuracy"], *rows])
-    say(f"\n{metrics['shares']['sentence']}")
+            rows.append(
+                [name + " (kept)" * (name == metrics["kept"]), *(points(score[k]) for k in shown)]
+            )
+        table([["", *shown.values()], *rows])
+    say("\n".join(["", *metrics["decided"], metrics["shares"]["sentence"]]))
     if metrics["out_of_scope"]["share"]:
         say(metrics["out_of_scope"]["sentence"])
     if "noise" in metrics:

@@ -17,6 +17,7 @@ from raysst.core.errors import InputError
     **flags.CONFIG,
     **flags.COLUMNS,
     classes=flags.Classes,
+    multi_label=flags.MultiLabel,
     encoding=flags.Encoding,
     **flags.CLUSTER,
 )

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from raysst.cli import flags
-from raysst.cli.terminal import points, table
+from raysst.cli.terminal import measures, points, table
 from raysst.console import say
 from raysst.core.errors import InputError
 
@@ -26,7 +26,7 @@ def predict(
         bool, Option("--unfamiliar", help="Add how unlike the training texts each one is.")
     ] = False,
     use: flags.Use = None,
-    text_column: flags.TextColumn = None,
+    text_column: flags.TextColumns = None,
     pair_column: flags.PairColumn = None,
     encoding: flags.Encoding = None,
     ray: Annotated[bool, Option("--ray", help="Use Ray even with no cluster named.")] = False,
@@ -56,7 +56,7 @@ def evaluate(
     file: Annotated[str, Argument(help="Texts with labels.")],
     as_json: Annotated[bool, Option("--json", help="Print JSON, with scores from 0 to 1.")] = False,
     use: flags.Use = None,
-    text_column: flags.TextColumn = None,
+    text_column: flags.TextColumns = None,
     pair_column: flags.PairColumn = None,
     label_column: flags.LabelColumn = None,
     encoding: flags.Encoding = None,
@@ -71,7 +71,7 @@ def evaluate(
     if as_json:
         say(json.dumps(scores, indent=2))
         return
-    overall = f"macro-F1 {points(scores['macro_f1'])}, accuracy {points(scores['accuracy'])}"
+    overall = ", ".join(f"{name} {points(scores[key])}" for key, name in measures(scores).items())
     skipped = scores["skipped_rows"]
     note = f" ({skipped:,} more lack a text or a label)" if skipped else ""
     say(f"{overall} on {scores['rows']:,} rows{note}\n")
@@ -117,12 +117,15 @@ def export(
     if find_spec("onnxscript") is None:
         raise InputError("The export needs onnxscript: pip install onnx onnxscript")
     from raysst.core.storage import StoragePath, staged
+    from raysst.evaluate.report import card
     from raysst.predict.onnx import save_onnx
     from raysst.runs.saved import SavedModel
 
     place = StoragePath.for_output(out) if out else StoragePath.of(run) / "onnx"
     if place.exists() and (not place.is_folder() or place.files()):
         raise InputError(f"{place} already exists. Name another --out, or remove it.")
+    predictor = SavedModel.open(StoragePath.of(run), use).predictor
     with staged(place) as folder:
-        save_onnx(SavedModel.open(StoragePath.of(run), use).predictor, folder)
-    say(f"Wrote model.onnx, tokenizer.json and labels.json to {place}")
+        save_onnx(predictor, folder)
+        (folder / "README.md").write_text(card("onnx-card.md", predictor), "utf-8")
+    say(f"Wrote model.onnx, tokenizer.json and labels.json to {place}. README.md shows their use.")

@@ -28,7 +28,7 @@ class StorageError(RaysstError):
 
 _FLAGS = (
     "labeled|unlabeled|noisy|dev|test|out|model|encoding|shares|gpus|address|preset|config|frozen|"
-    r"teacher|use|resume|classes|abstain|\w+-columns?"
+    r"teacher|use|resume|classes|abstain|multi-label|single-label|\w+-columns?"
 )
 
 
@@ -54,7 +54,7 @@ def worded_for_python() -> Iterator[None]:
 def _without_flags(message: str) -> str:
     def keyword(found: re.Match[str]) -> str:
         name, value = found[1].replace("-", "_"), found[2] or ""
-        if name in ("resume", "frozen"):
+        if name in ("resume", "frozen", "multi_label", "single_label"):
             return f"{name}=True{value}"
         if value and (name.endswith(("_column", "encoding", "teacher")) or "/" in value):
             return f'{name}="{value[1:]}"'

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from raysst.core.arrays import Array
+from raysst.core.labels import counts, given, joined, keys, strata
 from raysst.core.target import Target
 
-NO_LABEL = -1
 AUGMENTED, CONCEPTS = "augmented", ("first concept", "second concept")
 
 
@@ -17,7 +17,7 @@ class Labeled:
     """Copies of a text share a group, and no fold or split parts a group."""
 
     rows: Array  # (n,) row numbers
-    labels: Array  # (n,) class codes
+    labels: Array  # as in `core/labels.py`
     copy_of: Array | None = None  # (n,) the first row of each one's group. None: it has no copies
 
     @classmethod
@@ -33,13 +33,13 @@ class Labeled:
 
     def __add__(self, other: "Labeled") -> "Labeled":
         columns = (self.rows, other.rows), (self.labels, other.labels), (self.groups, other.groups)
-        return Labeled(*map(np.concatenate, columns))
+        return Labeled(*(joined(*column) for column in columns))
 
     def __getitem__(self, chosen: Array) -> "Labeled":
         return Labeled(self.rows[chosen], self.labels[chosen], self.groups[chosen])
 
     def with_labels(self) -> "Labeled":
-        return self[self.labels != NO_LABEL]
+        return self[given(self.labels)]
 
     def distinct(self) -> "Labeled":
         """One row for each label in each group: copies count once."""
@@ -48,16 +48,14 @@ class Labeled:
 
     def copies_in(self, whole: "Labeled") -> Array:
         """For each of these rows, those of `whole` that have its group and its label."""
-        keys = np.sort(whole._group_and_label)
-        copies: Array = keys.searchsorted(self._group_and_label, "right") - keys.searchsorted(
-            self._group_and_label
-        )
+        theirs, ours = np.sort(whole._group_and_label), self._group_and_label
+        copies: Array = theirs.searchsorted(ours, "right") - theirs.searchsorted(ours)
         return copies
 
     @property
     def _group_and_label(self) -> Array:
-        keys: Array = (self.groups.astype(np.int64) << 16) + self.labels
-        return keys
+        both: Array = (self.groups.astype(np.int64) << 16) + keys(self.labels)
+        return both
 
     def by_group(self, values: Array) -> Array:
         """Each row takes the value of the first row of its group."""
@@ -68,8 +66,8 @@ class Labeled:
     def _shuffled_classes(
         self, rng: np.random.Generator, among: Array | bool = True
     ) -> list[Array]:
-        classes = np.unique(self.labels)
-        return [rng.permutation(np.flatnonzero((self.labels == c) & among)) for c in classes]
+        classes = strata(self.labels)
+        return [rng.permutation(np.flatnonzero((classes == c) & among)) for c in np.unique(classes)]
 
     def _shuffled_groups(self, rng: np.random.Generator) -> list[Array]:
         """By class, the first row of each group. A class that has only one is left out."""
@@ -79,8 +77,9 @@ class Labeled:
 
     def _whole_classes(self, folds: Array) -> Array:
         """The groups of each class that lies in a single fold, which must never be held out."""
-        classes, spread = np.unique(np.unique([self.labels, folds], axis=1)[0], return_counts=True)
-        return np.isin(self.groups, self.groups[np.isin(self.labels, classes[spread == 1])])
+        of_row = strata(self.labels)
+        classes, spread = np.unique(np.unique([of_row, folds], axis=1)[0], return_counts=True)
+        return np.isin(self.groups, self.groups[np.isin(of_row, classes[spread == 1])])
 
     def sample(self, share: float, rng: np.random.Generator) -> "Labeled":
         """That share of each class, and at least one row of it."""
@@ -115,9 +114,9 @@ class Labeled:
         return self[np.sort(rng.choice(len(self), count, replace=False))]
 
     def shares(self, classes: int) -> Array:
-        """Class shares, smoothed by one row a class."""
-        counts = np.bincount(self.labels, minlength=classes) + 1.0
-        shares: Array = counts / counts.sum()
+        """The share of the rows that has each class, smoothed."""
+        several, rows = self.labels.ndim > 1, counts(self.labels, classes)
+        shares: Array = (rows + 0.5) / (len(self) + 1) if several else (rows + 1) / (rows + 1).sum()
         return shares
 
 
@@ -142,12 +141,25 @@ class Votes:
 
     def majority(self, rows: int, classes: int) -> Array:
         """Each row's commonest label, or -1. Ties are drawn, alike for every seed."""
-        cells, counts = np.unique(
+        if self.labels.ndim > 1:
+            return self._majority_by_label(rows)
+        cells, votes = np.unique(
             self.rows.astype(np.int64) * classes + self.labels, return_counts=True
         )
-        order = np.argsort(counts + np.random.default_rng(0).random(len(counts)))
+        order = np.argsort(votes + np.random.default_rng(0).random(len(votes)))
         labels = np.full(rows, -1, np.int32)
         labels[cells[order] // classes] = cells[order] % classes
+        return labels
+
+    def _majority_by_label(self, rows: int) -> Array:
+        """A source that never gives a label, as a rule for another one, is not against it."""
+        uses = np.zeros((self.sources.max(initial=0) + 1, self.labels.shape[1]), np.int8)
+        np.maximum.at(uses, self.sources, self.labels)
+        ayes, voters = np.zeros((2, rows, self.labels.shape[1]), np.int16)
+        np.add.at(ayes, self.rows, self.labels)
+        np.add.at(voters, self.rows, uses[self.sources])
+        labels: Array = ((ayes > 0) & (2 * ayes >= voters)).astype(np.int8)
+        labels[np.bincount(self.rows, minlength=rows) == 0] = -1
         return labels
 
 
@@ -162,15 +174,14 @@ class Shares:
 
     def weights_for(self, labels: Array) -> Array:
         """What a row of each class counts for, so that these rows stand for the pool."""
-        if self.source in ("labeled", "noisy") or len(labels) == 0:
+        if self.source in ("labeled", "noisy") or len(labels) == 0 or labels.ndim > 1:
             return np.ones(len(self.values))
-        counts = np.bincount(labels, minlength=len(self.values))
-        weights: Array = self.values * len(labels) / counts.clip(1)
+        weights: Array = self.values * len(labels) / counts(labels, len(self.values)).clip(1)
         return weights
 
     def towards(self, predicted: Array) -> "Shares":
-        counts = np.bincount(predicted, minlength=len(self.values)) + 1.0
-        moved = (1 - self.slack) * self.values + self.slack * counts / counts.sum()
+        rows = counts(predicted, len(self.values)) + 1.0
+        moved = (1 - self.slack) * self.values + self.slack * rows / rows.sum()
         return replace(self, values=moved)
 
 
@@ -230,4 +241,4 @@ class Problem:
 
     @property
     def noisy(self) -> bool:
-        return bool((self.pool.labels != NO_LABEL).any())
+        return bool(given(self.pool.labels).any())

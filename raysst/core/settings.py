@@ -12,6 +12,12 @@ COMMITTEE, WITH_TEACHERS = "committee", "labels-only+teachers"
 JOINT = (COMMITTEE, WITH_TEACHERS)
 """The method's model and labels-only, each together with a head on every teacher."""
 
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+"""The default encoder for texts that are not English."""
+
+WHOLE = 8
+"""The chunks that are read of a long text, if its start is not enough."""
+
 _MPNET = "sentence-transformers/all-mpnet-base-v2"
 
 
@@ -44,7 +50,10 @@ class Settings:
     tuning: Literal["none", "once", "every-round"] = _setting("once", "When the encoder learns.")
     seed: int = _setting(0, "Decides every random draw.", ge=0, lt=2**32)
     classifiers: int = _setting(2, "Members that read the model's own encoder.", ge=1, le=64)
-    max_tokens: int = _setting(128, "Longer texts are cut to this many tokens.", ge=8, le=8192)
+    max_tokens: int = _setting(128, "The tokens in a chunk of text.", ge=8, le=8192)
+    chunks: int | None = _setting(
+        None, "The most chunks read of a text. Unset: the labeled rows choose.", ge=1, le=256
+    )
     pooling: Literal["auto", "mean", "cls"] = _setting(
         "auto", "The encoder's own, the tokens' mean, or the first token."
     )
@@ -211,6 +220,7 @@ _BEST = {
 }
 _AS_PUBLISHED = {
     "teacher": (),
+    "chunks": 1,
     "tuning": "every-round",
     "shares": "labeled",
     "class_names": False,

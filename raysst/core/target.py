@@ -2,12 +2,15 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import entr, softmax
+from scipy.special import entr, expit, logit, softmax
 
 from raysst.core.arrays import Array
+from raysst.core.labels import given, same
+
+_TINY = 1e-30
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Target(ABC):
     """
 
     names: tuple[str, ...]
+    several: ClassVar[bool] = False  # whether a row may have several labels
 
     def __len__(self) -> int:
         return len(self.names)
@@ -29,11 +33,15 @@ class Target(ABC):
 
     @abstractmethod
     def balanced_weights(self, targets: Array) -> Array:
-        """A weight for each row, with mean 1, under which every class counts equally."""
+        """A weight for each term of `loss`, with mean 1, under which classes count equally."""
 
     @abstractmethod
     def loss(self, targets: Any, logits: Any) -> Any:
-        """Each row's cross-entropy."""
+        """The cross-entropy of each row, or of each of its labels."""
+
+    @abstractmethod
+    def log_likelihood(self, targets: Array, probabilities: Array) -> Array:
+        """Of each row's targets."""
 
     @abstractmethod
     def activation(self, logits: Any) -> Any:
@@ -43,12 +51,19 @@ class Target(ABC):
     def probabilities(self, logits: Array) -> Array: ...
 
     @abstractmethod
+    def logits(self, probabilities: Array) -> Array: ...
+
+    @abstractmethod
     def decide(self, probabilities: Array) -> Array:
         """The predicted labels."""
 
     @abstractmethod
     def confidence(self, probabilities: Array) -> Array:
         """The probability that each decision is right."""
+
+    @abstractmethod
+    def margins(self, probabilities: Array) -> Array:
+        """How far each decision is from a tie, from 0 to 1."""
 
     @abstractmethod
     def near_ties(self, probabilities: Array) -> Array:
@@ -67,6 +82,10 @@ class Target(ABC):
         self, labels: Array, predicted: Array, weights: Array | None = None
     ) -> dict[str, Any]:
         """The scores that metrics.json holds. `weights` are the rows'."""
+
+    @abstractmethod
+    def written(self, labels: Array) -> Array:
+        """Each row's labels as a table's cell. It is empty for a row with none given."""
 
     def predict(self, logits: Array) -> Array:
         return self.decide(self.probabilities(logits))
@@ -97,6 +116,10 @@ class OneOf(Target):
     def loss(self, targets: Any, logits: Any) -> Any:
         return -(targets * logits.log_softmax(-1)).sum(-1)
 
+    def log_likelihood(self, targets: Array, probabilities: Array) -> Array:
+        logs: Array = (targets * np.log(probabilities + _TINY)).sum(-1)
+        return logs
+
     def activation(self, logits: Any) -> Any:
         return logits.softmax(-1)
 
@@ -104,6 +127,11 @@ class OneOf(Target):
     def probabilities(logits: Array) -> Array:
         probabilities: Array = softmax(logits, axis=-1)
         return probabilities
+
+    @staticmethod
+    def logits(probabilities: Array) -> Array:
+        logits: Array = np.log(probabilities + 1e-12)
+        return logits
 
     @staticmethod
     def decide(probabilities: Array) -> Array:
@@ -116,6 +144,11 @@ class OneOf(Target):
     def confidence(self, probabilities: Array) -> Array:
         highest: Array = probabilities.max(-1)
         return highest
+
+    def margins(self, probabilities: Array) -> Array:
+        second, first = np.partition(probabilities, -2)[:, -2:].T
+        margins: Array = first - second
+        return margins
 
     def near_ties(self, probabilities: Array) -> Array:
         second, first = np.partition(probabilities, -2)[:, -2:].T
@@ -136,16 +169,140 @@ class OneOf(Target):
     def scores(
         self, labels: Array, predicted: Array, weights: Array | None = None
     ) -> dict[str, Any]:
-        from sklearn.metrics import precision_recall_fscore_support  # slow to import
-
         present, support = np.unique(labels, return_counts=True)
-        precision, recall, f1, _ = precision_recall_fscore_support(
-            labels, predicted, labels=present, sample_weight=weights, zero_division=0
+        return _scores(self.names, labels, predicted, weights, present, support)
+
+    def written(self, labels: Array) -> Array:
+        cells: Array = np.array([*self.names, ""], object)[labels]
+        return cells
+
+
+@dataclass(frozen=True)
+class AnyOf(Target):
+    """Each row has any number of the classes, and each class is a yes-or-no problem.
+
+    A label is predicted above a probability of one half: its threshold is part of its bias.
+    """
+
+    none: str = ""  # marks a row of no class. Without it, each row gets its likeliest class
+    several: ClassVar[bool] = True
+
+    def encode(self, labels: Array) -> Array:
+        if labels.ndim == 1:
+            return np.zeros((len(labels), len(self)), np.float32)
+        return labels.clip(0).astype(np.float32)
+
+    def balanced_weights(self, targets: Array) -> Array:
+        present = targets > 0.5
+        ayes = present.sum(0).clip(1)
+        odds = ((len(targets) - ayes).clip(1) / ayes).astype(np.float32) ** BALANCE
+        weights = np.where(present, odds, np.float32(1))
+        scaled: Array = weights / weights.mean(0)
+        return scaled
+
+    def loss(self, targets: Any, logits: Any) -> Any:
+        return logits.logaddexp(logits.new_zeros(())) - targets * logits
+
+    def log_likelihood(self, targets: Array, probabilities: Array) -> Array:
+        ayes, noes = (np.log(chance + _TINY) for chance in (probabilities, 1 - probabilities))
+        logs: Array = (targets * ayes + (1 - targets) * noes).sum(-1)
+        return logs
+
+    def activation(self, logits: Any) -> Any:
+        return logits.sigmoid()
+
+    @staticmethod
+    def probabilities(logits: Array) -> Array:
+        probabilities: Array = expit(logits)
+        return probabilities
+
+    @staticmethod
+    def logits(probabilities: Array) -> Array:
+        logits: Array = logit(probabilities.clip(1e-7, 1 - 1e-7))
+        return logits
+
+    def decide(self, probabilities: Array) -> Array:
+        present = probabilities > 0.5
+        if not self.none:
+            np.put_along_axis(present, probabilities.argmax(-1)[..., None], True, -1)
+        return present.astype(np.int8)
+
+    def confidence(self, probabilities: Array) -> Array:
+        """That all of a row's labels are right, and none is missing."""
+        chances = np.where(self.decide(probabilities), probabilities, 1 - probabilities)
+        if self.none:
+            return np.asarray(chances.prod(-1))
+        some = -np.expm1(np.log1p(-probabilities.astype(float).clip(_TINY, 1 - 1e-12)).sum(-1))
+        return np.asarray((chances.prod(-1) / some).clip(max=1))
+
+    def margins(self, probabilities: Array) -> Array:
+        margins: Array = np.abs(2 * probabilities - 1).min(-1)
+        return margins
+
+    def near_ties(self, probabilities: Array) -> Array:
+        second, first = np.partition(probabilities, -2)[:, -2:].T
+        near: Array = (self.margins(probabilities) < 0.1) | (
+            (first < 0.5) & (second > 0.75 * first)
         )
-        columns = {"f1": f1, "precision": precision, "recall": recall, "support": support}
-        per_class = {
-            self.names[code]: {name: column[at].item() for name, column in columns.items()}
-            for at, code in enumerate(present)
-        }
-        accuracy = float(np.average(labels == predicted, weights=weights))
-        return {"macro_f1": float(f1.mean()), "accuracy": accuracy, "per_class": per_class}
+        return near
+
+    def uncertainty(self, probabilities: Array) -> Array:
+        nats: Array = (entr(probabilities) + entr(1 - probabilities)).sum(-1)
+        return nats
+
+    def macro_f1(self, labels: Array, predicted: Array) -> float:
+        true, right = labels.sum(0), (labels & predicted).sum(0)
+        f1 = 2 * right[true > 0] / (true + predicted.sum(0))[true > 0]
+        return float(f1.mean()) if len(f1) else 0.0
+
+    def scores(
+        self, labels: Array, predicted: Array, weights: Array | None = None
+    ) -> dict[str, Any]:
+        """Accuracy is the share of rows whose labels are all right."""
+        from sklearn.metrics import f1_score
+
+        present, support = np.flatnonzero(labels.any(0)), labels.sum(0)
+        micro = f1_score(labels, predicted, average="micro", sample_weight=weights, zero_division=0)
+        scores = _scores(self.names, labels, predicted, weights, present, support[present])
+        return scores | {"micro_f1": float(micro)}
+
+    def listed(self, labels: Array) -> list[list[str]]:
+        """Each row's labels by name. The list is empty for a row with none given."""
+        none, rows = [self.none] * bool(self.none), zip(labels, given(labels), strict=True)
+        return [
+            [self.names[code] for code in np.flatnonzero(row)] or list(none) if known else []
+            for row, known in rows
+        ]
+
+    def written(self, labels: Array) -> Array:
+        return np.array([",".join(names) for names in self.listed(labels)], object)
+
+
+BALANCE = 1.0
+
+
+def _scores(
+    names: tuple[str, ...],
+    labels: Array,
+    predicted: Array,
+    weights: Array | None,
+    present: Array,
+    support: Array,
+) -> dict[str, Any]:
+    """Over the classes that are `present`, each with that many rows."""
+    from sklearn.metrics import precision_recall_fscore_support  # slow to import
+
+    precision, recall, f1, _ = precision_recall_fscore_support(
+        labels,
+        predicted,
+        labels=present if len(present) else None,
+        sample_weight=weights,
+        zero_division=0,
+    )
+    columns = {"f1": f1, "precision": precision, "recall": recall, "support": support}
+    per_class = {
+        names[code]: {name: column[at].item() for name, column in columns.items()}
+        for at, code in enumerate(present)
+    }
+    accuracy = float(np.average(same(labels, predicted), weights=weights))
+    return {"macro_f1": float(f1.mean()), "accuracy": accuracy, "per_class": per_class}

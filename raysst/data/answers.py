@@ -5,7 +5,7 @@ A label's key is its normalized spelling, from `label_key`.
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from raysst.data.columns import listing
 from raysst.data.labels import NO_CLASS, Classes, label_key
+from raysst.data.records import LISTED
 
 _NO_VOTE = {"abstain", "abstained", "no vote", "skip", "skipped", "?", "nan", "<na>"}
 _NO_VOTE |= {"#n/a", "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"}  # Excel errors
@@ -46,6 +47,10 @@ class NoisyLabels:
     def __call__(self, spelling: str) -> tuple[str, str]:
         """The label to use for this spelling ("" for no vote), and any warning to count."""
         key, code = label_key(spelling), self.classes.code_of(spelling)
+        if LISTED in spelling:
+            return (
+                ("", "with several labels, which do not count") if self.lenient else (spelling, "")
+            )
         if key in self.marks:
             advice = "" if self.named else " (--abstain names another mark, and --classes a class)"
             return "", f'in which "{key.upper() if spelling.isupper() else key}" is no vote{advice}'
@@ -88,9 +93,10 @@ class NoisyLabels:
 def noisy_labels(
     found: Counter[str],
     stated: Classes | None,
-    trusted: Mapping[str, Sequence[str]],
+    trusted: Mapping[str, Iterable[str]],
     abstain: Sequence[str],
     votes: bool,
+    several: bool = False,
 ) -> NoisyLabels:
     """`found` counts the noisy table's spellings, and `trusted` has the other tables' labels."""
     clean = Classes.found_in(trusted.get("labeled", ()))
@@ -100,7 +106,8 @@ def noisy_labels(
         confirmed = set(map(label_key, stated.names))
     named, counts = set(map(label_key, abstain)), Counter[str]()
     for spelling, count in found.items():
-        counts[label_key(spelling)] += count
+        if LISTED not in spelling:
+            counts[label_key(spelling)] += count
     left = Counter({key: count for key, count in counts.items() if key not in named})
     candidates = confirmed - named
     if stated is None:
@@ -112,7 +119,8 @@ def noisy_labels(
     new = candidates & counts.keys() - marks - reviewed
     classes, unreviewed = stated, list[str]()
     # Where each table has a class that the other lacks, they name their classes differently.
-    differ = bool(new) and not reviewed - NO_CLASS <= counts.keys() | set(map(_unwrapped, counts))
+    lacking = reviewed - NO_CLASS - counts.keys() - set(map(_unwrapped, counts))
+    differ = bool(new) and len(lacking) > several * len(reviewed) / 2  # such labels are often rare
     if classes is None and differ:
         classes = clean
     elif classes is None:

@@ -12,16 +12,18 @@ from tokenizers import Tokenizer
 from raysst.core.arrays import Array, ungroup
 from raysst.data.pool import Piece
 from raysst.data.task import Task
+from raysst.predict.chunks import Chunking
 from raysst.predict.tokens import SPAN, TokenizerSpec, Tokens, lengths_of, tokenize
 
 
-def _block(records: pd.DataFrame, first_row: int, tokenizer: Tokenizer, pairs: bool) -> pa.Table:
+def _block(
+    records: pd.DataFrame, first_row: int, tokenizer: Tokenizer, pairs: bool, chunking: Chunking
+) -> pa.Table:
     tokens: Tokens = []
     for start in range(0, len(records), SPAN):
         span = records.iloc[start : start + SPAN]
-        tokens += tokenize(
-            tokenizer, span["text"].tolist(), span["text_pair"].tolist() if pairs else None
-        )
+        second = span["text_pair"].tolist() if pairs else None
+        tokens += tokenize(tokenizer, span["text"].tolist(), second, chunking)
     offsets = np.concatenate([[0], np.cumsum(lengths_of(tokens))])
     columns = {
         name: pa.array(records[name], pa.large_string()) for name in ("id", "text", "text_pair")
@@ -35,12 +37,14 @@ def known_blocks(task: Task, tokenizer: TokenizerSpec) -> list[pa.Table]:
     loaded, blocks = tokenizer.load(), []
     if task.first_pool_row:
         records = pd.concat(table.records for table in task.tables.values())
-        blocks.append(_block(records, 0, loaded, task.pairs))
+        blocks.append(_block(records, 0, loaded, task.pairs, tokenizer.chunking))
     if task.names:
         names = pd.DataFrame({"id": "", "text": task.classes.phrases, "text_pair": ""})
-        blocks.append(_block(names, task.size, loaded, task.pairs))
+        blocks.append(_block(names, task.size, loaded, task.pairs, tokenizer.chunking))
     for name, records in task.views.items():
-        blocks.append(_block(records, task.view_rows[name][0], loaded, task.pairs))
+        blocks.append(
+            _block(records, task.view_rows[name][0], loaded, task.pairs, tokenizer.chunking)
+        )
     return blocks
 
 
@@ -56,7 +60,7 @@ class Shard:
     def blocks(self, tokenizer: TokenizerSpec) -> Iterator[pa.Table]:
         loaded, seen = tokenizer.load(), 0
         for records in with_ids(self.piece, self.first_id):
-            yield _block(records, self.first_row + seen, loaded, self.pairs)
+            yield _block(records, self.first_row + seen, loaded, self.pairs, tokenizer.chunking)
             seen += len(records)
 
 
@@ -120,7 +124,7 @@ class Blocks:
         if tokenizer != self.vocabulary:
             texts = self.texts(rows)
             second = texts["text_pair"].tolist() if self.pairs else None
-            return tokenize(tokenizer.load(), texts["text"].tolist(), second)
+            return tokenize(tokenizer.load(), texts["text"].tolist(), second, tokenizer.chunking)
         column = self._take(rows, ["tokens"])["tokens"].combine_chunks()
         return np.split(column.values.to_numpy(), column.offsets.to_numpy()[1:-1])
 

@@ -1,7 +1,6 @@
 """Summaries of a task, and warnings about what looks wrong but does not stop a run."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,8 +8,8 @@ import numpy as np
 import pandas as pd
 from tokenizers import Encoding, Tokenizer
 
+from raysst.core.labels import NO_LABEL, counts, given, keys, same
 from raysst.data.columns import listing
-from raysst.data.labels import Classes
 from raysst.data.pool import text_hashes
 from raysst.data.records import is_blank
 from raysst.data.sources import Part
@@ -18,7 +17,6 @@ from raysst.data.task import Task
 from raysst.predict.tokens import TokenizerSpec, encodings
 
 _SAMPLE = 2000  # rows of each table that are tokenized
-_ENGLISH = ["the", "and", "of", "to", "with", "that", "this", "for", "you", "it", "my", "what"]
 
 
 def overview(task: Task) -> list[list[str]]:
@@ -39,37 +37,34 @@ def class_counts(task: Task) -> list[list[object]]:
     """A header, and for each class its rows in each table."""
     labels = {role: rows.labels for role, rows in task.known.items()}
     if task.noisy:
-        labels["noisy"] = task.pool.labels[task.pool.labels >= 0]
-    counts = [np.bincount(codes, minlength=len(task.classes)) for codes in labels.values()]
-    return [["class", *labels], *map(list, zip(task.classes.names, *counts, strict=True))]
+        labels["noisy"] = task.pool.labels
+    sizes = [counts(codes, len(task.classes)) for codes in labels.values()]
+    return [["class", *labels], *map(list, zip(task.classes.names, *sizes, strict=True))]
 
 
-def warnings_for(task: Task, tokenizer: TokenizerSpec | None) -> list[str]:
+def warnings_for(task: Task, tokenizer: TokenizerSpec | None, chunks: int = 1) -> list[str]:
+    """`chunks` is the most that may be read of a text."""
     counted = [*_table_counts(task), *_pool_counts(task)]
     parts = [part for table in task.tables.values() for part in table.parts]
     found = notes_on([*parts, *(piece.part for piece in task.pool.pieces)])
     found += [f"{what}: {count:,}." for count, what in counted if count]
-    given = {role: rows.labels for role, rows in task.known.items() if role != "labeled"}
-    for role, labels in (given | {"noisy": task.pool.labels[task.pool.labels >= 0]}).items():
-        if len(labels) and (labels == labels[0]).all():
-            found.append(f'The {role} table has only one class, "{task.classes.names[labels[0]]}".')
+    others = {role: rows.labels for role, rows in task.known.items() if role != "labeled"}
+    for role, labels in (others | {"noisy": task.pool.labels[given(task.pool.labels)]}).items():
+        if len(labels) and same(labels, labels[:1]).all():
+            found.append(
+                f'The {role} table has only one class, "{task.target.written(labels[:1])[0]}".'
+            )
     if task.classes.merged:
         merged = [f'"{other}" as "{name}"' for other, name in task.classes.merged.items()]
         found.append(f"Labels that differ only in spelling are one class: {listing(merged)}.")
-    sizes = np.bincount(task.known["labeled"].labels)
-    if single := [task.classes.names[code] for code in np.flatnonzero(sizes == 1)]:
-        found.append(
-            f"These classes have one labeled row, too few to learn them well: {listing(single)}."
-        )
-    if joined := [f'"{name}"' for name in task.classes.names if _joins_classes(name, task.classes)]:
-        found.append(
-            f"These look like several labels in one cell, and each is taken as a class of its own: "
-            f"{listing(joined, most=4)}. A row can have only one true label. Keep its main one, or "
-            "train a yes-or-no model for each label."
-        )
+    most, some = (2, "one or two labeled rows") if task.target.several else (1, "one labeled row")
+    sizes = counts(task.known["labeled"].labels, len(task.classes))
+    if rare := [task.classes.names[code] for code in np.flatnonzero((sizes > 0) & (sizes <= most))]:
+        named = listing(rare, most=50 if task.target.several else 8)
+        found.append(f"These classes have {some}, too few to learn them well: {named}.")
     if tokenizer is not None:
         loaded = tokenizer.load()
-        found += _truncated(task, loaded, tokenizer.max_tokens) + _not_english(task, loaded)
+        found += _truncated(task, loaded, tokenizer, chunks)
         found += _unknown_tokens(task, loaded, tokenizer.definition)
     return found
 
@@ -85,31 +80,26 @@ def notes_on(parts: Sequence[Part]) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def _joins_classes(name: str, classes: Classes) -> bool:
-    parts = [part.strip(" '\"[]") for part in re.split(r"[,;|]", name)]
-    return len(parts) > 1 and all(classes.code_of(part) >= 0 for part in parts)
-
-
 def _table_counts(task: Task) -> list[tuple[int, str]]:
-    counts = []
+    found = []
     hashes = {role: text_hashes(table.records) for role, table in task.tables.items()}
     for role, table in task.tables.items():
         name = table.name.replace("The ", "the ", 1)
         if not (role == "labeled" and task.pool.from_labeled_table):
-            counts.append((table.without_label, f"Rows of {name} left out for having no label"))
-        counts.append((table.without_text, f"Rows of {name} left out for an empty text"))
-        counts += _repeats(hashes[role], task.known[role].labels, name)
+            found.append((table.without_label, f"Rows of {name} left out for having no label"))
+        found.append((table.without_text, f"Rows of {name} left out for an empty text"))
+        found += _repeats(hashes[role], task.known[role].labels, name)
         if role != "labeled":
             shared = int(np.isin(hashes[role], hashes["labeled"]).sum())
-            counts.append((shared, f"Rows of {name} left out of its scores for being labeled rows"))
-    return counts
+            found.append((shared, f"Rows of {name} left out of its scores for being labeled rows"))
+    return found
 
 
 def _pool_counts(task: Task) -> list[tuple[int, str]]:
     pool = task.pool
     ids = pool.id_hashes[pool.id_hashes != 0]
     overlap = int(task.overlap.sum()) if task.drops_overlap else 0
-    counts = [
+    found = [
         (int(pool.empty.sum()), "Pool rows left out for an empty text"),
         (int(task.leaked.sum()), "Pool rows left out for being in the dev or test table"),
         (overlap, "Pool rows left out for being labeled rows too"),
@@ -117,16 +107,16 @@ def _pool_counts(task: Task) -> list[tuple[int, str]]:
         *_repeats(pool.text_hashes[~pool.empty], pool.labels[~pool.empty], "the pool"),
     ]
     if task.noisy:
-        unlabeled = int((task.usable.labels < 0).sum())
-        counts.append((unlabeled, "Noisy rows with an empty label, treated as unlabeled"))
-    return counts
+        unlabeled = int((~given(task.usable.labels)).sum())
+        found.append((unlabeled, "Noisy rows with an empty label, treated as unlabeled"))
+    return found
 
 
 def _repeats(hashes: np.ndarray, labels: np.ndarray, name: str) -> list[tuple[int, str]]:
-    rows = pd.DataFrame({"text": hashes, "label": labels})
+    rows = pd.DataFrame({"text": hashes, "label": keys(labels)})
     repeated = rows[rows["text"].duplicated(keep=False)]
     duplicates = int(repeated["text"].duplicated().sum())
-    distinct_labels = repeated[repeated["label"] >= 0].groupby("text")["label"].nunique()
+    distinct_labels = repeated[repeated["label"] != NO_LABEL].groupby("text")["label"].nunique()
     return [
         (duplicates, f"Rows of {name} that duplicate an earlier text"),
         (int((distinct_labels > 1).sum()), f"Texts of {name} with conflicting labels"),
@@ -146,41 +136,22 @@ def _encoded(tokenizer: Tokenizer, rows: pd.DataFrame, pairs: bool) -> Iterator[
     )
 
 
-def _truncated(task: Task, tokenizer: Tokenizer, max_tokens: int) -> list[str]:
+def _truncated(task: Task, tokenizer: Tokenizer, spec: TokenizerSpec, chunks: int) -> list[str]:
+    def cut(rows: pd.DataFrame) -> list[bool]:
+        if chunks > 1:
+            return list(rows["text"].str.len() > chunks * spec.chunking.width)
+        return [bool(row.overflowing) for row in _encoded(tokenizer, rows, task.pairs)]
+
     samples = _samples(task)
-    count = sum(
-        float(np.mean([bool(row.overflowing) for row in _encoded(tokenizer, rows, task.pairs)]))
-        * size
-        for rows, size in samples
-    )
+    count = sum(float(np.mean(cut(rows))) * size for rows, size in samples)
     if not count:
         return []
     about = "About " if any(len(rows) < size for rows, size in samples) else ""
     return [
         f"{about}{round(count):,} of {task.size:,} texts will be cut short, at "
-        f"{max_tokens} tokens. To keep more, raise the setting max_tokens."
-    ]
-
-
-def _not_english(task: Task, tokenizer: Tokenizer) -> list[str]:
-    """An English tokenizer splits foreign words into many pieces.
-
-    It does that to English jargon too, but jargon comes with common English words.
-    """
-    texts = [*task.tables["labeled"].records["text"][:200], *task.pool.sample.get("text", [])[:200]]
-    words = [word for text in texts for word in re.findall(r"[^\W\d_]{2,}", text[:500].lower())]
-    english_only = tokenizer.get_vocab_size() < 100_000 and all(
-        tokenizer.token_to_id(word) or tokenizer.token_to_id(f"\u0120{word}")
-        for word in ("although", "throughout")
-    )
-    if not english_only or len(words) < 20 or np.isin(words, _ENGLISH).mean() > 0.05:
-        return []
-    pieces = tokenizer.encode_batch_fast([f" {word}" for word in words], add_special_tokens=False)
-    if np.mean(list(map(len, pieces))) < 1.6:
-        return []
-    return [
-        "These texts do not look like English, which is all that the encoder knows. Try "
-        "--model sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
+        + f"{chunks} chunks of " * (chunks > 1)
+        + f"{spec.max_tokens} tokens. To keep more, raise the setting "
+        + ("max_tokens." if task.pairs else "chunks.")
     ]
 
 

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from raysst.core.errors import InputError
 
@@ -25,12 +26,28 @@ class ReadOptions:
     keywords: str = ""  # two concepts, as in "i,my;aspirin,ibuprofen"
     classes: tuple[str, ...] = ()  # default: those found in the tables
     abstain: tuple[str, ...] = ()  # the noisy labels that mean "no vote"
+    multi_label: bool | None = None  # default: as the cells show
+    more_text: tuple[str, ...] = ()  # the columns that follow `text_column` in a text
+
+    def as_given(self) -> dict[str, Any]:
+        """As keywords, or in a config file."""
+        values = {key: value for key, value in asdict(self).items() if key != "more_text"}
+        return values | ({"text_column": list(self.text_columns)} if self.more_text else {})
+
+    @property
+    def text_columns(self) -> tuple[str, ...]:
+        return (self.text_column, *self.more_text)
+
+    def with_more_text(self, roles: Sequence[str]) -> list[str]:
+        """Where a text is needed, so is each of its columns."""
+        return [*roles, *(f"text {k}" for k in range(len(self.more_text)) if "text" in roles)]
 
     @property
     def names(self) -> dict[str, str]:
         """The user's column for each role."""
         return {
             "text": self.text_column,
+            **{f"text {k}": name for k, name in enumerate(self.more_text)},
             "text_pair": self.pair_column,
             "label": self.label_column,
             "id": self.id_column,
@@ -65,7 +82,7 @@ def find_columns(
 ) -> dict[str, int]:
     """The position of each role's column. A role that is not `required` may be absent."""
     keys = [header_key(name) for name in header]
-    found = {}
+    found, required = {}, options.with_more_text(required)
     positions = defaultdict(list)
     for index, key in enumerate(keys):
         positions[key].append(index)
@@ -85,7 +102,9 @@ def find_columns(
             example = others[0] if len(others) == 1 and len(str(others[0])) < 30 else "NAME"
             flag = _FLAGS.get(role.split()[0], f"--{role}-column")
             advice = f"Name it with {flag} {example}."
-            if role == "augmented":
+            if role.split()[0] == "text" and options.more_text:
+                advice = f"The text is made of {listing(options.text_columns)}. Add that column, even if empty."
+            elif role == "augmented":
                 advice = "`raysst augment` writes one. Or --set augmented_column=NAME."
             elif not found:
                 advice = (

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from raysst.core.arrays import Array
-from raysst.core.problem import NO_LABEL
+from raysst.core.labels import NO_LABEL, given, same
 from raysst.core.storage import StoragePath
 from raysst.data.columns import ROLES, find_columns, header_key
 from raysst.data.formats import JSON_SUFFIXES
 from raysst.data.own_tables import CHANGED, changed_column, options_for
 from raysst.data.pool import Piece, id_hashes, text_hashes
-from raysst.data.records import as_text
+from raysst.data.records import LISTED, as_text
 from raysst.data.task import Task
 from raysst.data.writers import escaping_formulas, plain_value, write_table
 
@@ -27,7 +27,7 @@ _DEFAULT_SOURCE = "raysst"  # of a label on a row that no source voted on
 
 
 def write_corrected(task: Task, labels: Array, place: StoragePath) -> None:
-    """`labels` has a class code for each pool row, or NO_LABEL to leave the row as it is.
+    """`labels` has those of each pool row. A row with none is left as it is.
 
     Every row of every file is written, in order, with all its columns. Each vote on a row gets
     that row's label. A table with a column for each source keeps its votes, and gains a label.
@@ -78,7 +78,7 @@ def _keys(frame: pd.DataFrame, piece: Piece) -> list[Key]:
 
 def _corrected_chunks(task: Task, labels: Array) -> Iterator[dict[Key, Any]]:
     """Chunks of the table, as columns."""
-    pool, names = task.pool, np.array([*task.classes.names, ""], object)
+    pool, classes = task.pool, task.classes
     long_format = "source" in pool.pieces[0].reader.required
     by_id, by_text = _first_rows(pool.id_hashes), _first_rows(pool.text_hashes)
     first = 0
@@ -92,25 +92,28 @@ def _corrected_chunks(task: Task, labels: Array) -> Iterator[dict[Key, Any]]:
             rows = np.where(noisy & (ids != 0), _rows_of(ids, by_id), _rows_of(texts, by_text))
             rows[kept] = first + np.arange(kept.sum())
             first += int(kept.sum())
-            best = np.where(rows < 0, NO_LABEL, labels[rows])
+            best = np.where(rows < 0, NO_LABEL, labels[rows].T).T
 
             columns: dict[Key, Any] = {
                 key: list(map(_json_if_nested, frame.iloc[:, at].tolist()))
                 for at, key in enumerate(_keys(frame, piece))
             }
             if piece.reader.options.voters:
-                cells = names[np.where(rows < 0, NO_LABEL, pool.labels[rows])]
+                cells = classes.written(np.where(rows < 0, NO_LABEL, pool.labels[rows].T).T)
             elif noisy:
                 cells = every["label"].to_numpy(object)
             else:
                 column = pd.Series(columns.get("label", ""), frame.index, object)
                 cells = as_text(column).to_numpy(object)
-            inverse, spellings = pd.factorize(cells)
-            given = np.array(list(map(task.classes.code_of, spellings)), int)[inverse]
-            changed = (best != NO_LABEL) & (best != given)
+            changed = given(best) & ~same(best, classes.known_in(cells))
+            if noisy and not piece.reader.options.voters:
+                cells = np.where(every["label"].str.contains(LISTED), columns["label"], cells)
             if long_format and not noisy:
                 columns["source"] = [_DEFAULT_SOURCE] * len(frame)
-            yield columns | {"label": np.where(changed, names[best], cells), "changed": changed}
+            yield columns | {
+                "label": np.where(changed, classes.written(best), cells),
+                "changed": changed,
+            }
 
 
 def _first_rows(hashes: Array) -> pd.Series:

@@ -56,8 +56,9 @@ def _rows(file: IO[str]) -> Iterator[str]:
             yield _COMMENT.sub("", row).strip()
 
 
-def _split(row: str, commas: bool) -> tuple[str, str]:
+def _split(row: str, commas: bool) -> tuple[str, str | list[str]]:
     """A row's text and labels. With `commas`, the comma between them is dropped."""
     if commas:
         row = re.sub(r"(__label__[^\s,]+)\s*,", r"\1 ", re.sub(r",\s*(?=__label__)", " ", row))
-    return _LABEL.sub("", row).strip(), ",".join(dict.fromkeys(_LABEL.findall(row)))
+    labels = list(dict.fromkeys(_LABEL.findall(row)))
+    return _LABEL.sub("", row).strip(), labels if labels[1:] else "".join(labels)

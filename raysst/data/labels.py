@@ -10,9 +10,10 @@ import pandas as pd
 
 from raysst.core.arrays import Array
 from raysst.core.errors import InputError
-from raysst.core.problem import NO_LABEL
+from raysst.core.labels import NO_LABEL
+from raysst.core.target import OneOf, Target
 from raysst.data.columns import listing
-from raysst.data.records import WHOLE_FLOAT, name_rows
+from raysst.data.records import LISTED, WHOLE_FLOAT, name_rows
 
 _UNKNOWN = -2
 NO_CLASS = frozenset(
@@ -53,7 +54,7 @@ def _unambiguous(keys: Iterable[str]) -> dict[str, int]:
 
 class Classes:
     def __init__(self, names: Sequence[str], known_from: str = "the labeled rows") -> None:
-        self.names, self._known_from = list(names), known_from
+        self.names, self.known_from = list(names), known_from
         # Classes that the user has named may differ in as little as their case.
         self._codes = [(key, _unambiguous(map(key, names))) for key in _STRICT_TO_LOOSE]
         self.merged: dict[str, str] = {}  # the other spellings that `encode` has met
@@ -73,6 +74,10 @@ class Classes:
         return len(self.names)
 
     @property
+    def target(self) -> Target:
+        return OneOf(tuple(self.names))
+
+    @property
     def phrases(self) -> list[str]:
         """Each name's words, as a text: `card_arrival` and `CardArrival` give "card arrival"."""
         spaced = (re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name) for name in self.names)
@@ -85,14 +90,29 @@ class Classes:
                 return code
         return _UNKNOWN if label_key(str(label)) else NO_LABEL
 
+    def known_in(self, cells: Array) -> Array:
+        """As `encode`, but a label that is no class matches none."""
+        inverse, spellings = pd.factorize(cells)
+        codes: Array = np.array(list(map(self.code_of, spellings)), int)[inverse]
+        return codes
+
+    def written(self, labels: Array) -> Array:
+        """As cells of the user's own table."""
+        return self.target.written(labels)
+
     def encode(self, records: pd.DataFrame, where: str) -> Array:
         """A code for each row's label, or NO_LABEL where it is empty."""
         positions, spellings = pd.factorize(records["label"])
+        if (listed := np.array([LISTED in spelling for spelling in spellings], bool)).any():
+            raise InputError(
+                f"{where} has several labels in a cell, in {name_rows(records[listed[positions]])}, "
+                "but the task has one a row. Keep one of them, or train with --multi-label."
+            )
         codes = np.array(list(map(self.code_of, spellings)), np.int32)
         if (codes == _UNKNOWN).any():
             unknown = [f'"{spelling}"' for spelling in spellings[codes == _UNKNOWN]]
             raise InputError(
-                f"{where} has labels that {self._known_from} lack: {listing(unknown)}, in "
+                f"{where} has labels that {self.known_from} lack: {listing(unknown)}, in "
                 f"{name_rows(records[codes[positions] == _UNKNOWN])}. The classes are "
                 f"{listing(self.names)}. Correct those rows, or name every class with --classes."
             )

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from raysst.core.errors import InputError
+from raysst.core.labels import given
 from raysst.core.problem import Labeled
 from raysst.core.settings import Settings
-from raysst.data.answers import NoisyLabels, noisy_labels
-from raysst.data.columns import ROLES, ReadOptions, header_key, listing, names_of
+from raysst.data.classes import classes_in, splitter_of
+from raysst.data.columns import ROLES, ReadOptions, header_key, names_of
 from raysst.data.labels import Classes, means_no_class
 from raysst.data.pool import Pool, id_hashes, scan_pool
 from raysst.data.records import SUGGESTED, Reader, check_pairs, is_blank
@@ -36,7 +37,7 @@ def read_table(source: Source, role: str, options: ReadOptions, pairs: bool | No
         for records in reader.records(part):
             labeled = records[~is_blank(records["label"])]
             without_label += len(records) - len(labeled)
-            if options.classes:
+            if options.classes and not options.multi_label:
                 labeled = _without_no_class(labeled, options.classes, part)
             kept.append(labeled)
             count += len(labeled)
@@ -59,11 +60,40 @@ def read_task(inputs: Inputs, options: ReadOptions, settings: Settings = _DEFAUL
     noisy = parts_of(inputs.pool, "noisy", options) if inputs.noisy else []
     if not noisy and (options.voters or options.source_column or options.abstain):
         raise InputError("Only a noisy table has sources and votes. Give it as --noisy.")
-    noisy_name = names_of([part.name for part in noisy])
+    tables, pairs = _trusted_tables(inputs, noisy, options)
+    reader = _noisy_reader(noisy, options, pairs) if noisy else None
+    found = spellings_in(chunk for part in noisy if reader for chunk in reader.records(part))
+    splitter, why = splitter_of(tables, found, options)
+    if splitter and options.classes and not options.multi_label:  # keep the rows of no class
+        tables, _ = _trusted_tables(inputs, noisy, replace(options, multi_label=True))
+    labeled = tables["labeled"]
+    classes, rule = classes_in(tables, found, reader, splitter, options)
+    reviewed = inputs.labeled is not None and len(classes) <= MAX_CLASSES
+    _check_classes(classes, labeled.name if reviewed or not noisy else _names(noisy), options)
+    known, first = {}, 0
+    for role, table in tables.items():
+        codes = classes.encode(table.records, table.name)
+        known[role] = Labeled(first + np.arange(len(codes)), codes)
+        first += len(codes)
+    if reader:
+        reader = replace(reader, noisy_labels=rule)
+        pool = _noisy_pool(scan_pool(noisy, reader, classes, pairs), inputs, options, pairs)
+    else:
+        pool = _unlabeled_pool(inputs, options, pairs)
+    pool = pool.with_free_ids(id_hashes(labeled.records) if pool.from_labeled_table else None)
+    drawn = known["labeled"] or Labeled(np.arange(len(pool)), pool.labels).with_labels()
+    shares = given_shares(settings.shares, classes, drawn)
+    task = Task(classes, pairs, inputs.noisy, tables, known, pool, settings.class_names, shares)
+    return replace(task, columns=options.text_columns).saying(why)
+
+
+def _trusted_tables(
+    inputs: Inputs, noisy: Sequence[Part], options: ReadOptions
+) -> tuple[dict[str, Table], bool]:
+    """And whether the task's rows are pairs."""
     if inputs.labeled is None:
         empty = pd.DataFrame(columns=ROLES, dtype="string[pyarrow]").assign(**{SUGGESTED: False})
-        labeled = Table(noisy_name, empty, 0, 0)
-        pairs = _has_pairs(noisy, options)
+        labeled, pairs = Table(_names(noisy), empty, 0, 0), _has_pairs(noisy, options)
     else:
         labeled = read_table(inputs.labeled, "labeled", options, None)
         pairs = not is_blank(labeled.records["text_pair"]).all()
@@ -71,25 +101,11 @@ def read_task(inputs: Inputs, options: ReadOptions, settings: Settings = _DEFAUL
     for role, source in (("dev", inputs.dev), ("test", inputs.test)):
         if source is not None:
             tables[role] = read_table(source, role, options, pairs)
-    reader = _noisy_reader(noisy, options, pairs) if noisy else None
-    if reader:
-        labels = _noisy_labels(noisy, reader, tables)
-        classes, reader = labels.classes, replace(reader, noisy_labels=labels)
-    else:
-        classes = _stated_classes(options) or Classes.found_in(labeled.records["label"])
-    _check_classes(classes, noisy_name if reader and labels.unreviewed else labeled.name, options)
-    known, first = {}, 0
-    for role, table in tables.items():
-        codes = classes.encode(table.records, table.name)
-        known[role] = Labeled(first + np.arange(len(codes)), codes)
-        first += len(codes)
-    shares = given_shares(settings.shares, classes)
-    if reader:
-        pool = _noisy_pool(scan_pool(noisy, reader, classes, pairs), inputs, options, pairs)
-    else:
-        pool = _unlabeled_pool(inputs, options, pairs)
-    pool = pool.with_free_ids(id_hashes(labeled.records) if pool.from_labeled_table else None)
-    return Task(classes, pairs, inputs.noisy, tables, known, pool, settings.class_names, shares)
+    return tables, pairs
+
+
+def _names(parts: Sequence[Part]) -> str:
+    return names_of([part.name for part in parts])
 
 
 def read_texts(pool: Source, held: Mapping[str, Source], options: ReadOptions) -> Task:
@@ -112,7 +128,7 @@ def require_pool(task: Task) -> None:
         kind = "without a label" if task.pool.from_labeled_table else "to train on"
         why = " Its texts are all in the dev or test table." if task.leaked.any() else ""
         raise InputError(f"{where} has no text {kind}.{why} Give {flag} a table that has some.")
-    if task.noisy and (task.usable.labels < 0).all():
+    if task.noisy and not given(task.usable.labels).any():
         raise InputError(f"{where} has no labels. For unlabeled text, use `raysst rst`.")
 
 
@@ -147,26 +163,6 @@ def _without_no_class(records: pd.DataFrame, stated: Sequence[str], part: Part) 
     left_out = records["label"].isin(outside)
     part.notes["left out for belonging to none of the classes"] += int(left_out.sum())
     return records[~left_out]
-
-
-def _stated_classes(options: ReadOptions) -> Classes | None:
-    if not options.classes:
-        return None
-    classes = Classes(options.classes, "the classes given")
-    if both := [f'"{mark}"' for mark in options.abstain if classes.code_of(mark) >= 0]:
-        raise InputError(f"--classes and --abstain both name {listing(both)}. Keep it in one.")
-    return classes
-
-
-def _noisy_labels(
-    parts: Sequence[Part], reader: Reader, tables: Mapping[str, Table]
-) -> NoisyLabels:
-    found = spellings_in(records for part in parts for records in reader.records(part))
-    trusted = {role: table.records["label"].tolist() for role, table in tables.items()}
-    options = reader.options
-    return noisy_labels(
-        found, _stated_classes(options), trusted, options.abstain, reader.takes_votes
-    )
 
 
 def _as_given(label: str) -> tuple[str, str]:

@@ -22,7 +22,11 @@ _ADVICE = "--classes takes two or more names, such as sport,travel, or a table w
 def read_options_from(values: Mapping[str, Any]) -> ReadOptions:
     given = {key: value for key, value in values.items() if value is not None}
     classes, marks = given.pop("classes", ()), given.pop("abstain", ())
-    names: dict[str, Any] = {}
+    names: dict[str, Any] = {"multi_label": given.pop("multi_label", None)}
+    if isinstance(texts := given.get("text_column"), list | tuple) and texts[1:]:
+        if len(set(map(header_key, texts))) < len(texts):
+            raise InputError("--text-column names a column twice. Name each once.")
+        given["text_column"], names["more_text"] = texts[0], tuple(map(str, texts[1:]))
     for key, value in given.items():
         listed = value if isinstance(value, list | tuple) else [value]
         if key.endswith("_column") and len(listed) != 1:

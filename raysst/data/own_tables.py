@@ -11,7 +11,16 @@ from raysst.data.writers import EXACT, unescaped
 CHANGED = ("changed", "label_changed")  # the second is for a table that has the first already
 _PICKED = ("random", "uncertain", "unfamiliar", "disputed")
 _AUDITS = ({"round", "score", "confidence"}, {"confidence", "variability", "correctness"})
-_RUN_COLUMNS = {"predicted", "margin", "picked", "weight", "labelled_by"}.union(*_AUDITS)
+_RUN_COLUMNS = {
+    "predicted",
+    "margin",
+    "picked",
+    "weight",
+    "suspect",
+    "add",
+    "remove",
+    "labelled_by",
+}.union(*_AUDITS)
 
 
 def picked_in(frame: pd.DataFrame) -> pd.Series | None:
@@ -60,6 +69,8 @@ def options_for(frame: pd.DataFrame, options: ReadOptions) -> ReadOptions:
         and name in keys
         and header_key(getattr(options, key)) not in keys - _RUN_COLUMNS
     }
+    if "text" in keys and not keys.issuperset(map(header_key, options.more_text)):
+        usual |= {"text_column": "text", "more_text": ()}
     if usual and (picked_in(frame) is not None or "labelled_by" in keys or _is_pairs(frame)):
         return replace(options, **usual)
     return options

@@ -11,6 +11,7 @@ from xxhash import xxh3_64_intdigest
 
 from raysst.core.arrays import Array
 from raysst.core.errors import InputError
+from raysst.core.labels import joined
 from raysst.core.problem import Votes
 from raysst.data.columns import listing, names_of
 from raysst.data.labels import Classes
@@ -64,7 +65,7 @@ class Piece:
 @dataclass(frozen=True)
 class Pool:
     pieces: list[Piece]
-    labels: Array  # (n,) class codes, or NO_LABEL
+    labels: Array
     empty: Array  # (n,) whether the text is blank
     text_hashes: Array  # (n,)
     id_hashes: Array  # (n,) 0 for a row with no id
@@ -77,7 +78,7 @@ class Pool:
 
     def __add__(self, other: "Pool") -> "Pool":
         """`other` has no votes."""
-        arrays: Any = {key: np.append(vars(self)[key], vars(other)[key]) for key in _BY_ROW}
+        arrays: Any = {key: joined(vars(self)[key], vars(other)[key]) for key in _BY_ROW}
         sample = pd.concat([self.sample, other.sample])
         return replace(self, pieces=self.pieces + other.pieces, sample=sample, **arrays)
 
@@ -154,9 +155,8 @@ def id_hashes(records: pd.DataFrame) -> Array:
 def scan_pool(parts: Sequence[Part], reader: Reader, classes: Classes, pairs: bool) -> Pool:
     """Read every row once, keeping its label and hashes, and an evenly spaced sample."""
     pieces, sample, stride, seen, tally = [], [], 1, 0, Tally(classes)
-    columns: list[tuple[Array, ...]] = [
-        (np.empty(0, np.int32), np.empty(0, bool), np.empty(0, np.uint64), np.empty(0, np.uint64))
-    ]
+    none = tally.votes.labels, np.empty(0, bool), np.empty(0, np.uint64), np.empty(0, np.uint64)
+    columns: list[tuple[Array, ...]] = [none]
     for part in parts:
         first = seen
         for records in reader.records(part):

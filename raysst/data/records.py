@@ -16,16 +16,18 @@ from raysst.data.exports import DISAGREE, Notes, task_column
 from raysst.data.formats import int_if_whole, without_blank_rows
 from raysst.data.own_tables import options_for, picked_in
 from raysst.data.sources import Part
+from raysst.predict.chunks import BETWEEN_COLUMNS
 
 MAX_CHARACTERS = 1_000_000
 SUGGESTED = "suggested"
+LISTED = "\x1f"  # stands between the labels of a cell that was a list
 WHOLE_FLOAT = r"^(-?(?:0|[1-9]\d*))\.0+$"  # as a spreadsheet may save 101
 
 
-def as_text(column: pd.Series) -> pd.Series:
+def as_text(column: pd.Series, lists: bool = False) -> pd.Series:
     """Cells as strings: a missing value is empty, and a whole float loses its `.0`."""
     if not (pd.api.types.is_string_dtype(column.dtype) and column.dtype != object):
-        cells = list(map(_cell, column.tolist()))
+        cells = [_cell(value, lists) for value in column.tolist()]
         if several := [row for row, cell in zip(column.index, cells, strict=True) if cell is None]:
             raise InputError(
                 f'the column "{column.name}" has several values in a cell, in '
@@ -36,13 +38,13 @@ def as_text(column: pd.Series) -> pd.Series:
     return text
 
 
-def _cell(value: Any) -> str | None:
-    """A list of one value gives that value. A longer list or a dict gives None."""
+def _cell(value: Any, lists: bool = False) -> str | None:
+    """A list of one value gives that value. A dict gives None, as does a list without `lists`."""
     if pd.api.types.is_list_like(value):
-        items = [] if isinstance(value, dict) else list(value)
-        if isinstance(value, dict) or len(items) > 1:
+        items = [None] if isinstance(value, dict) else list(map(_cell, value))
+        if None in items or (len(items) > 1 and not lists):
             return None
-        return _cell(items[0]) if items else ""
+        return LISTED.join(sorted({item for item in items if item}))
     return "" if pd.isna(value) else str(int_if_whole(value))
 
 
@@ -62,10 +64,14 @@ def to_records(
     try:
         for role, position in found.items():
             if role != "label" or "label" in required:
-                columns[role] = as_text(frame.iloc[:, position]).array
+                columns[role] = as_text(
+                    frame.iloc[:, position], role.startswith(("label", "vote"))
+                ).array
     except (InputError, UnicodeError) as error:
         raise InputError(f"In {where}, {error}.") from error
     records = pd.DataFrame(columns, frame.index)
+    if more := [role for role in found if role.startswith("text ")]:
+        records["text"] = _as_one_text([records["text"], *map(records.pop, more)])
     for role in ("text", "text_pair"):
         too_long = records.index[records[role].str.len() > MAX_CHARACTERS]
         if len(too_long):
@@ -74,6 +80,14 @@ def to_records(
                 f"(rows {listing(too_long)}). Cut or split them."
             )
     return records
+
+
+def _as_one_text(columns: list[pd.Series]) -> pd.Series:
+    """An empty line parts the columns, and so stands nowhere else."""
+    first, *others = (cells.str.strip().str.replace("\n\n+", "\n", regex=True) for cells in columns)
+    for cells in others:
+        first = (first + BETWEEN_COLUMNS + cells).str.strip()
+    return first
 
 
 def numbered(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:

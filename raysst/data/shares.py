@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from raysst.core.errors import InputError
-from raysst.core.problem import Shares
+from raysst.core.problem import Labeled, Shares
 from raysst.data.columns import listing
 from raysst.data.labels import Classes
 
@@ -14,8 +14,13 @@ _MIN_SHARE = 1e-6  # a logit cannot be shifted to a share of zero
 _PART = re.compile(r"\s*(.+?)\s*=\s*(\d*\.?\d+(?:e-?\d+)?)\s*(%?)\s*(?:,|$)")
 
 
-def given_shares(stated: str | Mapping[str | int, float], classes: Classes) -> Shares | None:
-    """Classes that are not named share the rest equally. None leaves the shares to the run."""
+def given_shares(
+    stated: str | Mapping[str | int, float], classes: Classes, labeled: Labeled | None = None
+) -> Shares | None:
+    """Classes that are not named share the rest equally. None leaves the shares to the run.
+
+    With several labels a row, a class that is not named keeps its share of the `labeled` rows.
+    """
     if stated in ("auto", "labeled"):
         return None
     named = _parsed(stated) if isinstance(stated, str) else list(stated.items())
@@ -26,10 +31,18 @@ def given_shares(stated: str | Mapping[str | int, float], classes: Classes) -> S
             f"--shares names {listing(unknown)}. The classes are {listing(classes.names)}."
         )
     rest, left = len(classes) - len(codes), 1 - given.sum()
-    if len(set(codes)) < len(codes) or (given < 0).any():
+    if (
+        len(set(codes)) < len(codes)
+        or (given < 0).any()
+        or (classes.target.several and (given > 1).any())
+    ):
         raise InputError(
             f"--shares takes one share from 0 to 1 for each of {listing(classes.names)}."
         )
+    if classes.target.several and labeled:
+        values = labeled.shares(len(classes))
+        values[codes] = given.clip(_MIN_SHARE, 1 - _MIN_SHARE)
+        return Shares(values, "given", "")
     if left < -0.02 or (left > 0.02 and not rest):
         raise InputError(f"--shares adds up to {given.sum():g}. Make that 1, as in a=0.9,b=0.1.")
     values = np.full(len(classes), left / max(rest, 1))

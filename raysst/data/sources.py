@@ -54,7 +54,9 @@ class Part:
         names, labeled = options.names, "label" in roles
 
         def read() -> Iterator[pd.DataFrame]:
-            for frame in self._frames(options, [names[role] for role in roles]):
+            for frame in self._frames(
+                options, [names[role] for role in options.with_more_text(roles)]
+            ):
                 if labeled and self.suffix:
                     frame = with_picked(frame, self.content.name)
                 yield with_fields(as_written(frame, self.suffix), options)
@@ -210,8 +212,12 @@ def parts_of(source: Source, role: str, options: ReadOptions) -> list[Part]:
             raise InputError(f"{name} has both dicts and other rows. Give one kind.")
         return [Part(name, pd.DataFrame(list(map(dict, rows)), dtype=object))]
     width = max(map(len, rows), default=1)
-    if width > 2:
-        raise InputError(f"{name} has rows of {width} items. Give texts, or pairs of texts.")
+    if options.more_text and width in (1, len(options.text_columns)):  # one text is a first column
+        frame = pd.DataFrame(rows, columns=options.text_columns[:width], dtype=object)
+        return [Part(name, frame.reindex(columns=options.text_columns))]
+    if width > 2 or options.more_text:
+        kind = f"rows of {listing(options.text_columns)}" if options.more_text else "pairs of texts"
+        raise InputError(f"{name} has rows of {width} items. Give texts, or {kind}.")
     columns = [options.text_column, options.pair_column][:width]
     return [Part(name, pd.DataFrame(rows, columns=columns, dtype=object))]
 

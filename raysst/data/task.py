@@ -14,8 +14,9 @@ import numpy as np
 import pandas as pd
 
 from raysst.core.arrays import Array
+from raysst.core.labels import given, same
 from raysst.core.problem import Labeled, Problem, Shares
-from raysst.core.target import OneOf, Target
+from raysst.core.target import Target
 from raysst.data.copies import MOST_COMPARED, copies_among, wording_hashes, wordings
 from raysst.data.labels import Classes, means_no_class
 from raysst.data.learned import Learned
@@ -60,10 +61,16 @@ class Task:
     stated: Shares | None = None  # the class shares that the user gave
     views: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # indexed by the original row
     learned: Learned = field(default_factory=Learned)  # by the encoder, before this run
+    columns: tuple[str, ...] = ("text",)  # that make a text
+    long: bool = False  # whether the labeled rows are to choose how much of a text is read
+    decided: tuple[str, ...] = ()  # what was chosen for the user, and why
+
+    def saying(self, sentence: str) -> "Task":
+        return replace(self, decided=(*self.decided, sentence)) if sentence else self
 
     @property
     def target(self) -> Target:
-        return OneOf(tuple(self.classes.names))
+        return self.classes.target
 
     @property
     def first_pool_row(self) -> int:
@@ -101,7 +108,7 @@ class Task:
     def drops_overlap(self) -> bool:
         """False if dropping it would empty the pool, as when one table is both clean and noisy."""
         rest = ~self.pool.empty & ~self.leaked & ~self.overlap
-        useful = rest & (self.pool.labels >= 0) if self.noisy else rest
+        useful = rest & given(self.pool.labels) if self.noisy else rest
         return bool(useful.any())
 
     @cached_property
@@ -110,7 +117,11 @@ class Task:
         worded = len(set(self.classes.phrases) - {""}) == len(self.classes)
         wanted = self.learns_names and worded and not self.pairs and len(self.classes) >= 20
         codes = np.arange(len(self.classes) if wanted and self.known["labeled"] else 0)
-        return Labeled(self.size + codes, codes)
+        several = self.target.several
+        return Labeled(
+            self.size + codes,
+            np.eye(len(codes), len(self.classes), dtype=np.int8) if several else codes,
+        )
 
     @cached_property
     def view_rows(self) -> dict[str, Array]:
@@ -126,8 +137,10 @@ class Task:
         """
         labels, asked = self.known["labeled"].labels, self.tables["labeled"].records[SUGGESTED]
         drawn = labels[~asked.to_numpy()]
-        no_class = np.array([means_no_class(name) for name in self.classes.names], bool)
-        apart = self.noisy | np.isin(labels, drawn) | (no_class[labels] & bool(len(drawn)))
+        apart = np.full(len(labels), self.noisy or bool(len(drawn)))
+        if not (self.noisy or self.target.several):
+            no_class = np.array([means_no_class(name) for name in self.classes.names], bool)
+            apart &= np.isin(labels, drawn) | no_class[labels]
         suggested: Array = asked.to_numpy() & apart
         return suggested
 
@@ -192,12 +205,14 @@ class Task:
     @cached_property
     def checked(self) -> Labeled:
         """The labeled rows that the noisy table holds too, each with its noisy label."""
-        given = self.pool.labels[self.overlap]
-        rows, first = np.unique(self.overlapped[given >= 0], return_index=True)
-        checked = self.grouped(Labeled(rows, given[given >= 0][first]))
+        noisy = self.pool.labels[self.overlap]
+        rows, first = np.unique(self.overlapped[given(noisy)], return_index=True)
+        checked = self.grouped(Labeled(rows, noisy[given(noisy)][first]))
         # One table given as both clean and noisy says nothing about the noise.
-        others = ~self.overlap & (self.pool.labels >= 0)
-        if not others.any() and (checked.labels == self.known["labeled"].labels[rows]).all():
+        others = ~self.overlap & given(self.pool.labels)
+        if not checked or (
+            not others.any() and same(checked.labels, self.known["labeled"].labels[rows]).all()
+        ):
             return Labeled.empty()
         drawn = checked[~self.suggested[rows]].distinct()
         return drawn if len(drawn) >= _ENOUGH_CHECKED else checked.distinct()

@@ -8,6 +8,7 @@ import pandas as pd
 
 from raysst.core.arrays import Array
 from raysst.core.errors import InputError
+from raysst.core.labels import given
 from raysst.core.problem import Votes
 from raysst.data.columns import header_key
 from raysst.data.labels import Classes, label_key
@@ -45,12 +46,13 @@ class Tally:
     def __init__(self, classes: Classes) -> None:
         self.sources: list[str] = []  # each under its first spelling
         self._codes: dict[str, int] = {}
-        self._classes, self._parts = classes, [np.empty((3, 0), np.int32)]
+        self._classes, self._parts = classes, [np.empty((2, 0), np.int32)]
+        self._labels = [classes.encode(pd.DataFrame({"label": []}, dtype=str), "")]
 
     def add(self, records: pd.DataFrame, first: int, where: str) -> None:
         votes = votes_in(records)
         labels = self._classes.encode(votes, where)
-        votes, labels = votes[labels >= 0], labels[labels >= 0]
+        votes, labels = votes[given(labels)], labels[given(labels)]
         if (votes["source"] == "").any():
             raise InputError(
                 f"{where} has a label with no source, in {name_rows(votes[votes['source'] == ''])}."
@@ -62,7 +64,8 @@ class Tally:
                 f"{where} has more than {MAX_SOURCES:,} sources, which is the limit. "
                 "Give those with the fewest votes one name."
             )
-        self._parts.append(np.array([first + votes["position"], codes[inverse], labels], np.int32))
+        self._parts.append(np.array([first + votes["position"], codes[inverse]], np.int32))
+        self._labels.append(labels)
 
     def _code_of(self, source: str) -> int:
         code = self._codes.setdefault(header_key(source), len(self.sources))
@@ -72,7 +75,7 @@ class Tally:
 
     @property
     def votes(self) -> Votes:
-        return Votes(*np.hstack(self._parts))
+        return Votes(*np.hstack(self._parts), labels=np.concatenate(self._labels))
 
 
 def repeated_votes(votes: Votes, row_of: Array) -> Array:

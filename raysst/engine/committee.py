@@ -148,9 +148,9 @@ class RayCommittee(Committee):
         self._exchange.gauge(round=stage.round, **stage.figures)
 
     def _hold(self, featurizers: Mapping[int, Featurizer]) -> None:
-        distinct = {featurizer.fingerprint: featurizer for featurizer in featurizers.values()}
-        stored = {fingerprint: ray.put(featurizer) for fingerprint, featurizer in distinct.items()}
-        references = {k: stored[featurizer.fingerprint] for k, featurizer in featurizers.items()}
+        distinct = {featurizer.key: featurizer for featurizer in featurizers.values()}
+        stored = {key: ray.put(featurizer) for key, featurizer in distinct.items()}
+        references = {k: stored[featurizer.key] for k, featurizer in featurizers.items()}
         # Nothing waits for the scorers, as an actor keeps its calls' order.
         for scorer in self.scorers if 0 in references else ():
             scorer.hold.remote(references[0])

@@ -10,17 +10,19 @@ import pandas as pd
 
 from raysst.core.arrays import Array
 from raysst.core.errors import InputError
+from raysst.core.labels import counts, given, same
 from raysst.core.problem import Problem
 from raysst.core.settings import WctSettings
 from raysst.core.storage import StoragePath
+from raysst.core.target import AnyOf, Target
 from raysst.data.blocks import Blocks
 from raysst.data.corrected import write_corrected
 from raysst.data.formats import in_chunks
 from raysst.data.task import Task
 from raysst.data.writers import spreadsheet_safe, write_table
-from raysst.evaluate.corrections import explained, likelier
+from raysst.evaluate.corrections import explained, likelier, safely_flipped
 from raysst.evaluate.noise_rate import counted_noise_in, noise_summary
-from raysst.methods.history import GivenLabels, History
+from raysst.methods.history import GivenLabels, History, chance_of
 from raysst.methods.method import Findings
 from raysst.methods.noise import truth_of
 from raysst.methods.selection import PseudoLabels
@@ -50,11 +52,11 @@ def predicted_findings(probabilities: Array, problem: Problem) -> Findings:
     pool, target = problem.pool, problem.target
     if problem.noisy:
         history, truth = (
-            History.begin(probabilities, pool.labels),
+            History.begin(probabilities, pool.labels, target),
             truth_of(probabilities, problem, WctSettings.noise_prior),
         )
         return GivenLabels([history], np.full(len(pool), np.nan), truth)
-    logits = np.log(probabilities + 1e-12)
+    logits = target.logits(probabilities)
     labels, confidence = target.decide(probabilities), target.confidence(probabilities)
     return PseudoLabels(pool.rows, labels, logits, np.ones(len(pool), int), confidence)
 
@@ -63,18 +65,18 @@ def _of_pseudo_labels(pseudo: PseudoLabels, problem: Problem, task: Task) -> Aud
     names, target = task.classes.names, problem.target
     rows = pd.DataFrame(
         {
-            "label": pd.Categorical.from_codes(pseudo.labels, names),
+            "label": pd.Categorical(target.written(pseudo.labels)),
             "round": pseudo.rounds,
             "score": pseudo.scores,
             "confidence": target.confidence(target.probabilities(pseudo.logits)),
         },
         index=pseudo.rows,
     )
-    counts = [
-        np.bincount(pseudo.labels[pseudo.rounds == round_], minlength=len(names)).tolist()
+    added = [
+        counts(pseudo.labels[pseudo.rounds == round_], len(names)).tolist()
         for round_ in range(1, int(pseudo.rounds.max(initial=0)) + 1)
     ]
-    by_round = [dict(zip(names, row, strict=True)) for row in counts]
+    by_round = [dict(zip(names, row, strict=True)) for row in added]
     warnings = _collapse(pseudo.labels, problem.shares, task, "pseudo-labels")
     if len(pseudo) == 0:
         warnings.append("No row passed the selection, so the unlabeled text was not used.")
@@ -83,83 +85,107 @@ def _of_pseudo_labels(pseudo: PseudoLabels, problem: Problem, task: Task) -> Aud
 
 
 def _of_given_labels(
-    given: GivenLabels, problem: Problem, task: Task, held_out_right: Array
+    found: GivenLabels, problem: Problem, task: Task, held_out_right: Array
 ) -> Audit:
-    pool, names, histories = problem.pool, task.classes.names, given.histories
-    predicted = problem.target.decide(np.mean([history.belief for history in histories], axis=0))
+    pool, target, histories = problem.pool, problem.target, found.histories
+    belief = np.mean([history.belief for history in histories], axis=0)
+    predicted = target.decide(belief)
     rows = pd.DataFrame(
         {
-            "confidence": given.confidence,
+            "confidence": found.confidence,
             "variability": np.mean([history.given.std(1) for history in histories], axis=0),
             "correctness": np.mean([history.agreed.mean(1) for history in histories], axis=0),
-            "weight": given.weights,
+            "weight": found.weights,
         },
         index=pool.rows,
     )
-    rows[pool.labels < 0] = np.nan
-    rows.insert(0, "predicted", pd.Categorical.from_codes(predicted, names))
+    if target.several:
+        rows = rows.assign(**_by_label(pool.labels, predicted, belief, target))
+    rows[~given(pool.labels)] = np.nan
+    rows.insert(0, "predicted", _cells(predicted, target))
     # Rows that training left out stay in the audit, at its end.
     rows = rows.reindex(pd.RangeIndex(task.first_pool_row, task.size))
-    rows.insert(0, "label", pd.Categorical.from_codes(task.pool.labels, names))
+    rows.insert(0, "label", _cells(task.pool.labels, target))
 
     warnings = _collapse(predicted, problem.shares, task, "suggested labels")
     count = counted_noise_in(problem, task)
-    replaced = _replaced(given, problem, count, held_out_right)
-    corrected = _corrected(given.truth, replaced, problem, task)
-    noise = noise_summary(predicted, replaced, count, problem, task)
-    summary = {"noise": noise} | (
-        {"sources": _sources(given.truth, problem, task)} if problem.votes else {}
-    )
+    best = _best(found, problem, count, held_out_right)
+    replaced = given(pool.labels) & ~same(best, pool.labels)
+    summary = {"noise": noise_summary(predicted, replaced, count, problem, task)}
+    if problem.votes:
+        summary["sources"] = _sources(found.truth, problem, task)
+    corrected = task.pool.labels.copy()
+    corrected[pool.rows - task.first_pool_row] = best
+    if task.overlap.any():  # a row that is also a labeled row takes that label
+        corrected[task.overlap] = task.known["labeled"].labels[task.overlapped]
     return Audit(rows.sort_values("confidence", kind="stable"), summary, warnings, corrected)
 
 
-def _replaced(
-    given: GivenLabels, problem: Problem, count: dict[str, Any], held_out_right: Array
+def _cells(labels: Array, target: Target) -> pd.Categorical:
+    """A row with no label is missing."""
+    return pd.Categorical(np.where(given(labels), target.written(labels), np.array(None)))
+
+
+def _by_label(labels: Array, predicted: Array, belief: Array, target: Target) -> dict[str, Any]:
+    """The label most in doubt, and those that the model would add and remove."""
+    plain, suspect = AnyOf(target.names), np.where(labels > 0, belief, 1 - belief).argmin(1)
+    return {
+        "suspect": pd.Categorical(np.array(target.names, object)[suspect]),
+        "add": pd.Categorical(plain.written(predicted > labels)),
+        "remove": pd.Categorical(plain.written(predicted < labels)),
+    }
+
+
+def _best(
+    found: GivenLabels, problem: Problem, count: dict[str, Any], held_out_right: Array
 ) -> Array:
-    """Which given labels to replace. Votes check each other, so they need no other evidence."""
-    labels = problem.pool.labels
-    present = labels >= 0
-    replaced: Array = present & likelier(given.truth, labels)
+    """Each row's labels, with the safe corrections. Votes need no evidence but each other."""
+    labels, likeliest = problem.pool.labels, problem.target.decide(found.truth)
+    present = given(labels)
+    by_text = np.mean([history.by_text for history in found.histories], axis=0)
+    if problem.target.several:
+        safe = safely_flipped(found.truth, None if problem.votes else by_text, labels)
+        mended = np.where(safe, likeliest, labels)
+        emptied = ~mended.any(1) & likeliest.any(1)  # the label to put in its place is unsure
+        return np.where(present[:, None], np.where(emptied[:, None], labels, mended), likeliest)
+    replaced = present & likelier(found.truth, labels)
     if not problem.votes and present.any():
-        by_text = np.mean([history.by_text for history in given.histories], axis=0)[present]
         counted = count["interval"][0] if count else None
-        replaced[present] &= explained(by_text, labels[present], counted, held_out_right)
-    return replaced
-
-
-def _corrected(truth: Array, replaced: Array, problem: Problem, task: Task) -> Array:
-    """Every row's best label. One that is also a labeled row takes that label."""
-    pool, given = problem.pool, task.pool.labels
-    replaced = replaced | (pool.labels < 0)
-    labels = given.copy()
-    labels[pool.rows[replaced] - task.first_pool_row] = problem.target.decide(truth)[replaced]
-    labels[task.overlap] = task.known["labeled"].labels[task.overlapped]
-    return labels
+        replaced[present] &= explained(by_text[present], labels[present], counted, held_out_right)
+    return np.where(replaced | ~present, likeliest, labels)
 
 
 def _sources(truth: Array, problem: Problem, task: Task) -> dict[str, Any]:
-    """Each source's votes, coverage, estimated accuracy and commonest confusion, the best first."""
+    """Each source's votes, coverage, estimated accuracy and commonest confusion, the best first.
+
+    With several labels a vote, accuracy is the share of those that are right.
+    """
     assert problem.votes is not None
-    votes, names = problem.votes.among(problem.pool.rows), task.classes.names
-    likeliest = problem.target.decide(truth)[votes.rows]
-    cast = pd.DataFrame(
-        {"right": truth[votes.rows, votes.labels], "true": likeliest, "given": votes.labels}
-    )
+    votes, target = problem.votes.among(problem.pool.rows), problem.target
+    likeliest = target.decide(truth)[votes.rows]
+    if target.several:
+        named = votes.labels.sum(1)
+        right = (truth[votes.rows] * votes.labels).sum(1) / named.clip(1)
+        right = np.where(named, right, chance_of(votes.labels, truth[votes.rows]))
+        wrong = (votes.labels > likeliest).any(1)
+    else:
+        right, wrong = truth[votes.rows, votes.labels], likeliest != votes.labels
+    cast = pd.DataFrame({"right": right, "wrong": wrong})
+    cast = cast.assign(true=target.written(likeliest), given=target.written(votes.labels))
     found: dict[str, Any] = {}
-    for source, given in cast.groupby(votes.sources):
-        mistakes = given[given["true"] != given["given"]].value_counts(["true", "given"])
-        confusion = None
+    for source, own in cast.groupby(votes.sources):
+        mistakes, confusion = own[own["wrong"]].value_counts(["true", "given"]), None
         if len(mistakes):
             true, mistaken = mistakes.index[0]
             confusion = {
-                "true": names[true],
-                "given": names[mistaken],
-                "share": float(mistakes.iloc[0] / len(given)),
+                "true": true,
+                "given": mistaken,
+                "share": float(mistakes.iloc[0] / len(own)),
             }
         found[task.pool.sources[source]] = {
-            "votes": len(given),
-            "coverage": len(given) / len(problem.pool),
-            "accuracy": float(given["right"].mean()),
+            "votes": len(own),
+            "coverage": len(own) / len(problem.pool),
+            "accuracy": float(own["right"].mean()),
             "confusion": confusion,
         }
     return dict(sorted(found.items(), key=lambda item: -item[1]["accuracy"]))
@@ -168,7 +194,7 @@ def _sources(truth: Array, problem: Problem, task: Task) -> dict[str, Any]:
 def _collapse(labels: Array, expected: Array, task: Task, what: str) -> list[str]:
     if len(labels) < 20:
         return []
-    shares = np.bincount(labels, minlength=len(task.classes)) / len(labels)
+    shares = counts(labels, len(task.classes)) / len(labels)
     return [
         f'The {what} collapsed onto "{task.classes.names[code]}": {shares[code]:.0%} of them, '
         f"against {expected[code]:.0%} expected. If that is wrong, state the pool's shares."

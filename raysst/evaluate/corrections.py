@@ -24,6 +24,13 @@ def likelier(truth: Array, given: Array) -> Array:
     return safe
 
 
+def safely_flipped(truth: Array, by_text: Array | None, labels: Array) -> Array:
+    """For several labels a row, which of them. The text alone must speak for it too."""
+    wrong = np.where(labels > 0, 1 - truth, truth)
+    safe: Array = wrong > _SAFE_ODDS**2 * (1 - wrong)
+    return safe if by_text is None else safe & ((by_text > 0.5) != labels)
+
+
 def explained(by_text: Array, given: Array, counted: float | None, held_out_right: Array) -> Array:
     """Where the model disagrees, and noise is the likelier cause.
 

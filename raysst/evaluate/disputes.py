@@ -10,7 +10,9 @@ import pandas as pd
 
 from raysst.core.arrays import Array
 from raysst.core.errors import InputError
+from raysst.core.labels import given, keys, same
 from raysst.data.columns import ReadOptions
+from raysst.data.label_sets import LabelSets
 from raysst.data.labels import Classes, means_no_class
 from raysst.data.options import read_options_from
 from raysst.data.records import SUGGESTED, Reader, name_rows
@@ -27,7 +29,7 @@ class Disputes:
 
     models: list[str]  # the method, and its baseline
     share: float  # of the rows looked at, on which they differ
-    predicted: dict[str, list[int]]  # by id, each model's class
+    predicted: dict[str, list[Any]]  # by id, each model's class, or its 0 or 1 for each
     flattering: bool  # whether the method has learned these rows' noisy labels
 
     @classmethod
@@ -43,12 +45,12 @@ class Disputes:
 
 def disputed_among(ours: Array, theirs: Array, rng: np.random.Generator) -> Array:
     """Positions, in random order."""
-    return rng.permutation(np.flatnonzero(ours != theirs))[:ASKED]
+    return rng.permutation(np.flatnonzero(~same(ours, theirs)))[:ASKED]
 
 
 def read_answers(
     source: Source, disputes: Disputes, classes: Classes, reading: ReadOptions
-) -> dict[str, int]:
+) -> dict[str, Array]:
     """The class of each disputed id that has a label. "other" is one that no model predicts."""
     parts = parts_of(source, "answers", reading)
     where, reader = parts[0].name, Reader(reading, ("id", "label"))
@@ -62,22 +64,27 @@ def read_answers(
             f"{where} has ids that this run's disputed.csv lacks, in "
             f"{name_rows(records[found.isna()])}. Fill in that file, and keep its ids."
         )
-    none = records["label"].map(lambda label: classes.code_of(label) < 0 and means_no_class(label))
-    codes = np.full(len(records), len(classes))
-    codes[~none.to_numpy(bool)] = classes.encode(records[~none.to_numpy(bool)], where)
-    answers = records.assign(id=found, code=codes).query("code >= 0")
+    if classes.target.several:
+        codes = classes.encode(records, where)
+    else:
+        none = records["label"].map(lambda x: classes.code_of(x) < 0 and means_no_class(x))
+        codes = np.full(len(records), len(classes))
+        codes[~none.to_numpy(bool)] = classes.encode(records[~none.to_numpy(bool)], where)
+    answers = records.assign(id=found, code=keys(codes))[given(codes)]
     if answers.empty:
         rows = f", in {name_rows(records)}" if len(records) else ""
         raise InputError(f"{where} has no label filled in{rows}. Label those rows first.")
     torn = answers.groupby("id")["code"].transform("nunique") > 1
     if torn.any():
         raise InputError(f"{where} has two labels for one id, in {name_rows(answers[torn])}.")
-    return dict(zip(answers["id"], answers["code"], strict=True))
+    return dict(zip(answers["id"], codes[given(codes)], strict=True))
 
 
-def _settled(disputes: Disputes, answers: dict[str, int], kept: str) -> dict[str, Any]:
+def _settled(disputes: Disputes, answers: dict[str, Array], kept: str) -> dict[str, Any]:
     """The outcome is the method's, and the difference is in accuracy over the whole pool."""
-    right = np.array([np.equal(disputes.predicted[id_], code) for id_, code in answers.items()])
+    right = np.array(
+        [same(np.array(disputes.predicted[id_]), code) for id_, code in answers.items()]
+    )
     (ours, theirs), (method, baseline) = map(int, right.sum(0)), disputes.models
     gap = accuracy_gap(ours, theirs, len(right) - ours - theirs, disputes.share)
     name, other = shown(method), shown(baseline)
@@ -112,5 +119,6 @@ def settle(
     disputes = Disputes.parse(key)
     if not disputes.predicted:
         raise InputError("The run's two models agreed on every row: there is nothing to settle.")
-    found = read_answers(answers, disputes, Classes(metrics["labels"]), read_options_from(columns))
+    classes = (LabelSets if metrics.get("multi_label") else Classes)(metrics["labels"])
+    found = read_answers(answers, disputes, classes, read_options_from(columns))
     return _settled(disputes, found, metrics["kept"])

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from raysst.core.arrays import Array
+from raysst.core.labels import counts, same, strata
 from raysst.core.problem import Labeled, OutOfScope, Shares
 from raysst.core.seeds import generator
 from raysst.core.settings import COMMITTEE, DS, LABELS_ONLY, WITH_TEACHERS, Settings
@@ -69,7 +70,7 @@ class Evaluation:
         )
         chosen = disputed_among(ours, theirs, generator(self.settings.seed, "disputed"))
         predicted = np.stack([ours[chosen], theirs[chosen]], 1)
-        return rows[chosen], predicted, float(np.mean(ours != theirs))
+        return rows[chosen], predicted, float(np.mean(~same(ours, theirs)))
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -120,7 +121,9 @@ class Evaluation:
         confidence, right, weights = trusted
         surest, by_itself = self.target.confidence(pool), "dev" in self.task.scored
         risk = SelectiveRisk.of(confidence, right, weights, surest, chances, answerable, by_itself)
-        return Predictor(classifiers, self.target, self.task.pairs, risk, novelty)
+        return Predictor(
+            classifiers, self.target, self.task.pairs, risk, novelty, columns=self.task.columns
+        )
 
     @property
     def scored(self) -> tuple[Labeled, dict[str, Array]]:
@@ -161,6 +164,8 @@ class Evaluation:
                 "scores_describe": self._describe_scores(scored_on, rows),
                 "verdict": asdict(verdict) | {"contradiction": self._contradiction()},
                 "labels": task.classes.names,
+                "multi_label": self.target.several,
+                "decided": [*task.decided, *self._length()],
                 "rows": {role: len(known) for role, known in task.known.items()}
                 | {"pool": len(outcome.problem.pool), "suggested": int(task.suggested.sum())},
                 "stopped": outcome.stopped,
@@ -171,6 +176,16 @@ class Evaluation:
             | self.audit.summary
             | self._teaching(weights)
         )
+
+    def _length(self) -> list[str]:
+        if not self.task.long:
+            return []
+        tokenizer = self.fitted.models[self.verdict.kept].classifiers[0].featurizer.tokenizer
+        most, size = tokenizer.chunking.most, f"{tokenizer.max_tokens} tokens"
+        read = f"up to {most} chunks of {size}: that did better than the first alone"
+        if most == 1:
+            read = f"a text's first {size}: more did no better"
+        return [f"The model reads {read} on the labeled rows. The setting chunks overrules that."]
 
     def _teaching(self, weights: Array) -> dict[str, Any]:
         """`weights` are the scored rows'. The advice rests on the verdict's rows alone."""
@@ -203,12 +218,12 @@ class Evaluation:
 
     @cached_property
     def _by_class(self) -> Array:
-        return self._shares.weights_for(np.repeat(self.fitted.validation.labels, self._copies))
+        return self._shares.weights_for(np.repeat(self.fitted.validation.labels, self._copies, 0))
 
     @cached_property
     def weights(self) -> Array:
         """Of the validation rows."""
-        weights: Array = self._by_class[self.fitted.validation.labels] * self._copies
+        weights: Array = self._by_class[strata(self.fitted.validation.labels)] * self._copies
         return weights
 
     def _outcomes(
@@ -216,7 +231,7 @@ class Evaluation:
     ) -> tuple[Array, Array]:
         """Each row's confidence, and whether it is right."""
         probabilities = self.target.ensemble(logits, temperature)
-        right = self.target.decide(probabilities) == rows.labels
+        right = same(self.target.decide(probabilities), rows.labels) if rows else np.empty(0, bool)
         return self.target.confidence(probabilities), right
 
     def _describe_scores(self, scored_on: str, rows: Labeled) -> str:
@@ -232,9 +247,9 @@ class Evaluation:
             )
         if scored_on != "test" and np.ptp(self._by_class):
             sentence += " The rows are weighted to the pool's shares."
-        if absent := len(self.target) - len(np.unique(rows.labels)):
+        if absent := int((counts(rows.labels, len(self.target)) == 0).sum()):
             sentence += f" Classes that have no such row, and are not in macro-F1: {absent:,}."
-        return sentence
+        return sentence + " Accuracy counts rows with all labels right." * self.target.several
 
     def _validated(self, *names: str) -> Compared:
         """Two models on the validation rows."""

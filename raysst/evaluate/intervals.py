@@ -7,11 +7,13 @@ class with a row or two, so macro-F1's interval is no narrower than a paired per
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from raysst.core.arrays import Array
+from raysst.core.labels import strata
 from raysst.core.seeds import generator
 
 _DRAWS = 4000
@@ -51,38 +53,45 @@ def macro_f1_gap(
     """`weights` holds what a row of each class counts for, and `copies` how many rows each is."""
     copies = np.ones(len(labels), int) if copies is None else copies
     rng, classes = generator(seed, "bootstrap"), len(weights)
-    cells, counts = np.unique(np.stack([labels, ours, theirs, copies]), axis=1, return_counts=True)
-    cells, worth = cells[:3], weights[cells[0]] * cells[3]
-    true, each = cells[0], sparse.eye_array(classes, format="csr")
-    present = np.unique(labels)
+    columns = [part.reshape(len(labels), -1) for part in (labels, ours, theirs, copies)]
+    _, first, counts = np.unique(np.hstack(columns), True, axis=0, return_counts=True)
+    worth, each = (weights[strata(labels)] * copies)[first], sparse.eye_array(classes, format="csr")
+
+    def marked(rows: Array) -> Any:
+        return each[rows] if rows.ndim == 1 else sparse.csr_array(rows.astype(float))
+
+    true, *answers = (marked(rows[first]) for rows in (labels, ours, theirs))
+    present = np.flatnonzero(true.sum(0))
+    if len(present) == 0:
+        return Difference(0.0, -1.0, 1.0)
 
     def macro_f1(right: Array, either: Array) -> Array:
         scores: Array = (2 * right / np.maximum(either, 1e-12))[:, present].mean(1)
         return scores
 
-    def tally(mass: Array, predicted: Array) -> tuple[Array, Array]:
+    def tally(mass: Array, predicted: Any) -> tuple[Array, Array]:
         """For each class, its rightly predicted rows, and its true and predicted ones."""
-        return (mass * (true == predicted)) @ each[true], mass @ (each[true] + each[predicted])
+        return mass @ (true * predicted), mass @ (true + predicted)
 
     def difference(swapped: Array) -> Array:
         """With that many rows of each cell given the other model's prediction."""
         masses = ((counts - swapped) * worth, swapped * worth)
-        first, second = (
+        ahead, behind = (
             macro_f1(*np.add(tally(masses[0], kept), tally(masses[1], other)))
-            for kept, other in (cells[1:], cells[:0:-1])
+            for kept, other in (answers, answers[::-1])
         )
-        return np.asarray(first - second)
+        return np.asarray(ahead - behind)
 
     lows, highs, by_chance = [], [], []
     batch = min(_DRAWS, max(50, 2**21 // len(counts)))  # to bound the memory
     for _ in range(0, _DRAWS, batch):
         mass = rng.gamma(counts, size=(batch, len(counts))) * worth
-        label = rng.choice(labels, batch)
+        label = rng.choice(marked(labels).indices, batch)
         other = (label + rng.integers(1, classes, batch)) % classes
         extra = (rng.exponential(size=batch) * weights[label] * copies.mean())[:, None]
         hit, miss = (extra * each[code].toarray() for code in (label, other))
         lucky, unlucky = [], []
-        for right, either in (tally(mass, predicted) for predicted in cells[1:]):
+        for right, either in (tally(mass, predicted) for predicted in answers):
             lucky.append(macro_f1(right + hit, either + 2 * hit))
             unlucky.append(macro_f1(right, either + hit + miss))
         lows.append(unlucky[0] - lucky[1])

@@ -6,11 +6,12 @@ A model cannot see a mistake that the labels make consistently, so no model's gu
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.special import betaincinv
 
 from raysst.core.arrays import Array
+from raysst.core.labels import given, same, strata
 from raysst.core.problem import Problem
+from raysst.core.target import Target
 from raysst.data.task import Task
 from raysst.methods.checked import SHARES, drawn_among, strata_of
 
@@ -20,8 +21,10 @@ def noise_summary(
 ) -> dict[str, Any]:
     """For metrics.json, from the audit's label for each pool row, and where it is accepted."""
     labels, checked = problem.pool.labels, problem.checked
-    differs = pd.Series(predicted != labels)[labels >= 0]
-    wrong = int((task.known["labeled"].labels[checked.rows] != checked.labels).sum())
+    differs = ~same(predicted, labels)[given(labels)]
+    wrong = len(checked) and int(
+        (~same(task.known["labeled"].labels[checked.rows], checked.labels)).sum()
+    )
     sentence = (
         f"The model disagrees with {differs.mean():.1%} of the noisy labels, and audit.csv has the "
         "most suspect first. Changes that are safe to accept, in corrected.csv: "
@@ -39,25 +42,37 @@ def noise_summary(
             "That is not the share of wrong labels, as no model sees a consistent mistake. To "
             "count it, check about 100 noisy rows drawn at random, and give them as labeled rows."
         ) + " label-next.csv is such a draw." * (len(problem.labeled) == len(problem.extra))
-    by_class = differs.groupby(labels[labels >= 0]).agg(["size", "mean"])
     return count | {
         "disagrees": float(differs.mean()),
         "checked": {"rows": len(checked), "wrong": wrong},
-        "by_class": {
-            task.classes.names[code]: {"rows": int(size), "disagrees": float(share)}
-            for code, size, share in by_class.itertuples()
-        },
-        "unlabeled_rows": int((labels < 0).sum()),
+        "by_class": _by_class(labels[given(labels)], predicted[given(labels)], problem.target),
+        "unlabeled_rows": int((~given(labels)).sum()),
         "sentence": sentence,
     }
+
+
+def _by_class(labels: Array, predicted: Array, target: Target) -> dict[str, Any]:
+    """With several labels a row, also the rows that seem to lack each."""
+    found = {}
+    for code, name in enumerate(target.names):
+        has, gets = (
+            each[:, code] > 0 if target.several else each == code for each in (labels, predicted)
+        )
+        if has.any():
+            found[name] = {"rows": int(has.sum()), "disagrees": float(1 - gets[has].mean())}
+            found[name] |= {"missing": int(gets[~has].sum())} if target.several else {}
+    return found
 
 
 def counted_noise_in(problem: Problem, task: Task) -> dict[str, Any]:
     if problem.suspicion is None or problem.stated is None:
         return {}
     true = task.known["labeled"].labels[problem.checked.rows]
-    weights, others = problem.stated.weights_for(true)[true], int((problem.pool.labels >= 0).sum())
-    return counted_noise(true != problem.checked.labels, problem.suspicion, weights, others)
+    weights, others = (
+        problem.stated.weights_for(true)[strata(true)],
+        int(given(problem.pool.labels).sum()),
+    )
+    return counted_noise(~same(true, problem.checked.labels), problem.suspicion, weights, others)
 
 
 def counted_noise(wrong: Array, ranks: Array, weights: Array, others: int) -> dict[str, Any]:
@@ -70,17 +85,17 @@ def counted_noise(wrong: Array, ranks: Array, weights: Array, others: int) -> di
     # nothing but corrections leaves out the labels that were found right.
     if drawn_among(ranks) < len(ranks) or wrong.all():
         return {}
-    strata = strata_of(ranks)
-    present = np.unique(strata)
+    levels = strata_of(ranks)
+    present = np.unique(levels)
     # A stratum with no checked row goes with the next one up.
     shares = np.bincount(
         np.searchsorted(present, range(len(SHARES))).clip(max=len(present) - 1), SHARES
     )
-    strata = np.searchsorted(present, strata)
-    mass = np.bincount(strata, weights)
+    levels = np.searchsorted(present, levels)
+    mass = np.bincount(levels, weights)
     rows, rates = (
-        mass**2 / np.bincount(strata, weights**2),
-        np.bincount(strata, weights * wrong) / mass,
+        mass**2 / np.bincount(levels, weights**2),
+        np.bincount(levels, weights * wrong) / mass,
     )
     share = float(shares @ rates)
     low, high = _interval(shares, rates, rows)

@@ -2,7 +2,6 @@
 
 import base64
 from collections.abc import Mapping
-from importlib.resources import files
 from typing import Any
 
 import jinja2
@@ -10,12 +9,14 @@ import pandas as pd
 
 from raysst.evaluate import plots
 from raysst.evaluate.evaluation import Evaluation
+from raysst.predict.predictor import Predictor
 from raysst.predict.risk import SelectiveRisk
 
 
 def render(name: str, /, **values: Any) -> str:
     """Fill one of this package's templates. In a page, every value is escaped."""
     environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("raysst.evaluate"),
         autoescape=name.endswith(".html"),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -25,8 +26,16 @@ def render(name: str, /, **values: Any) -> str:
     environment.filters["svg"] = lambda svg: (
         f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
     )
-    template = (files("raysst.evaluate") / "templates" / name).read_text("utf-8")
-    return environment.from_string(template).render(**values)
+    return environment.get_template(name).render(**values)
+
+
+def card(name: str, predictor: Predictor, /, **values: Any) -> str:
+    """A page on how to use a model without raysst."""
+    tokenizer, columns = predictor.classifiers[0].featurizer.tokenizer, predictor.columns
+    values |= {"members": len(predictor.classifiers), "max_tokens": tokenizer.max_tokens}
+    example = [f"The {column}." for column in columns] if columns[1:] else ["A text to classify."]
+    values |= {"chunking": tokenizer.chunking, "example": example}
+    return render(name, target=predictor.target, pairs=predictor.pairs, **values)
 
 
 def report(
@@ -39,9 +48,10 @@ def report(
     """`risk` is the kept model's."""
     figures, audit, labels = {}, evaluation.audit, evaluation.scored[0].labels
     if len(labels):
+        figures["calibration"] = plots.calibration(evaluation.calibration)
+    if len(labels) and not evaluation.target.several:
         predicted = evaluation.predicted(metrics["kept"])
         figures["confusion"] = plots.confusion(labels, predicted, metrics["labels"])
-        figures["calibration"] = plots.calibration(evaluation.calibration)
     if len(risk.rows):
         figures["precision"] = plots.precision(risk.coverage, risk.precision, risk.bound)
     answers = {

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from raysst.core.arrays import Array
+from raysst.core.labels import strata
 from raysst.core.target import Target
 
 SUGGESTED_ROWS = 100
@@ -25,8 +26,7 @@ def label_next(
     Some of the rows `out_of_scope` (places in `rows`) follow them, and none of those `taken`.
     A task's first clean rows must stand for its pool, so with a `draw` they are drawn at random.
     """
-    ranked, predicted = np.sort(probabilities, axis=1), target.decide(probabilities)
-    margins = ranked[:, -1] - ranked[:, -2]
+    margins, predicted = target.margins(probabilities), target.decide(probabilities)
     free = np.flatnonzero(~np.isin(rows, taken))
     outliers = np.empty(0, int)
     if draw is not None:
@@ -37,13 +37,13 @@ def label_next(
         wanted = max(_OUT_OF_SCOPE, SUGGESTED_ROWS - len(free))
         outliers = outliers[:: max(1, len(outliers) // (2 * wanted))][:wanted]
         count = SUGGESTED_ROWS - len(outliers)
-        chosen = free[_varied(margins[free], predicted[free], features[free], count)]
+        chosen = free[_varied(margins[free], strata(predicted)[free], features[free], count)]
     chosen = np.append(chosen[margins[chosen].argsort(kind="stable")], outliers)
     why = "uncertain" if draw is None else "random"
     table = {
         "label": "",
-        "predicted": pd.Categorical.from_codes(predicted[chosen], pd.Index(target.names)),
-        "confidence": ranked[chosen, -1],
+        "predicted": pd.Categorical(target.written(predicted[chosen])),
+        "confidence": target.confidence(probabilities[chosen]),
         "margin": margins[chosen],
         "picked": np.where(np.isin(chosen, outliers), "unfamiliar", why),
     }

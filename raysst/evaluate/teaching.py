@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from raysst.core.arrays import Array
+from raysst.core.labels import same
 from raysst.core.settings import COMMITTEE, LABELS_ONLY, WITH_TEACHERS
 from raysst.core.target import Target
 from raysst.evaluate.intervals import Difference
@@ -65,7 +66,9 @@ def members(
 
     for name in (name for name in _COLUMNS if name in pool):
         each = votes(pool[name])
-        disagree[_COLUMNS[name]] = float((each != each[0]).any(0).mean())
+        disagree[_COLUMNS[name]] = float(
+            1 - np.all([same(other, each[0]) for other in each], 0).mean()
+        )
         if scored[name].shape[1]:
             for row, predicted in zip(rows, votes(scored[name]), strict=True):
                 row[_COLUMNS[name]] = score(predicted)

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from raysst.core import labels
 from raysst.core.arrays import Array
-from raysst.core.problem import NO_LABEL, Labeled, Problem
+from raysst.core.problem import Labeled, Problem
 from raysst.core.seeds import generator
 from raysst.core.settings import Settings, WctSettings
 from raysst.evaluate.fitted import teachers_sample
@@ -49,7 +50,11 @@ class Validation:
 
 
 def validation_for(
-    whole: Problem, given: Labeled | None, settings: Settings, verdict: bool = False
+    whole: Problem,
+    given: Labeled | None,
+    settings: Settings,
+    verdict: bool = False,
+    long: bool = False,
 ) -> Validation:
     """`given` holds rows that the user set apart. With none, some labeled rows are held out.
 
@@ -73,7 +78,7 @@ def validation_for(
         return Validation([split(labeled, given)], "dev rows")
     if not labeled and isinstance(settings, WctSettings):
         pool = whole.pool
-        held = pool[withheld(pool, settings) & (pool.labels != NO_LABEL) & whole.unseen(pool)]
+        held = pool[withheld(pool, settings) & labels.given(pool.labels) & whole.unseen(pool)]
         held = held[~np.isin(held.groups, whole.extra.groups)]
         return Validation([split(labeled, held)], "held-out noisy labels")
     fit = whole.unseen(labeled) & ~np.isin(labeled.groups, whole.extra.groups)
@@ -81,7 +86,7 @@ def validation_for(
     def without(out: Array, problem: Problem) -> Split:
         """A noisy label on a copy of a held-out row would give that row's label away."""
         pool = problem.pool
-        pool = pool[~np.isin(pool.groups, labeled.groups[out]) | (pool.labels == NO_LABEL)]
+        pool = pool[~np.isin(pool.groups, labeled.groups[out]) | ~labels.given(pool.labels)]
         return split(labeled[~out], labeled[out], replace(problem, pool=pool or problem.pool))
 
     if not verdict or settings.tuning == "every-round":
@@ -93,10 +98,11 @@ def validation_for(
     # A rare class's only row is scored too, or the mean would lack the class that fares worst.
     # Among many classes that is no loss, as those of two rows are scored with only one learned.
     lone = fit & (places < 0) & (whole.classes < _MANY_CLASSES)
-    if lone.any() and np.median(np.bincount(labeled.distinct().labels)) >= _COMMON_CLASS:
+    sizes = labels.counts(labeled.distinct().labels, 0)
+    if lone.any() and np.median(sizes) >= _COMMON_CLASS:
         places[lone] = labeled[lone].by_group(rng.integers(settings.folds, size=lone.sum()))
     # The rounds run once for each fold, and each tuned encoder encodes the pool anew.
-    rows = max(3000 if settings.frozen else 1000, 25 * whole.classes)
+    rows = max(3000 if settings.frozen else 500 if long else 1000, 25 * whole.classes)
     read = whole.within(teachers_sample(whole, settings)) if settings.teacher else whole
     splits, sample = [], _cut(read, rows, settings)
     for encoder in np.unique(places[places >= 0] % ENCODERS):

@@ -34,6 +34,9 @@ class Member:
     def is_head(self) -> bool:
         return self.learner == "head"
 
+    def reading(self, chunks: int) -> "Member":
+        return Member(self.featurizer.reading(chunks), self.learner)
+
 
 class Committee(ABC):
     """Members numbered from 0, which need not be alike. Those in one call may work at once.
@@ -47,7 +50,7 @@ class Committee(ABC):
         self.members: list[Member] = []
         self.teachers: dict[int, Featurizer] = {}
         self._taught = np.empty(0, np.int64)
-        self.features = dict(features)  # that the heads read, by their featurizer's fingerprint
+        self.features = dict(features)  # that the heads read, by their featurizer's key
 
     def seat(self, members: Sequence[Member], rows: Array | None = None) -> None:
         """Replace the members with new ones, which are to be reset or restored.
@@ -55,17 +58,17 @@ class Committee(ABC):
         Heads can then read these rising rows, or all. Each featurizer encodes them once.
         """
         self.members, spans = list(members), self.corpus.spans(rows)
-        prints = {k: each.featurizer.fingerprint for k, each in enumerate(members) if each.is_head}
+        keys = {k: each.featurizer.key for k, each in enumerate(members) if each.is_head}
         self.features = {
-            fingerprint: known
-            for fingerprint, known in self.features.items()
-            if fingerprint in prints.values() and known.covers(spans)
+            key: known
+            for key, known in self.features.items()
+            if key in keys.values() and known.covers(spans)
         }
         self._hold({k: member.featurizer for k, member in enumerate(members)})
-        if new := [g for g in self.groups if g[0] in prints and prints[g[0]] not in self.features]:
+        if new := [g for g in self.groups if g[0] in keys and keys[g[0]] not in self.features]:
             encoded = self._encode(new, spans)
-            self.features |= {prints[g[0]]: found for g, found in zip(new, encoded, strict=True)}
-        self._begin({k: self.features.get(prints.get(k, "")) for k in range(len(members))})
+            self.features |= {keys[g[0]]: found for g, found in zip(new, encoded, strict=True)}
+        self._begin({k: self.features.get(keys.get(k, "")) for k in range(len(members))})
 
     def appoint(self, teachers: Sequence["Featurizer"]) -> None:
         """Call it once the members are seated. The teachers can work after `show_teachers`."""
@@ -90,7 +93,7 @@ class Committee(ABC):
         """The members that are alike, the first member's group first. A state fits its group."""
         groups: dict[tuple[str, str], list[int]] = {}
         for k, member in enumerate(self.members):
-            groups.setdefault((member.featurizer.fingerprint, member.learner), []).append(k)
+            groups.setdefault((member.featurizer.key, member.learner), []).append(k)
         return list(groups.values())
 
     @property

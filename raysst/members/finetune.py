@@ -90,7 +90,7 @@ def finetune(
     batches, body = plan_batches(lesson, lengths), network["body"]
     scaler = torch.amp.GradScaler("cuda", enabled=half == torch.float16)
     probabilities = torch.zeros_like(objective.targets)
-    losses = torch.zeros_like(objective.weights)
+    losses = objective.weights.new_zeros(len(lengths))
 
     def accumulate(batch: Array, budget: int) -> None:
         optimizer.zero_grad()

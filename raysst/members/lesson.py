@@ -31,7 +31,7 @@ class Lesson:
 
     rows: Array  # (n,) row numbers
     targets: Array  # (n, classes) probabilities
-    weights: Array  # (n,)
+    weights: Array  # (n,), or with several labels a row, (n, classes)
     schedule: Schedule
     seed: int
     temperature: float = 1.0  # divides the logits in the first term

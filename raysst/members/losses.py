@@ -24,11 +24,15 @@ def unevenness(probabilities: Tensor, counted: Tensor) -> Tensor:
 
 
 def contrastive(features: Tensor, targets: Tensor) -> Tensor:
-    """For each row, how unlike its class's other rows it is (Khosla et al. 2020), or 0 if alone."""
+    """For each row, how unlike its class's other rows it is (Khosla et al. 2020), or 0 if alone.
+
+    Rows with several labels are alike by the Jaccard index of those.
+    """
     unit = torch.nn.functional.normalize(features, dim=-1)
     itself = torch.eye(len(unit), dtype=torch.bool, device=unit.device)
     nearness = (unit @ unit.T / 0.05).masked_fill(itself, -1e4).log_softmax(1)
-    alike = (targets[:, None] == targets).all(-1) & ~itself
+    shared, sizes = targets @ targets.T, targets.sum(1)
+    alike = (shared / (sizes[:, None] + sizes - shared).clamp(min=1)).masked_fill(itself, 0)
     return -(nearness * alike).sum(1) / alike.sum(1).clamp(min=1)
 
 
@@ -73,4 +77,5 @@ class Objective:
         if self.spread is not None:
             spread = self.spread[positions]
             loss = loss + spread * unevenness(target.activation(logits), (spread > 0).float())
-        return self.weights[positions] * loss
+        weighted = self.weights[positions].reshape(len(loss), -1) * loss.reshape(len(loss), -1)
+        return weighted.sum(-1)

@@ -1,4 +1,4 @@
-"""Temperature scaling, and shifting predictions to known class shares."""
+"""Temperature scaling, thresholds, and shifting predictions to known class shares."""
 
 import numpy as np
 
@@ -25,12 +25,11 @@ def fit_temperature(
     if count == 0:
         return 1.0
     targets = (target.encode(labels) * count + 1 / classes) / (count + 1)
-    if weights is not None:
-        targets = targets * (weights * weights.sum() / np.square(weights).sum())[:, None]
+    worth = 1.0 if weights is None else weights * weights.sum() / np.square(weights).sum()
 
     def loss(log_temperature: float) -> float:
         probabilities = target.ensemble(logits.astype(np.float64), np.exp(log_temperature))
-        return float(-(targets * np.log(probabilities + 1e-300)).sum())
+        return float(-(worth * target.log_likelihood(targets, probabilities)).sum())
 
     best = minimize_scalar(loss, bounds=(-3, 3), method="bounded")
     if not cautious:
@@ -54,3 +53,20 @@ def align(logits: Array, shares: Array, target: Target) -> Array:
             break
     shifted: Array = logits + bias
     return shifted
+
+
+def thresholds(logits: Array, shares: Array) -> Array:
+    """For several labels a row: each one's cut, from a sample of the pool's (n, classes) logits.
+
+    A cut that gives a label just its share helps a rare label, whose head is too timid. A common
+    label's head knows better than a small sample's share. So the cut lies between that and zero.
+    """
+    if len(logits) == 0:
+        return np.zeros(len(shares), np.float32)
+    ranked = np.sort(logits[:: max(1, len(logits) // 20_000)], axis=0)
+    places = ((1 - shares) * (len(ranked) - 1)).round().astype(int)
+    cuts: Array = (SHRINK * ranked[places, np.arange(len(shares))]).astype(np.float32)
+    return cuts
+
+
+SHRINK = 0.7

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from raysst.core.arrays import Array
-from raysst.core.target import OneOf
+from raysst.core.labels import given, same
+from raysst.core.target import Target
 
 
 @dataclass(frozen=True)
@@ -16,16 +17,23 @@ class History:
     by_text: Array  # the same, before the given labels had a say
 
     @classmethod
-    def begin(cls, belief: Array, labels: Array) -> "History":
-        given = np.where(labels >= 0, belief[np.arange(len(labels)), labels], 0)
-        return cls(given[:, None], (OneOf.decide(belief) == labels)[:, None], belief, belief)
+    def begin(cls, belief: Array, labels: Array, target: Target) -> "History":
+        agreed = same(target.decide(belief), labels)
+        return cls(chance_of(labels, belief)[:, None], agreed[:, None], belief, belief)
 
     def __add__(self, later: "History") -> "History":
-        given, agreed = np.hstack([self.given, later.given]), np.hstack([self.agreed, later.agreed])
-        return History(given, agreed, later.belief, later.by_text)
+        both = np.hstack([self.given, later.given]), np.hstack([self.agreed, later.agreed])
+        return History(*both, later.belief, later.by_text)
 
     def last_epoch(self) -> "History":
         return History(self.given[:, -1:], self.agreed[:, -1:], self.belief, self.by_text)
+
+
+def chance_of(labels: Array, belief: Array) -> Array:
+    """That each row has just these labels. It is 0 for a row with none given."""
+    if labels.ndim > 1:
+        return np.where(given(labels), np.where(labels, belief, 1 - belief).prod(1), 0)
+    return np.where(given(labels), belief[np.arange(len(labels)), labels], 0)
 
 
 @dataclass(frozen=True)
@@ -56,7 +64,7 @@ def minmax(values: Array) -> Array:
     return scaled
 
 
-def raw_weights(given: Array, sign: Array | int) -> Array:
+def raw_weights(history: Array, sign: Array | int) -> Array:
     """Confidence plus `sign` times variability, from a history of shape (n, epochs)."""
-    weights: Array = given.mean(1) + sign * given.std(1)
+    weights: Array = history.mean(1) + sign * history.std(1)
     return weights

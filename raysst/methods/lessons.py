@@ -14,16 +14,25 @@ from raysst.members.committee import Committee, Model
 from raysst.members.lesson import Lesson, Schedule
 
 
-def class_weights(targets: Array, target: Target, settings: Settings) -> Array:
-    """A weight for each row, with mean 1. With `balance`, every class's rows sum to the same."""
-    if not settings.balance or len(targets) == 0:
-        return np.ones(len(targets), np.float32)
-    return target.balanced_weights(targets).astype(np.float32)
+def class_weights(
+    targets: Array, target: Target, settings: Settings, times: Array | None = None
+) -> Array:
+    """With mean 1, and `times` each row's own. With `balance`, every class sums to the same."""
+    weights = np.ones(len(targets), np.float32)
+    if settings.balance and len(targets):
+        weights = target.balanced_weights(targets).astype(np.float32)
+    return weights if times is None else (weights.T * times).T
 
 
 def scaled_c(c: float, target: Target) -> float:
-    """More classes need more directions of the feature space, and so a weaker L2 penalty."""
-    return float(c * np.sqrt(len(target) / 2))
+    """More classes need more directions of the feature space, and so a weaker L2 penalty.
+
+    With several labels a row, each has a head of its own.
+    """
+    return float(c * (SEVERAL_C if target.several else np.sqrt(len(target) / 2)))
+
+
+SEVERAL_C = 2.0
 
 
 def labeled_lesson(labeled: Labeled, target: Target, settings: Settings, seed: int) -> Lesson:
@@ -48,7 +57,7 @@ def augmented_lesson(
     epochs = max(settings.pool_epochs, int(np.ceil(settings.epochs * share)))
     return replace(
         lesson,
-        weights=lesson.weights * np.repeat([1, weight], [len(labeled), len(pseudo)]),
+        weights=(lesson.weights.T * np.repeat([1, weight], [len(labeled), len(pseudo)])).T,
         schedule=replace(lesson.schedule, epochs=epochs),
     )
 

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from raysst.core.arrays import Array
-from raysst.core.problem import NO_LABEL, Labeled, Problem
+from raysst.core.labels import NO_LABEL
+from raysst.core.problem import Labeled, Problem
 from raysst.core.seeds import generator
 from raysst.core.settings import WctSettings
 from raysst.core.target import OneOf
+from raysst.methods import flips
 from raysst.methods.votes import truth_from
 
 _MOST_WITHHELD = 600
@@ -46,9 +48,11 @@ def noise_matrix(probabilities: Array, given: Array, prior: float) -> Array:
 
 def truth_of(beliefs: Array, problem: Problem, prior: float) -> Array:
     """P(true class | text, labels) for the pool's rows, from what their texts alone suggest."""
-    if problem.votes:
-        return truth_from(beliefs, problem.votes.among(problem.pool.rows))
-    given = problem.pool.labels
+    given, votes = problem.pool.labels, problem.votes and problem.votes.among(problem.pool.rows)
+    if problem.target.several:
+        return flips.truth_from(beliefs, votes) if votes else flips.posterior(beliefs, given)
+    if votes:
+        return truth_from(beliefs, votes)
     return posterior(beliefs, given, noise_matrix(beliefs, given, prior))
 
 

@@ -3,7 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
+from raysst.core.errors import InputError
 from raysst.core.settings import DS, ENDLESS, LABELS_ONLY, RstSettings, Settings, WctSettings
+from raysst.core.target import Target
 from raysst.methods.baselines.bdd import Bdd
 from raysst.methods.baselines.co_decomp import CoDecomp
 from raysst.methods.baselines.co_teaching import CoTeaching, CoTeachingPlus
@@ -55,3 +57,12 @@ def fitted_to(settings: Settings) -> Settings:
     if isinstance(settings, WctSettings) and not method.stops_early:
         settings = replace(settings, patience=None)
     return replace(settings, classifiers=method.members or settings.classifiers)
+
+
+def require_form(name: str, target: Target) -> None:
+    if target.several and not METHODS[name].several:
+        usable = ", ".join(key for key, method in METHODS.items() if method.several)
+        raise InputError(
+            f"{name} has no form for several labels a row. Choose from: {usable}. "
+            "Or read each cell as one class, with --single-label."
+        )

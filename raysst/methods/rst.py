@@ -31,6 +31,7 @@ class RstState(Rounds):
 class Rst(Method[RstSettings, RstState]):
     family = "rst"
     uses_up_pool = True
+    several = True
 
     def start(self, committee: Committee) -> RstState:
         return RstState(pseudo=PseudoLabels.empty(self.problem.classes))
@@ -160,7 +161,7 @@ class Rst(Method[RstSettings, RstState]):
         problem, settings = self.problem, self.settings
         rows = selection.candidates(problem.pool.rows, pseudo, settings, state.round + 1)
         logits = _with_teachers(committee.score_all(settings.classifiers, rows), rows, committee)
-        if settings.reselects and state.round and problem.stated:
+        if settings.reselects and state.round and problem.stated and problem.stated.slack:
             shares = problem.stated.towards(self.target.predict(logits.mean(0)))
             problem = replace(problem, stated=shares)
         return Scored(rows, selection.aligned(logits, problem, pseudo, settings)), problem
@@ -232,7 +233,7 @@ def distillation(
     return Lesson(
         rows,
         targets,
-        weights * lessons.class_weights(targets, target, settings),
+        lessons.class_weights(targets, target, settings, weights),
         Schedule(settings.learning_rate, settings.pool_epochs, settings.batch_size, c),
         draw_seed(settings.seed, member, at, "distil"),
         temperature=settings.temperature,

@@ -5,11 +5,12 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from raysst.core.arrays import Array
+from raysst.core.labels import joined, keys, strata
 from raysst.core.problem import Labeled, Problem
 from raysst.core.seeds import generator
 from raysst.core.settings import RstSettings
 from raysst.core.target import Target
-from raysst.methods.calibration import align
+from raysst.methods.calibration import align, thresholds
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class PseudoLabels:
     """The set S."""
 
     rows: Array  # (n,)
-    labels: Array  # (n,)
+    labels: Array
     logits: Array  # (n, classes) the members' mean
     rounds: Array  # (n,) from 1
     scores: Array  # (n,) Eq. 2
@@ -34,7 +35,7 @@ class PseudoLabels:
     def dated_by(self, earlier: "PseudoLabels") -> "PseudoLabels":
         """A row that is chosen again, with the same label, keeps its round."""
         _, now, then = np.intersect1d(self.rows, earlier.rows, return_indices=True)
-        same, rounds = self.labels[now] == earlier.labels[then], self.rounds.copy()
+        same, rounds = keys(self.labels[now]) == keys(earlier.labels[then]), self.rounds.copy()
         rounds[now[same]] = earlier.rounds[then[same]]
         return replace(self, rounds=rounds)
 
@@ -46,7 +47,7 @@ class PseudoLabels:
 
     def __add__(self, other: "PseudoLabels") -> "PseudoLabels":
         names = [f.name for f in fields(self)]
-        return PseudoLabels(*(np.concatenate([getattr(self, n), getattr(other, n)]) for n in names))
+        return PseudoLabels(*(joined(getattr(self, n), getattr(other, n)) for n in names))
 
 
 @dataclass(frozen=True)
@@ -79,8 +80,8 @@ def ranking(probabilities: Array, target: Target, settings: RstSettings) -> Arra
 
 def unanimous(logits: Array, target: Target) -> Array:
     votes = target.predict(logits)
-    same: Array = (votes == votes[0]).all(0)
-    return same
+    agreed: Array = (votes == votes[0]).all((0, *range(2, votes.ndim)))
+    return agreed
 
 
 def goal(pool: int, settings: RstSettings) -> int:
@@ -111,6 +112,8 @@ def aligned(logits: Array, problem: Problem, pseudo: PseudoLabels, settings: Rst
     """With `align`, each member's logits shifted to the class shares expected in the rest of U."""
     if not settings.align:
         return logits
+    if problem.target.several:
+        return np.stack([member - thresholds(member, problem.shares) for member in logits])
     expected = problem.shares * len(problem.pool)
     left = np.maximum(expected - np.bincount(pseudo.labels, minlength=problem.classes), 0.5)
     return np.stack([align(member, left / left.sum(), problem.target) for member in logits])
@@ -131,11 +134,21 @@ def select(
     scores = ranking(probabilities, target, settings) if ranks is None else ranks
     ranked = PseudoLabels(rows, target.predict(mean), mean, np.full(len(rows), round_), scores)
     confident = target.confidence(probabilities.mean(0)) >= settings.min_confidence
-    ranked = ranked[unanimous(logits, target) & confident]
+    # Members differ on some one of a row's several labels too often for that to rule it out.
+    ranked = ranked[(unanimous(logits, target) | target.several) & confident]
     ranked = ranked[np.lexsort((ranked.rows, -ranked.scores))]
+    if target.several and settings.quotas:
+        return ranked[_evenly(strata(ranked.labels))[: max(0, size - len(pseudo))]]
     allowed = np.ones(len(ranked), bool)
     if settings.quotas:
         taken = np.bincount(pseudo.labels, minlength=len(shares))
         for label, left in enumerate(np.ceil(shares * size).astype(int) - taken):
             allowed[np.flatnonzero(ranked.labels == label)[max(0, left) :]] = False
     return ranked[np.flatnonzero(allowed)[: max(0, size - len(pseudo))]]
+
+
+def _evenly(classes: Array) -> Array:
+    """Positions, in an order that takes the same share of each class's rows from its front."""
+    _, of_row, sizes = np.unique(classes, return_inverse=True, return_counts=True)
+    starts, by_class = sizes.cumsum() - sizes, np.argsort(of_row, kind="stable")
+    return np.argsort((by_class.argsort() - starts[of_row] + 0.5) / sizes[of_row], kind="stable")

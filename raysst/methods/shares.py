@@ -37,13 +37,15 @@ def shares_of(problem: Problem, evidence: Evidence | None, settings: Settings) -
     if problem.stated:
         return problem.stated
     labeled, classes = problem.labeled.distinct(), problem.classes
-    counts, drawn = np.bincount(labeled.labels, minlength=classes), labeled.shares(classes)
-    noisy = problem.pool.with_labels()
+    drawn, noisy = labeled.shares(classes), problem.pool.with_labels()
     given = noisy.shares(classes)
     if not labeled:
         return Shares(given, "noisy", "there are no clean rows to tell them")
     if settings.shares == "labeled":
         return Shares(drawn, "labeled", "the settings ask for them")
+    if problem.target.several:
+        return Shares(drawn, "labeled", "rows with several labels allow no estimate")
+    counts = np.bincount(labeled.labels, minlength=classes)
     if (counts == 0)[noisy.labels].any():
         return Shares(given, "noisy", "the clean rows lack some of the classes")
     if evidence is None or np.median(counts) < 2 or len(evidence.pool) < 10 * classes:

@@ -9,10 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from raysst.core.arrays import Array
-from raysst.core.problem import NO_LABEL, Labeled, OutOfScope, Problem
+from raysst.core.labels import given, strata
+from raysst.core.problem import Labeled, OutOfScope, Problem
 from raysst.core.seeds import generator
 from raysst.core.settings import Settings
-from raysst.core.target import Target
+from raysst.core.target import OneOf, Target
 from raysst.members.committee import Committee
 from raysst.methods.checked import surplus
 from raysst.methods.scope import Coverage
@@ -38,7 +39,8 @@ def surveyed(problem: Problem, committee: Committee, settings: Settings) -> Prob
     if max(len(labeled), len(checked)) < 4 or len(sample) < _FEWEST:
         return replace(problem, stated=shares_of(problem, None, settings))
     # A row that a run asked for covers its surroundings too, unless the answer was "other".
-    extra = problem.extra[np.isin(problem.extra.labels, labeled.labels)].at_most(_MOST_LABELED, rng)
+    known = np.isin(strata(problem.extra.labels), strata(labeled.labels))
+    extra = problem.extra[known].at_most(_MOST_LABELED, rng)
     rows = np.unique((labeled + checked + extra + sample).rows)
     features = _features(committee, rows)
 
@@ -47,8 +49,8 @@ def surveyed(problem: Problem, committee: Committee, settings: Settings) -> Prob
         return found
 
     if len(checked) >= _FEWEST:
-        given = checked + sample.with_labels()
-        ranks = _suspicion(of(given), given, len(checked), problem.target, rng)
+        noisy = checked + sample.with_labels()
+        ranks = _suspicion(of(noisy), noisy, len(checked), problem.target, rng)
         # Suspects are the hard rows. As a sample of the pool, they would spoil scores and shares.
         picked = checked.groups[surplus(ranks, rng)]
         aside = np.isin(problem.labeled.groups, picked)
@@ -59,13 +61,11 @@ def surveyed(problem: Problem, committee: Committee, settings: Settings) -> Prob
     if len(labeled) < 4:
         return replace(problem, stated=shares_of(problem, None, settings))
 
-    held, pooled = _cross_validated(of(labeled), labeled, of(sample), problem.target, rng)
+    held, pooled = cross_validated(of(labeled), labeled, of(sample), problem.target, rng)
     unseen, in_scope = problem.unseen(labeled), np.ones(len(sample), bool)
     if min(unseen.sum(), len(sample)) >= _FEWEST:
         anchors = np.vstack([of(labeled[unseen]), of(labeled[~unseen] + extra)])
-        coverage = Coverage.of(
-            anchors, of(sample), *map(problem.target.predict, (held[unseen], pooled))
-        )
+        coverage = Coverage.of(anchors, of(sample), *map(OneOf.decide, (held[unseen], pooled)))
         if coverage:
             problem = _screened(problem, sample, coverage, committee, rng)
             in_scope = ~coverage.flags(coverage.remoteness)
@@ -79,17 +79,20 @@ def surveyed(problem: Problem, committee: Committee, settings: Settings) -> Prob
 
 def _rows_like(rows: Labeled, pool: Labeled) -> Array:
     """How many of the pool's rows are in each one's group, whatever their labels."""
-    return replace(rows, labels=0 * rows.labels).copies_in(replace(pool, labels=0 * pool.labels))
+    return replace(rows, labels=0 * rows.rows).copies_in(replace(pool, labels=0 * pool.rows))
 
 
 def _suspicion(
-    features: Array, given: Labeled, checked: int, target: Target, rng: np.random.Generator
+    features: Array, noisy: Labeled, checked: int, target: Target, rng: np.random.Generator
 ) -> Array:
     """For each of the first rows, the share of the others whose given label is less suspect."""
-    outputs, _ = _cross_validated(features, given, features[:0], target, rng)
-    doubt = outputs.max(1) - 2 * outputs[np.arange(len(given)), given.labels]
+    outputs, _ = cross_validated(features, noisy, features[:0], target, rng)
+    if target.several:
+        doubt = np.abs(outputs + noisy.labels.mean(0) - noisy.labels).max(1)
+    else:
+        doubt = outputs.max(1) - 2 * outputs[np.arange(len(noisy)), noisy.labels]
     below = np.searchsorted(np.sort(doubt[checked:]), doubt[:checked])
-    ranks: Array = (below + 0.5) / (len(given) - checked + 1)
+    ranks: Array = (below + 0.5) / (len(noisy) - checked + 1)
     return ranks
 
 
@@ -102,7 +105,7 @@ def _screened(
 ) -> Problem:
     """A row that was given a label stays in the pool: its audit is the user's to read."""
     pool = problem.pool
-    rest = pool[(pool.labels == NO_LABEL) & ~np.isin(pool.rows, sample.rows)]
+    rest = pool[~given(pool.labels) & ~np.isin(pool.rows, sample.rows)]
     rest = rest.at_most(_MOST_SCREENED, rng)
     remoteness = coverage.remoteness
     if rest:
@@ -111,7 +114,7 @@ def _screened(
     rising, flags = np.argsort(rows), coverage.flags(remoteness)
     flagged = rows[flags][np.argsort(-remoteness[flags], kind="stable")]
     found = OutOfScope(rows[rising], coverage.chances(remoteness)[rising], flagged)
-    kept = (pool.labels != NO_LABEL) | np.isin(pool.rows, rows[~flags])
+    kept = given(pool.labels) | np.isin(pool.rows, rows[~flags])
     return replace(problem, pool=pool[kept], out_of_scope=found)
 
 
@@ -122,7 +125,7 @@ def _features(committee: Committee, rows: Array) -> Array:
     return np.concatenate([parts[member] for member in members])
 
 
-def _cross_validated(
+def cross_validated(
     features: Array, labeled: Labeled, others: Array, target: Target, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """Ridge regression's outputs for the labeled rows and for the others, each (n, classes).
@@ -138,7 +141,7 @@ def _cross_validated(
     held, scored = (np.zeros((len(rows), len(target))) for rows in (features, others))
     for turn, fold in enumerate(used if len(used) > 1 else ()):
         labels = labeled.labels[folds != fold]
-        weights = 1 / np.bincount(labels)[labels]
+        weights = np.ones(len(labels)) if target.several else 1 / np.bincount(labels)[labels]
         weights /= weights.mean()
         mean = np.average(features[folds != fold], 0, weights)
         inputs = features[folds != fold] - mean

@@ -14,7 +14,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from raysst.core.arrays import Array
-from raysst.core.problem import NO_LABEL, Labeled, Problem
+from raysst.core.labels import given, strata
+from raysst.core.problem import Labeled, Problem
 from raysst.core.seeds import generator
 from raysst.core.settings import COMMITTEE, DISTILLED, WctSettings
 from raysst.members.committee import Committee, Model
@@ -22,11 +23,11 @@ from raysst.members.lesson import Lesson, Schedule, Trace
 from raysst.methods import lessons
 from raysst.methods.baselines.supervised import side_by_side, teachers_on
 from raysst.methods.calibration import align
-from raysst.methods.history import GivenLabels, History, extended
+from raysst.methods.history import GivenLabels, History, chance_of, extended
 from raysst.methods.method import Method, Rounds
 from raysst.methods.noise import withheld
 from raysst.methods.stopping import Best
-from raysst.methods.weighting import DataMap, NoiseModel, Unanchored
+from raysst.methods.weighting import policy_for
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,14 +41,14 @@ class Wct(Method[WctSettings, WctState]):
     family = "wct"
     needs_noisy = True
     needs_clean = False
+    several = True
     stops_early = True
     keeps_members = True
     doing = ("co-training", "weights exchanged")
 
     def __init__(self, problem: Problem, settings: WctSettings) -> None:
         super().__init__(problem, settings)
-        kind = DataMap if not settings.correct else NoiseModel if problem.labeled else Unanchored
-        self.policy = kind(problem, settings)
+        self.policy = policy_for(problem, settings)
         self._members, labeled = range(settings.classifiers), problem.labeled
         shares = clean_shares(labeled, settings)
         self._clean = {k: self.policy.learned(shares[k], k) for k in shares}
@@ -89,6 +90,8 @@ class Wct(Method[WctSettings, WctState]):
         state = state if state.best.model else replace(state, best=self._as_they_stand(committee))
         if settings.tuning != "once" or not settings.correct or problem.votes:
             return state
+        if self.target.several:  # such a head has too few rows of each label
+            return state
         clean = side_by_side(committee, [problem.labeled], settings)
         belief = self.target.ensemble(committee.score_model(clean, problem.pool.rows))
         if committee.teachers:
@@ -96,7 +99,7 @@ class Wct(Method[WctSettings, WctState]):
             shown = committee.shown(problem.pool.rows)
             logits = committee.score_model(clean, problem.pool.rows[shown], joint=True)
             belief[shown] = self.target.ensemble(logits)
-        return replace(state, by_clean_rows=History.begin(belief, problem.pool.labels).given[:, 0])
+        return replace(state, by_clean_rows=chance_of(problem.pool.labels, belief))
 
     def finish(self, state: WctState, labeled: Labeled, committee: Committee) -> Model:
         """Step 3: each member fine-tunes on its clean rows."""
@@ -156,15 +159,15 @@ class Wct(Method[WctSettings, WctState]):
     def _start_without_clean_rows(self, committee: Committee) -> WctState:
         """Each member learns the given labels of the rows that it will not judge."""
         pool, target, settings = self.problem.pool, self.target, self.settings
-        usable = (pool.labels != NO_LABEL) & ~self._withheld
-        given = {k: pool[usable & (self._folds != k)] for k in self._members}
-        plain = replace(settings, epochs=1, balance=False)
-        lessons.reinitialize(committee, given, plain, "clean")
+        usable = given(pool.labels) & ~self._withheld
+        noisy = {k: pool[usable & (self._folds != k)] for k in self._members}
+        plain = replace(settings, epochs=1, balance=settings.balance and target.several)
+        lessons.reinitialize(committee, noisy, plain, "clean")
         seeds = [self.seed(k, "clean") for k in self._members]
-        course = {k: lessons.labeled_lesson(given[k], target, plain, seeds[k]) for k in given}
+        course = {k: lessons.labeled_lesson(noisy[k], target, plain, seeds[k]) for k in noisy}
         committee.learn(course)
         histories = self._observe(committee, self._unseen, course)
-        lessons.reinitialize(committee, given, settings, "co-training")
+        lessons.reinitialize(committee, noisy, settings, "co-training")
         return WctState(histories=histories)
 
     def _peer(self, member: int) -> int:
@@ -196,7 +199,7 @@ class Wct(Method[WctSettings, WctState]):
         return Lesson(
             rows,
             targets,
-            weights * lessons.class_weights(targets, target, settings),
+            lessons.class_weights(targets, target, settings, weights),
             Schedule(settings.learning_rate, 1, settings.batch_size, c, start, stop),
             self.seed(member, epoch, "noisy"),
         )
@@ -224,7 +227,9 @@ class Wct(Method[WctSettings, WctState]):
         scored = committee.score(dict.fromkeys(traces if withheld.any() else (), rows[withheld]))
         seen = {k: np.empty((len(rows), self.problem.classes), np.float32) for k in traces}
         for member, logits in seen.items():
-            logits[~withheld] = np.log(traces[member].probabilities[: (~withheld).sum()] + 1e-12)
+            logits[~withheld] = self.target.logits(
+                traces[member].probabilities[: (~withheld).sum()]
+            )
             logits[withheld] = scored.get(member, 0)
         return seen
 
@@ -266,7 +271,8 @@ class Wct(Method[WctSettings, WctState]):
     ) -> dict[int, Array]:
         logits = self.policy.calibrated(logits, unseen, committee)
         stated = self.problem.stated  # noisy labels alone would give their own mistakes' shares
-        if self.settings.align and (self.problem.labeled or (stated and stated.source == "given")):
+        known = self.problem.labeled or (stated and stated.source == "given")
+        if self.settings.align and known and not self.target.several:
             logits = {k: align(logits[k], self.problem.shares, self.target) for k in logits}
         return {k: self.target.probabilities(logits[k]) for k in logits}
 
@@ -299,5 +305,6 @@ def clean_shares(labeled: Labeled, settings: WctSettings) -> dict[int, Labeled]:
     if not settings.split_clean:
         return dict.fromkeys(range(count), labeled)
     folds = labeled.folds(count, generator(settings.seed, "clean shares"))
-    scarce = np.bincount(labeled.labels)[labeled.labels] < max(2, count)
+    _, classes, sizes = np.unique(strata(labeled.labels), return_inverse=True, return_counts=True)
+    scarce = sizes[classes] < max(2, count)
     return {member: labeled[(folds == member) | scarce] for member in range(count)}

@@ -7,10 +7,12 @@ from functools import partial
 import numpy as np
 
 from raysst.core.arrays import Array
-from raysst.core.problem import NO_LABEL, Labeled, Problem
+from raysst.core.labels import given
+from raysst.core.problem import Labeled, Problem
 from raysst.core.seeds import generator
 from raysst.core.settings import WctSettings
 from raysst.members.committee import Committee
+from raysst.methods import flips
 from raysst.methods.calibration import fit_temperature
 from raysst.methods.history import History, minmax, raw_weights
 from raysst.methods.noise import likeliest_temperature, truth_of
@@ -32,7 +34,7 @@ class DataMap:
         return logits
 
     def record(self, belief: Array) -> History:
-        return History.begin(belief, self.problem.pool.labels)
+        return History.begin(belief, self.problem.pool.labels, self.problem.target)
 
     def truth(self, recorded: Array) -> Array:
         """The chance of each class given a row's labels too, from the beliefs last recorded."""
@@ -44,7 +46,7 @@ class DataMap:
 
     def weights(self, history: History, member: int, epoch: int) -> Array:
         """On each given label: c - v for even members, c + v for odd."""
-        settings, labeled = self.settings, self.problem.pool.labels != NO_LABEL
+        settings, labeled = self.settings, given(self.problem.pool.labels)
         if settings.weights == "none":
             return np.where(labeled, 1.0, 0.0)
         sign: Array | int = 0
@@ -86,8 +88,8 @@ class NoiseModel(DataMap):
     def record(self, belief: Array) -> History:
         prior = self.settings.noise_prior
         if self._temperatures:
-            logits, given = np.log(belief + 1e-12), self.problem.pool.labels
-            temperature = likeliest_temperature(logits, given, prior, self._temperatures)
+            logits, labels = np.log(belief + 1e-12), self.problem.pool.labels
+            temperature = likeliest_temperature(logits, labels, prior, self._temperatures)
             belief = self.problem.target.probabilities(logits / temperature)
         return replace(super().record(truth_of(belief, self.problem, prior)), by_text=belief)
 
@@ -105,10 +107,10 @@ class NoiseModel(DataMap):
 
     def targets(self, weights: Array, history: History) -> tuple[Array, Array]:
         """What the weight takes from the given label goes to the other classes, as believed."""
-        given, _ = super().targets(weights, history)
-        others = (history.belief + 1e-12) * (1 - given)
+        stated, _ = super().targets(weights, history)
+        others = (history.belief + 1e-12) * (1 - stated)
         others /= others.sum(1, keepdims=True)
-        mixed = weights[:, None] * given + (1 - weights[:, None]) * others
+        mixed = weights[:, None] * stated + (1 - weights[:, None]) * others
         return mixed.astype(np.float32), np.ones(len(weights))
 
     def _scaled(self, raw: Array) -> Array:
@@ -122,3 +124,33 @@ class Unanchored(NoiseModel):
     @property
     def _temperatures(self) -> tuple[float, ...]:
         return (1.0, 0.25, 0.35, 0.5, 0.7, 1.4, 2.0)
+
+
+class ByLabel(NoiseModel):
+    """With several labels a row, each may be added or dropped on its own.
+
+    Rows times labels are so many cases that the given labels calibrate the members.
+    """
+
+    def learned(self, clean: Labeled, member: int) -> Labeled:
+        return clean
+
+    def calibrated(
+        self, logits: dict[int, Array], unseen: Mapping[int, Labeled], committee: Committee
+    ) -> dict[int, Array]:
+        return logits
+
+    def record(self, belief: Array) -> History:
+        by_text = flips.calibrated(belief, self.problem.pool.labels)
+        truth = truth_of(by_text, self.problem, self.settings.noise_prior)
+        return replace(DataMap.record(self, truth), by_text=by_text)
+
+    def targets(self, weights: Array, history: History) -> tuple[Array, Array]:
+        return history.belief, np.ones(len(weights))
+
+
+def policy_for(problem: Problem, settings: WctSettings) -> DataMap:
+    if not settings.correct:
+        return DataMap(problem, settings)
+    kind = ByLabel if problem.target.several else NoiseModel if problem.labeled else Unanchored
+    return kind(problem, settings)

@@ -14,7 +14,7 @@ from raysst.predict import kernels
 from raysst.predict.devices import halving
 from raysst.predict.featurizer import Featurizer, model_class
 from raysst.predict.recipe import Recipe
-from raysst.predict.tokens import Tokens, lengths_of, within_budget
+from raysst.predict.tokens import Tokens, chunks_in, lengths_of, within_budget
 
 
 class Pooler(nn.Module):
@@ -121,6 +121,13 @@ class Encoder:
 
     def embed(self, body: Any, tokens: Tokens, half: torch.dtype | None = None) -> Tensor:
         """Features of one batch, (n, width)."""
+        if self.featurizer.tokenizer.chunking.most == 1:
+            return self._embed(body, tokens, half)
+        rows = list(map(chunks_in, tokens))
+        features = self._embed(body, [chunk for row in rows for chunk in row], half)
+        return torch.stack([row.mean(0) for row in features.split(list(map(len, rows)))])
+
+    def _embed(self, body: Any, tokens: Tokens, half: torch.dtype | None) -> Tensor:
         lengths = lengths_of(tokens)
         present = np.arange(max(1, lengths.max())) < lengths[:, None]
         packed = np.full(present.shape, 2 * self.featurizer.padding_id, np.int64)

@@ -13,7 +13,8 @@ from safetensors.numpy import load_file, save_file
 
 from raysst.core.arrays import State, under
 from raysst.core.errors import InputError
-from raysst.core.target import OneOf
+from raysst.core.target import AnyOf, OneOf
+from raysst.predict.chunks import Chunking
 from raysst.predict.encoder import Encoder
 from raysst.predict.featurizer import load_pretrained
 from raysst.predict.novelty import NoveltyDetector
@@ -43,7 +44,11 @@ def save_predictor(predictor: Predictor, tokenizers: Sequence[Any], folder: Path
         "pooling": poolings.pop() if len(poolings) == 1 else "auto",
         "prompts": [recipe.prompt for recipe in recipes],
         "max_tokens": classifiers[0].featurizer.tokenizer.max_tokens,
+        "chunking": asdict(classifiers[0].featurizer.tokenizer.chunking),
+        "columns": predictor.columns,
     }
+    if isinstance(predictor.target, AnyOf):
+        manifest |= {"multi_label": True, "none": predictor.target.none}
     _write(folder / MANIFEST, manifest)
     if arrays := summary_arrays(predictor):
         (folder / _SUMMARIES).parent.mkdir()
@@ -67,6 +72,7 @@ def load_predictor(folder: Path) -> Predictor:
         classifiers, reads = [], (manifest["pooling"], manifest["max_tokens"])
         for name in manifest["members"]:
             featurizer = load_pretrained(str(folder / name), None, *reads).featurizer
+            featurizer = featurizer.cutting(Chunking(**manifest.get("chunking", {})))
             last = folder / name / _modules(featurizer.recipe)[-1]["path"]
             dense = load_file(last / "model.safetensors")
             head = {key: dense[f"linear.{key}"] for key in ("weight", "bias")}
@@ -74,10 +80,11 @@ def load_predictor(folder: Path) -> Predictor:
         prompts = [classifier.featurizer.recipe.prompt for classifier in classifiers]
         if prompts != manifest.get("prompts", prompts):
             raise InputError("its prompt, in config_sentence_transformers.json, is lost or changed")
-        target = OneOf(tuple(manifest["labels"]))
+        names, columns = tuple(manifest["labels"]), tuple(manifest.get("columns", ()))
+        target = AnyOf(names, manifest["none"]) if manifest.get("multi_label") else OneOf(names)
         stored = folder / _SUMMARIES
         summaries = summaries_from(load_file(stored)) if stored.exists() else (None, None)
-        return Predictor(classifiers, target, manifest["pairs"], *summaries)
+        return Predictor(classifiers, target, manifest["pairs"], *summaries, columns=columns)
     except (OSError, ValueError, KeyError, SafetensorError) as error:
         raise InputError(f"Cannot load the model in {folder}: {error}.") from error
 

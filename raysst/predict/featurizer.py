@@ -7,6 +7,7 @@ from typing import Any
 
 from raysst.core.arrays import Array, State
 from raysst.core.errors import InputError
+from raysst.predict.chunks import Chunking
 from raysst.predict.hub import ModelFiles
 from raysst.predict.recipe import Recipe, is_classifier, recipe_of
 from raysst.predict.tokens import TokenizerSpec
@@ -24,6 +25,21 @@ class Featurizer:
     padding_id: int
     fingerprint: str  # of the weights and the recipe, so that it outlasts library upgrades
     width: int
+
+    @property
+    def key(self) -> str:
+        """Equal for featurizers that give a row the same features."""
+        chunking = self.tokenizer.chunking
+        return f"{self.fingerprint} {chunking}" if chunking.cuts else self.fingerprint
+
+    def cutting(self, chunking: Chunking) -> "Featurizer":
+        if chunking == self.tokenizer.chunking:
+            return self
+        return replace(self, tokenizer=replace(self.tokenizer, chunking=chunking))
+
+    def reading(self, chunks: int) -> "Featurizer":
+        """One that reads up to this many chunks of a row."""
+        return self.cutting(replace(self.tokenizer.chunking, most=chunks))
 
     def tuned(self, weights: State) -> "Featurizer":
         """A new featurizer, with these of the encoder's weights replaced."""

@@ -23,15 +23,21 @@ class _Graph(nn.Module):
         self.poolers = nn.ModuleList(encoder.pooler for encoder in encoders)
 
     def forward(
-        self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor,
+        token_type_ids: Tensor | None = None,
+        chunk_weights: Tensor | None = None,
     ) -> Tensor:
+        """With `chunk_weights`, (texts, rows), the rows are chunks."""
         inputs = {"input_ids": input_ids, "attention_mask": attention_mask}
         if token_type_ids is not None:
             inputs["token_type_ids"] = token_type_ids
-        each = [
-            self._target.activation(head(pool(body(**inputs).last_hidden_state, attention_mask)))
-            for body, pool, head in zip(self.bodies, self.poolers, self.heads, strict=True)
-        ]
+        each = []
+        for body, pool, head in zip(self.bodies, self.poolers, self.heads, strict=True):
+            logits = head(pool(body(**inputs).last_hidden_state, attention_mask))
+            logits = logits if chunk_weights is None else chunk_weights @ logits
+            each.append(self._target.activation(logits))
         return torch.stack(each).sum(0) / len(each)
 
 
@@ -43,14 +49,20 @@ def save_onnx(predictor: Predictor, folder: Path) -> None:
     names = ["input_ids", "attention_mask", *["token_type_ids"] * featurizer.segments]
     example = {name: torch.zeros(2, 6, dtype=torch.long) for name in names}
     example["attention_mask"] = torch.tensor([[1] * 6, [1] * 4 + [0] * 2])
+    shapes = {name: {0: "rows", 1: "tokens"} for name in names}
+    if featurizer.tokenizer.chunking.most > 1:
+        example["chunk_weights"], shapes["chunk_weights"] = (
+            torch.ones(3, 2),
+            {0: "texts", 1: "rows"},
+        )
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             _Graph(predictor).eval(),
             kwargs=example,
-            input_names=names,
+            input_names=list(example),
             output_names=["probabilities"],
-            dynamic_shapes={name: {0: "rows", 1: "tokens"} for name in names},
+            dynamic_shapes=shapes,
             verbose=False,
         )
     assert program is not None

@@ -11,6 +11,7 @@ from torch import nn
 
 from raysst.core.arrays import Array, State, under
 from raysst.core.target import Target
+from raysst.predict.chunks import Chunking
 from raysst.predict.devices import best_device, half_precision
 from raysst.predict.encoder import Encoder, load_arrays, logits_of
 from raysst.predict.featurizer import Featurizer
@@ -46,6 +47,10 @@ class _Loaded:
     encoder: Encoder
     head: nn.Linear
 
+    @property
+    def chunking(self) -> Chunking:
+        return self.encoder.featurizer.tokenizer.chunking
+
 
 @dataclass(frozen=True)
 class Predictor:
@@ -58,6 +63,7 @@ class Predictor:
     novelty: NoveltyDetector | None = None  # nor this
     fast: bool = False  # in 16 bits where they are native, and only near ties in 32
     gpu: bool = True  # may use one
+    columns: tuple[str, ...] = ()  # that its texts came from, if known
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_loaded"}
@@ -72,7 +78,9 @@ class Predictor:
         for start in range(0, len(texts), SPAN):
             span = slice(start, start + SPAN)
             second = None if pairs is None else pairs[span]
-            tokens = [tokenize(each.tokenizer, texts[span], second) for each in loaded]
+            tokens = [
+                tokenize(each.tokenizer, texts[span], second, each.chunking) for each in loaded
+            ]
             result[span] = self._outputs(tokens, precision, unfamiliar)
             close = np.flatnonzero(self.target.near_ties(result[span, :classes]))
             if precision and len(close):

@@ -9,6 +9,7 @@ import numpy as np
 from tokenizers import Encoding, Tokenizer
 
 from raysst.core.arrays import Array
+from raysst.predict.chunks import Chunking
 
 SPAN = 1024
 """Rows are encoded and scored in spans of this many, so no batch depends on who computes it."""
@@ -16,13 +17,19 @@ SPAN = 1024
 Tokens = list[Array]
 """One int32 array a row. Each entry is `2 * token id + segment`; a pair's second text is 1."""
 
+BREAK = -1
+"""Stands between the tokens of a row's chunks."""
+
+_UNCUT = Chunking()
+
 
 @dataclass(frozen=True)
 class TokenizerSpec:
     """A tokenizer that can travel to a worker with neither files nor transformers."""
 
     definition: str  # the content of tokenizer.json
-    max_tokens: int
+    max_tokens: int  # in a chunk
+    chunking: Chunking = _UNCUT
 
     def load(self) -> Tokenizer:
         tokenizer = Tokenizer.from_str(self.definition)
@@ -43,7 +50,17 @@ class Corpus(Protocol):
         """These rising rows, or all, in the spans in which they are encoded."""
 
 
-def tokenize(tokenizer: Tokenizer, texts: Sequence[str], pairs: Sequence[str] | None) -> Tokens:
+def tokenize(
+    tokenizer: Tokenizer,
+    texts: Sequence[str],
+    pairs: Sequence[str] | None,
+    chunking: Chunking = _UNCUT,
+) -> Tokens:
+    if chunking.cuts:
+        rows = list(map(chunking, texts))
+        each = iter(tokenize(tokenizer, [chunk for row in rows for chunk in row], None))
+        ended = ([np.append(next(each), np.int32(BREAK)) for _ in row] for row in rows)
+        return [np.concatenate(chunks)[:-1] for chunks in ended]
     return [
         2 * np.array(row.ids, np.int32) + (np.array(row.type_ids) == 1).astype(np.int32)
         for row in encodings(tokenizer, texts, pairs)
@@ -84,6 +101,10 @@ def _shortened(tokenizer: Tokenizer, pairs: list[tuple[str, str]]) -> list[tuple
             for text, tokens, count in zip(pairs[at], whole, kept, strict=True)
         )
     return shortened
+
+
+def chunks_in(row: Array) -> Tokens:
+    return [chunk[chunk != BREAK] for chunk in np.split(row, np.flatnonzero(row == BREAK))]
 
 
 def spans(rows: Array) -> list[Array]:

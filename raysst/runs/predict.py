@@ -10,13 +10,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from raysst.core.arrays import Array
 from raysst.core.errors import InputError
+from raysst.core.labels import given
 from raysst.core.storage import StoragePath
+from raysst.core.target import AnyOf, Target
 from raysst.data.checks import notes_on
 from raysst.data.columns import ReadOptions, header_key
-from raysst.data.labels import Classes
+from raysst.data.formats import suffix_of
+from raysst.data.label_sets import classes_of
 from raysst.data.loading import read_table
 from raysst.data.records import check_pairs, is_blank, numbered, to_records
 from raysst.data.sources import Part, Source, parts_of
@@ -110,12 +114,13 @@ def predict_file(
         nonlocal count, answered
         for chunk in chain([first], chunks):
             outputs = chunk.spread(outputs_of(chunk.texts)).astype(float)
-            names, every = gate.labels_for(outputs, target), outputs[:, : len(target)].round(6)
+            labels, every = gate.labels_for(outputs, target), outputs[:, : len(target)].round(6)
+            names = _column(labels, target, out)
             values = [names, target.confidence(every), *(every.T if options.probabilities else ())]
             values += [outputs[:, -1].round(6)] * options.unfamiliar
             new = pd.DataFrame(dict(zip(added, values, strict=True)), index=chunk.frame.index)
-            count, answered = count + len(new), answered + int((names != "").sum())
-            yield pd.concat([chunk.frame, new.astype({added[0]: "string"})], axis=1)
+            count, answered = count + len(new), answered + int(given(labels).sum())
+            yield pd.concat([chunk.frame, new], axis=1)
 
     with ExitStack() as stack:
         outputs_of: Callable[[Texts], Array] = model.of
@@ -125,6 +130,13 @@ def predict_file(
             outputs_of = stack.enter_context(cluster)
         write_table(escaping_formulas(frames(outputs_of), out), out)
     return count, answered
+
+
+def _column(labels: Array, target: Target, out: StoragePath) -> Any:
+    """Several labels are a list, in a format that has lists."""
+    if isinstance(target, AnyOf) and suffix_of(out.name) in (".jsonl", ".parquet"):
+        return pd.arrays.ArrowExtensionArray(pa.array(target.listed(labels), pa.list_(pa.string())))
+    return pd.array(target.written(labels), "string")
 
 
 @dataclass
@@ -183,7 +195,7 @@ def evaluate(saved: SavedModel, source: Source, columns: dict[str, Any]) -> dict
     table = read_table(source, "test", saved.reading(source, columns, "test"), predictor.pairs)
     for note in notes_on(table.parts):
         log.warning(note)
-    labels = Classes(list(target.names)).encode(table.records, table.name)
+    labels = classes_of(target).encode(table.records, table.name)
     first, second = (table.records[role].tolist() for role in ("text", "text_pair"))
     predicted = target.decide(predictor.predict(first, second if predictor.pairs else None))
     skipped = table.without_label + table.without_text

@@ -1,13 +1,14 @@
 """A stored model, with the columns that it was trained from and the rows that it may answer."""
 
 import logging
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from raysst.core.arrays import Array
 from raysst.core.errors import InputError
+from raysst.core.labels import NO_LABEL
 from raysst.core.settings import JOINT
 from raysst.core.storage import StoragePath, fetched
 from raysst.core.target import Target
@@ -36,14 +37,12 @@ class Gate:
         return self.unfamiliar < np.inf
 
     def labels_for(self, outputs: Array, target: Target) -> Array:
-        """Each row's label by name; an empty string for a row of NaN, or one held back."""
+        """Each row's labels. A row of NaN, or one held back, has none."""
         probabilities = outputs[:, : len(target)]
         answered = target.confidence(probabilities).astype(float) >= self.confidence
         if self.reads_unfamiliar:
             answered &= outputs[:, -1] <= self.unfamiliar
-        codes = np.where(answered, target.decide(probabilities), -1)
-        names: Array = np.array([*target.names, ""], object)[codes]
-        return names
+        return np.where(answered, target.decide(probabilities).T, NO_LABEL).T
 
 
 @dataclass(frozen=True)
@@ -71,9 +70,12 @@ class SavedModel:
                 return cls.open(run, joint.base).joined(joint)
         elif use is not None:
             raise InputError(f'{place} is one model. To use "{use}", name the folder of its run.')
-        columns = {key: stored.get(key) for key in asdict(ReadOptions()) if key != "encoding"}
         with fetched(place) as folder:
-            return cls(load_predictor(folder), read_options_from(columns), metrics)
+            predictor = load_predictor(folder)
+        stored = {"text_column": list(predictor.columns) or None} | stored
+        columns = {key: stored.get(key) for key in ReadOptions().as_given() if key != "encoding"}
+        columns["multi_label"] = predictor.target.several
+        return cls(predictor, read_options_from(columns), metrics)
 
     def joined(self, joint: Joint) -> "SavedModel":
         return replace(self, predictor=joint.predictor(self.predictor))
@@ -102,17 +104,20 @@ class SavedModel:
     def reading(self, source: Source, given: dict[str, Any], role: str = "input") -> ReadOptions:
         """The columns that `given` names; else those trained from, or else the usual names."""
         given = {key: value for key, value in given.items() if value is not None}
-        if unknown := set(given) - set(asdict(self.trained_on)):
+        if unknown := set(given) - set(self.trained_on.as_given()):
             raise InputError(f"There is no option {', '.join(sorted(unknown))}.")
-        reading = read_options_from(asdict(self.trained_on) | given)
+        reading = read_options_from(self.trained_on.as_given() | given)
         usual = read_options_from(given)
-        if reading != usual:
+        if reading.names != usual.names:
             part = parts_of(source, role, reading)[0]
             for frame in part.frames(reading, self.roles):
                 header = {header_key(name) for name in frame.columns}
-                for key, name in asdict(reading).items():
-                    if header_key(name) not in header and getattr(usual, key) in header:
-                        reading = replace(reading, **{key: getattr(usual, key)})
+                for key in ("text_column", "pair_column", "label_column", "id_column"):
+                    is_text, name = key == "text_column", getattr(usual, key)
+                    trained = reading.text_columns if is_text else [getattr(reading, key)]
+                    if header.isdisjoint(map(header_key, trained)) and name in header:
+                        more = usual.more_text if is_text else reading.more_text
+                        reading = replace(reading, more_text=more, **{key: name})
                 break
         return reading
 

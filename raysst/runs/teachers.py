@@ -77,11 +77,12 @@ class Joint:
     def predictor(self, base: Predictor) -> Predictor:
         """This loads the teachers."""
         featurizers = [classifier.featurizer for classifier in base.classifiers]
+        chunking = featurizers[0].tokenizer.chunking
         for described in self.teachers:
             name, advice = described["name"], "Leave out --use, to predict without teachers."
             try:
                 with opened_teacher(name, described["max_tokens"]) as (_, _, teacher):
-                    featurizers.append(teacher.featurizer)
+                    featurizers.append(teacher.featurizer.cutting(chunking).reading(1))
             except InputError as error:
                 raise InputError(f"{str(error).splitlines()[0]}\n{advice}") from error
             if teacher.featurizer.fingerprint != described["fingerprint"]:

@@ -48,7 +48,8 @@ def as_begun(plan: Plan, marker: StoragePath) -> Plan:
         del begun["tuning"]
     unnamed = by_key(plan.settings).keys() - plan.named
     kept = {key: value for key, value in begun.items() if key in unnamed}
-    return replace(plan, settings=with_values(plan.settings, kept))
+    reading = replace(plan.reading, multi_label=False)
+    return replace(plan, settings=with_values(plan.settings, kept), reading=reading, own_model=True)
 
 
 def check_unclaimed(

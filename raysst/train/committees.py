@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+import numpy as np
+
 from raysst.core.progress import Listener, Stage
 from raysst.core.settings import Settings
 from raysst.data.blocks import Blocks, local_blocks
@@ -57,9 +59,16 @@ def open_committee(
             actors = stack.enter_context(RayCommittee.open(read, task.target, settings, placement))
             listener(Stage(f"the members compute on {actors.devices}", 0))
             committee, blocks = actors, actors.blocks
-        if settings.frozen:
+        if settings.frozen and not task.long:
             listener(encoding := Stage(f"encoding {task.size:,} texts", 0))
             committee.announce(encoding)
-        committee.seat(members_for(featurizers, settings))
+        seat_first(committee, task, featurizers, settings)
         committee.appoint(teachers)
         yield committee, blocks
+
+
+def seat_first(
+    committee: Committee, task: Task, featurizers: Sequence[Featurizer], settings: Settings
+) -> None:
+    """Long texts are encoded only once it is known how much of them to read."""
+    committee.seat(members_for(featurizers, settings), np.arange(1) if task.long else None)

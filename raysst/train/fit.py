@@ -18,6 +18,7 @@ import numpy as np
 from raysst.core.arrays import Array
 from raysst.core.problem import Labeled, Problem
 from raysst.core.progress import Monitor, Stage
+from raysst.core.seeds import spread
 from raysst.core.settings import COMMITTEE, DS, JOINT, LABELS_ONLY, WITH_TEACHERS, Settings
 from raysst.data.task import Task
 from raysst.evaluate.evaluation import Evaluation
@@ -25,6 +26,8 @@ from raysst.evaluate.fitted import Fitted, FittedModel, Outcome, pool_sample, te
 from raysst.evaluate.validation import ENCODERS, Split, Validation, validation_for, with_scored_pool
 from raysst.members.committee import Committee, Model
 from raysst.methods.baselines.supervised import as_they_are, side_by_side, teachers_on
+from raysst.methods.calibration import thresholds
+from raysst.methods.length import Lengths
 from raysst.methods.method import Method
 from raysst.methods.registry import METHODS
 from raysst.methods.survey import surveyed
@@ -60,6 +63,8 @@ def fit(
     """
     monitor, checkpoints = monitor or Monitor(), checkpoints or Checkpoints()
 
+    lengths = _lengths(task, settings, committee, monitor, checkpoints) if task.long else None
+
     def survey(_: Checkpoints) -> Problem:
         monitor.announce(Stage("comparing the labeled rows with the pool", 0))
         problem = trial.problem if trial else with_scored_pool(task.problem, settings)
@@ -70,9 +75,24 @@ def fit(
         learned = trial.learned[~np.isin(trial.learned.rows, whole.extra.rows)]
         validation = Validation([Split(whole, learned, trial.held)], "held-out rows")
     else:
-        validation = validation_for(whole, task.scored.get("dev"), settings, verdict=True)
-    fitting = _Fitting(task, whole, validation, settings, committee, alone=bool(trial))
+        validation = validation_for(whole, task.scored.get("dev"), settings, True, task.long)
+    fitting = _Fitting(task, whole, validation, settings, committee, lengths, alone=bool(trial))
     return Evaluation(fitting.run(monitor, checkpoints), task, settings)
+
+
+def _lengths(
+    task: Task, settings: Settings, committee: Committee, monitor: Monitor, checkpoints: Checkpoints
+) -> Lengths:
+    """Frozen members are left reading as all the labeled rows choose, which most folds will too."""
+    monitor.announce(Stage("choosing how much of a text to read", 0))
+    members = committee.members
+    lengths = checkpoints.keep("lengths", lambda _: Lengths.of(task.problem, committee, settings))
+    if settings.frozen:
+        chunks = lengths.chunks(Labeled.empty(), task.target, settings.seed)
+        members = [member.reading(chunks) for member in members]
+        monitor.announce(Stage(f"encoding {task.size:,} texts", 0))
+    committee.seat(members)
+    return lengths
 
 
 class _Fitting:
@@ -83,8 +103,10 @@ class _Fitting:
         validation: Validation,
         settings: Settings,
         committee: Committee,
+        lengths: Lengths | None,
         alone: bool,
     ) -> None:
+        self._lengths, self._first_features = lengths, committee.features
         self._whole, self._validation, self._settings = whole, validation, settings
         self._committee, self._first_members, self._alone = committee, committee.members, alone
         self._kind, self._last = METHODS[settings.method], validation.splits[-1]
@@ -217,7 +239,7 @@ class _Fitting:
         monitor: Monitor,
         checkpoints: Checkpoints,
     ) -> Trained:
-        monitor, parts = self._seated(tuned, split.rows, monitor), split.parts or (split,)
+        monitor, parts = self._seated(tuned, split, split.rows, monitor), split.parts or (split,)
 
         def train(at: int, within: Checkpoints) -> Trained:
             part = monitor.part(at / len(parts), (at + 1) / len(parts))
@@ -238,7 +260,7 @@ class _Fitting:
         if self._settings.has_student and not student:  # only the student encodes the whole pool
             split, sample = split.within(self._read), read
         rows = reduce(np.union1d, [split.rows, self._test, sample])
-        monitor = self._seated(tuned, rows, monitor)
+        monitor = self._seated(tuned, split, rows, monitor)
 
         def train(within: Checkpoints) -> Trained:
             guesses = self._guesses(split, student, monitor.part(0, 0.88), within)
@@ -268,12 +290,20 @@ class _Fitting:
         logits = [features[k] @ head["weight"].T + head["bias"] for k, head in heads]
         return FittedModel(classifiers, test, sample, np.stack(logits), features[0])
 
-    def _seated(self, tuned: Tuned | None, rows: Array, monitor: Monitor) -> Monitor:
-        """Seat heads on a tuned encoder. Returns the monitor of what follows."""
+    def _seated(self, tuned: Tuned | None, split: Split, rows: Array, monitor: Monitor) -> Monitor:
+        """Seat members that read as much as the split chooses. Returns the monitor of what follows."""
+        committee, settings, chunks = self._committee, self._settings, self._settings.chunks or 1
+        if self._lengths:
+            chunks = self._lengths.chunks(split.held, committee.target, settings.seed)
         if tuned is None:
+            if self._lengths:
+                committee.features |= self._first_features
+                committee.seat([member.reading(chunks) for member in self._first_members], rows)
             return monitor
         monitor.announce(Stage(f"encoding {len(rows):,} texts", 0))
-        self._committee.seat(heads_on(self._first_members, tuned), rows)
+        committee.seat(
+            [head.reading(chunks) for head in heads_on(self._first_members, tuned)], rows
+        )
         return monitor.part(0.9, 1)
 
     def _rounds(
@@ -295,7 +325,7 @@ class _Fitting:
         (method, state), committee = self._rounds(split, monitor, checkpoints), self._committee
         labeled, rows, target = method.problem.labeled, split.problem.pool.rows, committee.target
         model = method.finish(state, labeled, committee)
-        joint = method.derived(state, model, labeled, committee)[COMMITTEE]
+        joint = self._cut(method.derived(state, model, labeled, committee)[COMMITTEE], split, True)
         return Labeled(
             rows, target.decide(target.ensemble(committee.score_model(joint, rows, True)))
         )
@@ -319,9 +349,22 @@ class _Fitting:
         if not (self._alone or student or settings.method == LABELS_ONLY):
             for models, more in zip(each, self._baselines(split, sets, monitor), strict=True):
                 models |= more
+        each = [{k: self._cut(model, split, k in JOINT) for k, model in m.items()} for m in each]
         held = split.held.rows
         logits = {k: committee.score_model(model, held, k in JOINT) for k, model in each[0].items()}
         return Trained(split.held, logits, models=each[-1], outcome=outcome)
+
+    def _cut(self, model: Model, split: Split, joint: bool) -> Model:
+        """With several labels a row, each one's threshold goes into its bias."""
+        committee, problem = self._committee, split.problem
+        if not (problem.target.several and self._settings.align):
+            return model
+        if self._settings.teacher:  # the rows that all members can read
+            problem = problem.within(self._read)
+        most = 20_000 if committee.only_heads else 600
+        rows = spread(problem.pool.rows, most, self._settings.seed)
+        cuts = thresholds(committee.score_model(model, rows, joint).mean(0), problem.shares)
+        return [state | {"head.bias": state["head.bias"] - cuts} for state in model]
 
     def _baselines(
         self, split: Split, sets: list[Labeled], monitor: Monitor

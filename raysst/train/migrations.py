@@ -26,6 +26,8 @@ RETIRED = (
 
 Values = dict[str, Any]
 
+_GAINED_IN_3: Values = {"teacher": [], "teacher_rows": None, "chunks": 1, "multi_label": False}
+
 
 def _from_1(stored: Values, family: str) -> Values:
     """Work that does not name one of these settings was done before there was a choice."""
@@ -60,4 +62,4 @@ def migrated(stored: Mapping[str, Any], family: str, where: object) -> Values:
     values = {k: v for k, v in stored.items() if k not in ("format", "checkpoint format")}
     written = format_of(stored, where)
     values = _from_1(values, family) if written == 1 else values
-    return {"teacher": [], "teacher_rows": None} | values if written < 3 else values
+    return _GAINED_IN_3 | values if written < 3 else values

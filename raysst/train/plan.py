@@ -34,6 +34,7 @@ SHARED_BY_TRIALS = (
     "frozen",
     "tuning",
     "max_tokens",
+    "chunks",
     "pooling",
     "holdout",
     "shares",
@@ -42,7 +43,7 @@ SHARED_BY_TRIALS = (
     "gpus",
 )
 _POOL_KEY = {"rst": "unlabeled", "wct": "noisy"}
-_READING_KEYS = [field.name for field in fields(ReadOptions)]
+_READING_KEYS = list(ReadOptions().as_given())
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Plan:
     preset: str
     named: frozenset[str] = frozenset()  # the settings that are not left to their defaults
     own_teachers: bool = False  # whether the user named them
+    own_model: bool = False
 
     @property
     def command(self) -> str:
@@ -73,7 +75,7 @@ class Plan:
         sources |= {"dev": inputs.dev, "test": inputs.test}
         values: dict[str, Any] = {"format": FORMAT, "method": method, "preset": self.preset}
         values |= {key: name for key, source in sources.items() if (name := stored_as(source))}
-        values |= asdict(self.reading)
+        values |= self.reading.as_given()
         values |= {key: list(values[key]) for key in LABEL_KEYS}  # or YAML would link two alike
         values |= {"frozen": self.settings.frozen} | by_key(self.settings)
         if is_uri(values["model"]):
@@ -138,7 +140,7 @@ def resolve(command: str | None, given: Mapping[str, Any]) -> Plan:
     inherited = "teacher" not in flags and flags.keys() & {"model", "frozen", "tuning", "method"}
     unpinned = tuple(name.partition("@")[0] for name in fitted.teacher)
     own = "teacher" in values and not (inherited and unpinned == usual.teacher)
-    plan = Plan(fitted, reading, inputs, preset, named, own)
+    plan = Plan(fitted, reading, inputs, preset, named, own, "model" in values)
     # The default teachers were measured beside the default encoder, and read only its language.
     if fitted.model != usual.model or fitted.tuning != "once" or method not in FAMILIES:
         plan = plan.without_default_teachers()
@@ -247,7 +249,7 @@ def _under_preset(stored: dict[str, Any], flags: Mapping[str, Any], family: str)
 
 def _merged(stored: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
     """Flags over a file, with `frozen` as the `tuning` that it stands for."""
-    stored, flags = dict(stored), dict(flags)
+    stored, flags = _as_multi_label(stored), _as_multi_label(flags)
     if "model" in flags and flags["model"] != stored.get("model"):
         stored.pop("revision", None)
     frozen = _frozen(stored)
@@ -261,6 +263,16 @@ def _merged(stored: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, An
     if frozen is False and stored.get("tuning") == "none":
         del stored["tuning"]
     return stored | flags
+
+
+def _as_multi_label(given: Mapping[str, Any]) -> dict[str, Any]:
+    values = dict(given)
+    several = _checked("multi_label", values.get("multi_label"), bool | None)
+    if (single := _checked("single_label", values.pop("single_label", None), bool | None)) is None:
+        return values | ({} if several is None else {"multi_label": several})
+    if single == several:
+        raise InputError("Give --multi-label or --single-label, not both.")
+    return values | {"multi_label": not single}
 
 
 def _frozen(values: dict[str, Any]) -> bool | None:

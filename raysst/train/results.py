@@ -17,7 +17,7 @@ from raysst.data.learned import Learned
 from raysst.evaluate import audit as audits
 from raysst.evaluate.disputes import Disputes
 from raysst.evaluate.evaluation import Evaluation
-from raysst.evaluate.report import render, report
+from raysst.evaluate.report import card, report
 from raysst.predict.export import save_predictor
 from raysst.predict.featurizer import Pretrained
 from raysst.predict.predictor import Predictor
@@ -99,9 +99,8 @@ def _write_disputes(evaluation: Evaluation, blocks: Blocks, out: StoragePath) ->
 def _write_model(
     predictor: Predictor, pretrained: Sequence[Pretrained], out: StoragePath, **facts: Any
 ) -> None:
-    count, first = len(predictor.classifiers), predictor.classifiers[0].featurizer
-    facts |= {"members": count, "pairs": predictor.pairs, "max_tokens": first.tokenizer.max_tokens}
+    count = len(predictor.classifiers)
     with staged(out) as folder:
         tokenizers = [model.tokenizer for model in islice(cycle(pretrained), count)]
         save_predictor(predictor, tokenizers, folder)
-        (folder / "README.md").write_text(render("model-card.md", **facts), "utf-8")
+        (folder / "README.md").write_text(card("model-card.md", predictor, **facts), "utf-8")

@@ -10,15 +10,15 @@ from raysst.core.errors import ClusterError, InputError, StorageError, WorkerLos
 from raysst.core.progress import Listener, Monitor, Stage
 from raysst.core.settings import Settings
 from raysst.core.storage import StoragePath, local_model
-from raysst.data.checks import warnings_for
 from raysst.data.loading import read_task, require_pool
 from raysst.data.task import Task
 from raysst.data.views import with_views
-from raysst.methods.registry import METHODS
+from raysst.methods.registry import METHODS, require_form
 from raysst.predict.featurizer import Pretrained, load_pretrained
 from raysst.runs.folder import EARLIER, RunFolder
 from raysst.runs.teachers import opened_teacher
 from raysst.train.checkpoints import Checkpoints
+from raysst.train.choices import for_language, for_length, warnings_about
 from raysst.train.claim import claim, exclusive, identity_of, written_in
 from raysst.train.lineage import learned_by
 from raysst.train.migrations import FORMAT
@@ -34,9 +34,11 @@ def load_inputs(
     plan: Plan, views: Collection[str] = ()
 ) -> tuple[Plan, Task, Pretrained, list[str]]:
     """Every check that needs no Ray. The plan comes back with the models' revisions and length."""
-    settings = plan.settings
-    task = read_task(plan.inputs, plan.reading, settings)
+    task = read_task(plan.inputs, plan.reading, plan.settings)
     require_pool(task)
+    require_form(plan.settings.method, task.target)
+    plan, task = for_language(plan, task)
+    settings = plan.settings
     task = with_views(task, plan.reading, {*views, *METHODS[settings.method].needs_views})
     own_length = "max_tokens" not in plan.named
     with local_model(settings.model) as name:
@@ -49,9 +51,11 @@ def load_inputs(
             "The encoder has a prompt, which is for single texts. Add --set pooling=mean."
         )
     # A frozen sentence encoder reads a pair as one text, and sees little of their relation.
-    settings = (plan.without_default_teachers() if task.pairs else plan).settings
-    settings, task, model = _with_teachers(settings, task, model)
-    warnings = warnings_for(task, model.featurizer.tokenizer)
+    plan = plan.without_default_teachers() if task.pairs else plan
+    plan, task, chunking = for_length(plan, task, model.featurizer.tokenizer)
+    model = replace(model, featurizer=model.featurizer.cutting(chunking))
+    settings, task, model = _with_teachers(plan.settings, task, model)
+    warnings = warnings_about(plan, task, model.featurizer.tokenizer)
     if len(task.seen):
         warnings.append(
             "Rows that score nothing, as an encoder may have learned them in an earlier run: "
@@ -70,6 +74,7 @@ def _with_teachers(
 ) -> tuple[Settings, Task, Pretrained]:
     """A teacher from an earlier run may have learned some of the rows, just as the model may."""
     pinned, teachers, learned = [], [], task.learned
+    chunking = model.featurizer.tokenizer.chunking
     try:
         for name in settings.teacher:
             with opened_teacher(name, model.featurizer.tokenizer.max_tokens) as opened:
@@ -78,7 +83,7 @@ def _with_teachers(
             if task.pairs and teacher.featurizer.recipe.prompt:
                 raise InputError(f'"{name}" has a prompt, which is for single texts.')
             pinned.append(with_revision)
-            teachers.append(teacher.featurizer)
+            teachers.append(teacher.featurizer.cutting(chunking).reading(1))
     except InputError as error:
         raise InputError(f"{error}\nTo train with no teacher, add --teacher none.") from error
     task = replace(task, learned=learned) if teachers else task
@@ -163,7 +168,7 @@ def _train(
             config, out = plan.to_yaml(), folder.place
             folder.finish(write_results(evaluation, blocks, [pretrained], config, warnings, out))
 
-    listener(Stage("starting", 0))
+    listener(Stage(f"starting, with {settings.encoders[0]}", 0))
     with cluster_for(settings, address):
         while True:
             try:

@@ -17,6 +17,7 @@ class NoRounds(Method[C, Rounds]):
     """One member, which learns everything in `finish`."""
 
     members = 1
+    several = True
 
     def start(self, committee: Committee) -> Rounds:
         return Rounds(stopped="the method has no rounds")

@@ -7,9 +7,10 @@ from typing import Any
 
 from raysst.core.errors import InputError
 from raysst.core.settings import FAMILIES, LABELS_ONLY, Settings
+from raysst.core.target import Target
 from raysst.data.views import offered
 from raysst.methods.method import Method
-from raysst.methods.registry import METHODS, fitted_to
+from raysst.methods.registry import METHODS, fitted_to, require_form
 from raysst.runs.config import key_of
 from raysst.train.migrations import RETIRED
 from raysst.train.plan import SHARED_BY_TRIALS, Plan, method_named, preset_settings, with_values
@@ -27,7 +28,9 @@ class Entry:
         return METHODS[self.settings.method]
 
 
-def entries_for(plan: Plan, names: Sequence[str], begun: Collection[str] = ()) -> list[Entry]:
+def entries_for(
+    plan: Plan, names: Sequence[str], begun: Collection[str] = (), target: Target | None = None
+) -> list[Entry]:
     """Labels-only, then each of `names`: a method, with any of its own settings as `:KEY=VALUE`.
 
     With no names, all the methods made for the plan's kind of pool, if it names what they need.
@@ -39,8 +42,20 @@ def entries_for(plan: Plan, names: Sequence[str], begun: Collection[str] = ()) -
         views = offered(plan.reading)
         usable = [name for name, kind in METHODS.items() if views.issuperset(kind.needs_views)]
         names = [name for name in usable if METHODS[name].needs_noisy == plan.inputs.noisy]
+        names = [name for name in names if METHODS[name].several or not (target and target.several)]
     entries = [_entry(plan, name, name in begun) for name in (LABELS_ONLY, *names)]
+    if target is not None:
+        for entry in entries:
+            _check(entry, target)
     return list({entry.name: entry for entry in entries}.values())
+
+
+def _check(entry: Entry, target: Target) -> None:
+    name, settings = entry.name, entry.settings
+    require_form(settings.method, target)
+    for key in (change.partition("=")[0] for change in name.split(":")[1:]):
+        if key_of(key) in settings.idle:
+            log.warning("In %s, %s has no effect with tuning=%s.", name, key, settings.tuning)
 
 
 def _entry(plan: Plan, text: str, begun: bool) -> Entry:
@@ -55,8 +70,6 @@ def _entry(plan: Plan, text: str, begun: bool) -> Entry:
             raise InputError(f'Write a setting of {name} as {name}:KEY=VALUE, not "{text}".')
         if key_of(key) in (*SHARED_BY_TRIALS, "seed", "threads"):
             raise InputError(f"All trials share {key}. Run one comparison for each value of it.")
-        if key_of(key) in settings.idle:
-            log.warning("In %s, %s has no effect with tuning=%s.", text, key, settings.tuning)
         if not (begun and key_of(key) in RETIRED):
             values[key] = value
     return Entry(":".join([name, *changes]), fitted_to(with_values(settings, values)))

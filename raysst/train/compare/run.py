@@ -53,13 +53,16 @@ def compare(
     plan = as_begun(plan, marker).without_default_teachers()  # the baselines could not use them
     begun = json.loads(marker.read())["methods"] if resume and marker.exists() else []
     entries = entries_for(plan, methods or begun, begun)
-    cells = [(at, plan.settings.seed + n) for n in range(seeds) for at in range(len(entries))]
-    results = {(at, seed): stored_result(out, f"{at}-{seed}") for at, seed in cells}
-    pending = [cell for cell in cells if not results[cell]]
     finished = (out / "compare.csv").exists() and not resume
     check_unclaimed(out, marker, "comparison", resume, finished)
     views = {view for entry in entries for view in entry.method.needs_views}
     plan, task, pretrained, _ = load_inputs(plan, views)
+    entries = entries_for(
+        plan, methods or begun, begun, task.target
+    )  # the texts may choose settings
+    cells = [(at, plan.settings.seed + n) for n in range(seeds) for at in range(len(entries))]
+    results = {(at, seed): stored_result(out, f"{at}-{seed}") for at, seed in cells}
+    pending = [cell for cell in cells if not results[cell]]
     scored_on = _scored_on(task, plan)
     asked = {"methods": [entry.name for entry in entries], "seeds": seeds, "drift": drift}
 

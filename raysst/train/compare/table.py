@@ -1,6 +1,7 @@
 """From the trials' results to one table, and its files."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,18 +26,23 @@ def trials_table(results: list[dict[str, Any]]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=_TRIAL_COLUMNS + [_DEV] * ranked)
 
 
-def paired_p(ours: Array, theirs: Array, target: Target) -> float:
+def paired_p(ours: Sequence[Any], theirs: Sequence[Any], target: Target) -> float:
     """How often swapping two methods' answers on random rows gives so large a gap in macro-F1.
 
-    Each is (seeds, 3, n): rows, labels and predictions. A row is swapped in all seeds or in none.
+    Each has, for each seed, the rows, labels and predictions. A row is swapped in all or in none.
     """
-    rows, places = np.unique(ours[:, 0], return_inverse=True)
-    places, f1 = places.reshape(len(ours), -1), target.macro_f1
+    rows, f1 = np.unique([seed[0] for seed in ours]), target.macro_f1
+    seeds = [
+        (np.searchsorted(rows, scored), *map(np.array, (labels, first, second)))
+        for (scored, labels, first), (_, _, second) in zip(ours, theirs, strict=True)
+    ]
 
     def gap(swapped: Array) -> float:
-        first = np.where(swapped[places], theirs[:, 2], ours[:, 2])
-        seeds = zip(ours[:, 1], first, ours[:, 2] + theirs[:, 2] - first, strict=True)
-        return abs(sum(f1(labels, a) - f1(labels, b) for labels, a, b in seeds))
+        total = 0.0
+        for places, labels, first, second in seeds:
+            mixed = np.where(swapped[places], second.T, first.T).T
+            total += f1(labels, mixed) - f1(labels, first + second - mixed)
+        return abs(total)
 
     def draw(size: tuple[int, int]) -> Array:
         return rng.integers(2, size=size, dtype=bool)
@@ -63,7 +69,7 @@ def p_values(results: list[dict[str, Any]], target: Target) -> dict[str, float]:
     for (method, seed), rows in answers.items():
         if method != LABELS_ONLY and (LABELS_ONLY, seed) in answers:
             pairs[method].append((rows, answers[LABELS_ONLY, seed]))
-    sides = {method: np.swapaxes(seeds, 0, 1) for method, seeds in pairs.items()}
+    sides = {method: zip(*seeds, strict=True) for method, seeds in pairs.items()}
     return {method: paired_p(ours, theirs, target) for method, (ours, theirs) in sides.items()}
 
 

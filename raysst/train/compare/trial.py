@@ -20,9 +20,9 @@ from raysst.engine.growth import capacity_for
 from raysst.engine.placement import place
 from raysst.engine.trials import run_trials
 from raysst.evaluate.validation import validation_for
-from raysst.members.committee import members_for
 from raysst.members.local import LocalCommittee
 from raysst.methods.registry import METHODS
+from raysst.train.committees import seat_first
 from raysst.train.fit import fit
 from raysst.train.trials import Shared
 
@@ -71,7 +71,7 @@ def run_trial(settings: Settings, shared: Shared, drift: bool) -> dict[str, Any]
     [split] = validation_for(task.problem, reported, settings).splits
     held, dev = split.held, task.scored.get("dev") if "test" in task.scored else None
     committee = LocalCommittee(shared.blocks, target, settings, shared.features)
-    committee.seat(members_for([shared.featurizer], settings))
+    seat_first(committee, task, [shared.featurizer], settings)
     committee.appoint(shared.teachers if settings.teacher else ())
     curve, watching, pseudo_labels = [], 0.0, 0
 
@@ -97,6 +97,8 @@ def run_trial(settings: Settings, shared: Shared, drift: bool) -> dict[str, Any]
     seconds = time.perf_counter() - start - watching
     labels, ranking = np.split(predicted(evaluation.fitted.logits[settings.method]), [len(held)])
     final = {"dev_macro_f1": target.macro_f1(dev.labels, ranking)} if dev else {}
-    final |= measure(labels) | {"rows": np.stack([held.rows, held.labels, labels]).tolist()}
+    final |= measure(labels) | {
+        "rows": [part.tolist() for part in (held.rows, held.labels, labels)]
+    }
     points = [[scores["pseudo_labels"], scores["macro_f1"]] for scores in (*curve, final)]
     return final | {"seconds": seconds, "drift": points if curve else []}

@@ -16,7 +16,7 @@ from raysst.engine.growth import capacity_for
 from raysst.engine.placement import Capacity, Placement, place
 from raysst.engine.trials import Ended, run_trials
 from raysst.evaluate.validation import validation_for
-from raysst.members.committee import members_for
+from raysst.train.committees import seat_first
 from raysst.train.fit import fit
 from raysst.train.trials import Shared
 
@@ -89,7 +89,7 @@ def _trial(
         def after_round(_: Stage) -> None:
             report(committee.score_all(settings.classifiers, split.held.rows), False)
 
-        committee.seat(members_for([shared.featurizer], settings))
+        seat_first(committee, task, [shared.featurizer], settings)
         committee.appoint(shared.teachers)
         monitor = Monitor(committee.announce, after_round)
         evaluation = fit(task, settings, committee, monitor, trial=split)
