@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from raysst.cli.flags import assignments
@@ -13,6 +14,7 @@ from raysst.train.plan import Plan, resolve
 
 _NOISY = ["ag-news", "banking77", "crisis", "dynasent", "sms", "trec", "yelp"]
 TASKS = {"rst": sorted([*_NOISY, "ade", "amazon", "youtube"]), "wct": _NOISY}
+SEVERAL = ["emotions", "intents", "reuters"]  # labels a row
 SETS = [f"{kind}-{draw}" for kind in ("random", "balanced") for draw in range(3)]
 CUTS = {"ade": 4000, "ag-news": 2000, "amazon": 1200, "banking77": 5000, "yelp": 1200}
 """The pool rows of `--cut`, which also scores 1,000 rows at most."""
@@ -41,6 +43,10 @@ class Case:
         return int(self.labeled_set.rpartition("-")[2])
 
     @property
+    def columns(self) -> dict[str, list[str]]:
+        return {"text_column": ["title", "body"]} if self.folder.name == "reuters" else {}
+
+    @property
     def _cuts(self) -> dict[str, Any]:
         keys = ("pool_rows", "scored_rows", "labeled_rows", "held_out")
         return {key: vars(self)[key] for key in keys if vars(self)[key]}
@@ -51,6 +57,8 @@ class Case:
             changed = gold.sample(frac=0.1, random_state=0).index
             gold.loc[changed, "label"] = gold["label"].map({"ham": "spam", "spam": "ham"})
             return gold
+        if name == "noisy" and self.folder.name in SEVERAL:
+            return _flipped(self.table("pool").merge(self.table("pool-gold"), on="id"))
         return pd.read_csv(self.folder / f"{name}.csv", dtype=str, na_filter=False)
 
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -61,7 +69,8 @@ class Case:
             gold = self.table("pool").merge(self.table("pool-gold"), on="id")
             scored = gold.sample(frac=0.2, random_state=0)
             rows = rows[~rows["id"].isin(scored["id"])]
-            scored = scored[~scored["text"].isin(self.table(self.labeled_set)["text"])]
+            text = self.columns.get("text_column", ["text"])[0]
+            scored = scored[~scored[text].isin(self.table(self.labeled_set)[text])]
         return {
             "labeled": _cut(self.table(self.labeled_set), self.labeled_rows),
             role: _cut(rows, self.pool_rows),
@@ -69,7 +78,7 @@ class Case:
         }
 
     def plan(self, **more: Any) -> Plan:
-        return resolve(self.method, {**self.tables(), **self.settings, **more})
+        return resolve(self.method, {**self.tables(), **self.columns, **self.settings, **more})
 
     def true_labels(self, ids: pd.Series) -> pd.Series:
         return self.table("pool-gold").set_index("id")["label"][ids]
@@ -78,6 +87,15 @@ class Case:
         if self.folder.name == "ade":
             return 100 * float(scores["per_class"]["adverse"]["f1"])
         return 100 * float(scores["macro_f1"])
+
+
+def _flipped(gold: pd.DataFrame) -> pd.DataFrame:
+    """Changes a tenth as many labels as there are: half are dropped, and half added."""
+    labels, rng = gold["label"].str.get_dummies(","), np.random.default_rng(0)
+    present = labels.to_numpy(bool, copy=True)
+    for kind in (np.flatnonzero(present), np.flatnonzero(~present)):
+        present.flat[rng.choice(kind, labels.to_numpy().sum() // 20, replace=False)] ^= True
+    return gold.assign(label=[",".join(labels.columns[row]) or "none" for row in present])
 
 
 def _cut(table: pd.DataFrame, rows: int | None) -> pd.DataFrame:

@@ -1,8 +1,9 @@
 """Runs that a test can watch, interrupt and compare."""
 
+import re
 import sys
 import time
-from contextlib import suppress
+from contextlib import chdir, suppress
 from pathlib import Path
 
 import numpy as np
@@ -57,3 +58,12 @@ def survivors(processes, seconds):
     while (alive := list(filter(runs, processes))) and time.monotonic() < deadline:
         time.sleep(0.1)
     return alive
+
+
+def card_probabilities(folder, rows):
+    """Runs the code of a folder's README.md, with these rows in place of its example."""
+    [code] = re.findall(r"```python\n(.*?)```", Path(folder, "README.md").read_text(), re.DOTALL)
+    name = "rows" if "\nrows = " in code else "texts"
+    with chdir(folder):
+        exec(re.sub(f"\n{name} = .*", f"\n{name} = given", code), defined := {"given": rows})
+    return defined["probabilities"]

@@ -39,3 +39,22 @@ KEYWORDS = "bread,soup,goal,team,train,hotel;salt,oven,coach,match,beach,flight"
 def reworded(rows):
     """With each text's words, but for the first, in the other order."""
     return rows.assign(augmented=rows["text"].str.split().str[:0:-1].str.join(" "))
+
+
+def tagged(rows, seed, none=False):
+    """Texts on one or two of the topics, and with `none`, some on neither."""
+    rng, found = np.random.default_rng(seed), []
+    for row in range(rows):
+        names = sorted(rng.choice(list(TOPICS), rng.integers(1 - none, 3), replace=False))
+        words = [word for name in names for word in rng.choice(TOPICS[name].split(), 5)]
+        text = " ".join(rng.permutation([*words, *rng.choice(WORDS[-4:], rng.integers(4, 9))]))
+        found.append((f"r{row}", text, ",".join(names) or "none"))
+    return pd.DataFrame(found, columns=["id", "text", "label"])
+
+
+def flipped(clean):
+    """Every fifth row gains or loses a label, but keeps at least one."""
+    rng, labels = np.random.default_rng(0), [set(cell.split(",")) for cell in clean["label"]]
+    for names in labels[4::5]:
+        names ^= {rng.choice([name for name in TOPICS if names != {name}])}
+    return clean.assign(label=[",".join(sorted(names)) for names in labels])

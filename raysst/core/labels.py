@@ -20,7 +20,7 @@ def given(labels: Array) -> Array:
 def same(labels: Array, others: Array) -> Array:
     """Which rows have just the same labels in both."""
     equal: Array = labels == others
-    return equal if equal.ndim == 1 else equal.all(1)
+    return equal if equal.ndim == 1 else np.asarray(equal.all(1))
 
 
 def counts(labels: Array, classes: int) -> Array:

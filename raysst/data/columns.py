@@ -103,7 +103,7 @@ def find_columns(
             flag = _FLAGS.get(role.split()[0], f"--{role}-column")
             advice = f"Name it with {flag} {example}."
             if role.split()[0] == "text" and options.more_text:
-                advice = f"The text is made of {listing(options.text_columns)}. Add that column, even if empty."
+                advice = f"A text is made of {listing(options.text_columns)}. Add it, even empty."
             elif role == "augmented":
                 advice = "`raysst augment` writes one. Or --set augmented_column=NAME."
             elif not found:

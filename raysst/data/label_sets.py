@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -52,7 +53,7 @@ class Splitter:
             for listed in _pieces(cell, LISTED)[::2]:
                 keys = list(map(label_key, self(listed)))
                 parts.update(dict.fromkeys(keys, rows))
-                pairs.update(dict.fromkeys(zip(keys, keys[1:], strict=False), rows))
+                pairs.update(dict.fromkeys(pairwise(keys), rows))
         joined = (p for p, rows in pairs.items() if parts[p[0]] == parts[p[1]] == rows >= fewest)
         return Splitter(self.separators, frozenset(joined))
 
@@ -77,9 +78,10 @@ def splitter_for(
     if sum(rows for cell, rows in cells.items() if len(Splitter("")(cell)) > 1) >= fewest:
         why = "some cells are lists"
     elif separators:
+        marks = " and ".join(_SEPARATORS[mark] for mark in separators)
         why = (
-            f"the parts of cells such as {_shown(found[separators[0]])} also stand alone or in "
-            f"other combinations. They are parted at {' and '.join(map(_SEPARATORS.__getitem__, separators))}"
+            f"cells such as {_shown(found[separators[0]])} are parted at {marks}, as their parts "
+            "also stand alone or in other combinations"
         )
     elif parted:
         return None, (

@@ -104,8 +104,9 @@ class Classes:
         """A code for each row's label, or NO_LABEL where it is empty."""
         positions, spellings = pd.factorize(records["label"])
         if (listed := np.array([LISTED in spelling for spelling in spellings], bool)).any():
+            rows = name_rows(records[listed[positions]])
             raise InputError(
-                f"{where} has several labels in a cell, in {name_rows(records[listed[positions]])}, "
+                f"{where} has several labels in a cell, in {rows}, "
                 "but the task has one a row. Keep one of them, or train with --multi-label."
             )
         codes = np.array(list(map(self.code_of, spellings)), np.int32)

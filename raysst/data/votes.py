@@ -75,7 +75,8 @@ class Tally:
 
     @property
     def votes(self) -> Votes:
-        return Votes(*np.hstack(self._parts), labels=np.concatenate(self._labels))
+        rows, sources = np.hstack(self._parts)
+        return Votes(rows, sources, np.concatenate(self._labels))
 
 
 def repeated_votes(votes: Votes, row_of: Array) -> Array:

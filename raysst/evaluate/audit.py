@@ -146,7 +146,8 @@ def _best(
     if problem.target.several:
         safe = safely_flipped(found.truth, None if problem.votes else by_text, labels)
         mended = np.where(safe, likeliest, labels)
-        emptied = ~mended.any(1) & likeliest.any(1)  # the label to put in its place is unsure
+        # A row keeps its only label until it is safe to put another in its place.
+        emptied = (mended.sum(1) == 0) & (likeliest.sum(1) > 0)
         return np.where(present[:, None], np.where(emptied[:, None], labels, mended), likeliest)
     replaced = present & likelier(found.truth, labels)
     if not problem.votes and present.any():

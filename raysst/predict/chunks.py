@@ -37,7 +37,7 @@ class Chunking:
 def chunks_of(columns: list[str], width: int, most: int) -> list[str]:
     """Long columns share the room that the short ones leave."""
     columns = [re.sub("\n\n+", "\n", cell.strip()) for cell in columns if cell.strip()]
-    room = share = width * most
+    room = share = width * most - 2 * (len(columns) - 1)
     for done, size in enumerate(sorted(map(len, columns))):
         share = room // (len(columns) - done)
         room -= min(size, share)

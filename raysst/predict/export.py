@@ -83,8 +83,8 @@ def load_predictor(folder: Path) -> Predictor:
         names, columns = tuple(manifest["labels"]), tuple(manifest.get("columns", ()))
         target = AnyOf(names, manifest["none"]) if manifest.get("multi_label") else OneOf(names)
         stored = folder / _SUMMARIES
-        summaries = summaries_from(load_file(stored)) if stored.exists() else (None, None)
-        return Predictor(classifiers, target, manifest["pairs"], *summaries, columns=columns)
+        risk, novelty = summaries_from(load_file(stored)) if stored.exists() else (None, None)
+        return Predictor(classifiers, target, manifest["pairs"], risk, novelty, columns=columns)
     except (OSError, ValueError, KeyError, SafetensorError) as error:
         raise InputError(f"Cannot load the model in {folder}: {error}.") from error
 

@@ -291,7 +291,7 @@ class _Fitting:
         return FittedModel(classifiers, test, sample, np.stack(logits), features[0])
 
     def _seated(self, tuned: Tuned | None, split: Split, rows: Array, monitor: Monitor) -> Monitor:
-        """Seat members that read as much as the split chooses. Returns the monitor of what follows."""
+        """Seat members that read as the split chooses. Returns the monitor of what follows."""
         committee, settings, chunks = self._committee, self._settings, self._settings.chunks or 1
         if self._lengths:
             chunks = self._lengths.chunks(split.held, committee.target, settings.seed)

@@ -96,7 +96,7 @@ def run_trial(settings: Settings, shared: Shared, drift: bool) -> dict[str, Any]
     evaluation = fit(task, settings, committee, Monitor(after_round=after_round), trial=split)
     seconds = time.perf_counter() - start - watching
     labels, ranking = np.split(predicted(evaluation.fitted.logits[settings.method]), [len(held)])
-    final = {"dev_macro_f1": target.macro_f1(dev.labels, ranking)} if dev else {}
+    final: dict[str, Any] = {"dev_macro_f1": target.macro_f1(dev.labels, ranking)} if dev else {}
     final |= measure(labels) | {
         "rows": [part.tolist() for part in (held.rows, held.labels, labels)]
     }
