@@ -77,7 +77,7 @@ def macro_f1_gap(
     batch = min(_DRAWS, max(50, 2**21 // len(counts)))  # to bound the memory
     for _ in range(0, _DRAWS, batch):
         mass = rng.gamma(counts, size=(batch, len(counts))) * worth
-        label = rng.choice(labels, batch)
+        label = rng.choice(present, batch)  # in macro-F1, a rare class counts as much as any
         other = (label + rng.integers(1, classes, batch)) % classes
         extra = (rng.exponential(size=batch) * weights[label] * copies.mean())[:, None]
         hit, miss = (extra * each[code].toarray() for code in (label, other))

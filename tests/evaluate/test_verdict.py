@@ -25,6 +25,13 @@ def test_the_difference_in_f1_is_scikit_learns(seed):
     assert macro_f1_gap(labels, *predicted, weights, 0).difference == pytest.approx(ours - theirs)
 
 
+def test_two_rows_that_both_models_miss_say_little_of_their_class():
+    """If one model finds half of that class and the other none, it is 11 points ahead."""
+    labels = np.append(np.arange(118) % 5, [5, 5])
+    gap = macro_f1_gap(labels, labels % 5, labels % 5, np.ones(6), 0)
+    assert gap.low < -0.08 and gap.high > 0.08
+
+
 def test_a_class_with_no_rows_is_not_in_macro_f1():
     labels = np.arange(100) % 2
     scores = THREE.scores(labels, np.append(labels[:-1], 2))
