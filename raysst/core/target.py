@@ -195,7 +195,7 @@ class AnyOf(Target):
     def balanced_weights(self, targets: Array) -> Array:
         present = targets > 0.5
         ayes = present.sum(0).clip(1)
-        odds = ((len(targets) - ayes).clip(1) / ayes).astype(np.float32) ** BALANCE
+        odds = ((len(targets) - ayes).clip(1) / ayes).astype(np.float32)
         weights = np.where(present, odds, np.float32(1))
         scaled: Array = weights / weights.mean(0)
         return scaled
@@ -276,9 +276,6 @@ class AnyOf(Target):
 
     def written(self, labels: Array) -> Array:
         return np.array([",".join(names) for names in self.listed(labels)], object)
-
-
-BALANCE = 1.0
 
 
 def _scores(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from raysst.core.arrays import Array
+from raysst.core.problem import Problem
 from raysst.core.target import Target
 
 
@@ -55,18 +56,17 @@ def align(logits: Array, shares: Array, target: Target) -> Array:
     return shifted
 
 
-def thresholds(logits: Array, shares: Array) -> Array:
+def thresholds(logits: Array, problem: Problem) -> Array:
     """For several labels a row: each one's cut, from a sample of the pool's (n, classes) logits.
 
     A cut that gives a label just its share helps a rare label, whose head is too timid. A common
     label's head knows better than a small sample's share. So the cut lies between that and zero.
     """
+    shares = problem.shares
     if len(logits) == 0:
         return np.zeros(len(shares), np.float32)
     ranked = np.sort(logits[:: max(1, len(logits) // 20_000)], axis=0)
     places = ((1 - shares) * (len(ranked) - 1)).round().astype(int)
-    cuts: Array = (SHRINK * ranked[places, np.arange(len(shares))]).astype(np.float32)
+    trust = 0.5 + 1 / (2 + shares * len(problem.labeled or problem.pool))
+    cuts: Array = (trust * ranked[places, np.arange(len(shares))]).astype(np.float32)
     return cuts
-
-
-SHRINK = 0.7

@@ -13,6 +13,8 @@ from raysst.core.target import Target
 from raysst.members.committee import Committee, Model
 from raysst.members.lesson import Lesson, Schedule
 
+_BY_LABEL = 6.0
+
 
 def class_weights(
     targets: Array, target: Target, settings: Settings, times: Array | None = None
@@ -29,10 +31,7 @@ def scaled_c(c: float, target: Target) -> float:
 
     With several labels a row, each has a head of its own.
     """
-    return float(c * (SEVERAL_C if target.several else np.sqrt(len(target) / 2)))
-
-
-SEVERAL_C = 2.0
+    return float(c * (_BY_LABEL if target.several else np.sqrt(len(target) / 2)))
 
 
 def labeled_lesson(labeled: Labeled, target: Target, settings: Settings, seed: int) -> Lesson:

@@ -38,6 +38,7 @@ class Method(ABC, Generic[C, S]):
     needs_noisy: ClassVar[bool] = False
     needs_clean: ClassVar[bool] = True
     several: ClassVar[bool] = False  # it has a form for several labels a row
+    learns_thresholds: ClassVar[bool] = False  # of those labels, in its rounds
     needs_views: ClassVar[tuple[str, ...]] = ()  # the other wordings of a text that it reads
     members: ClassVar[int | None] = None  # None: as `classifiers` says
     uses_up_pool: ClassVar[bool] = False  # its rounds end by themselves, when no row is left

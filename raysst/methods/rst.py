@@ -32,6 +32,7 @@ class Rst(Method[RstSettings, RstState]):
     family = "rst"
     uses_up_pool = True
     several = True
+    learns_thresholds = True
 
     def start(self, committee: Committee) -> RstState:
         return RstState(pseudo=PseudoLabels.empty(self.problem.classes))
@@ -220,7 +221,8 @@ def distillation(
     rows, turns = pseudo.rows, curriculum(pseudo.rounds, settings.mix, rng)
     if not settings.curriculum:
         turns = np.zeros_like(turns)
-    targets = target.probabilities(pseudo.logits * settings.sharpen / settings.temperature)
+    sharpen = settings.sharpen**0.5 if target.several else settings.sharpen
+    targets = target.probabilities(pseudo.logits * sharpen / settings.temperature)
     weights = np.ones(len(rows))
     if settings.rehearse:
         rows = np.concatenate([rows, labeled.rows])

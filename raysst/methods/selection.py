@@ -113,7 +113,7 @@ def aligned(logits: Array, problem: Problem, pseudo: PseudoLabels, settings: Rst
     if not settings.align:
         return logits
     if problem.target.several:
-        return np.stack([member - thresholds(member, problem.shares) for member in logits])
+        return np.stack([member - thresholds(member, problem) for member in logits])
     expected = problem.shares * len(problem.pool)
     left = np.maximum(expected - np.bincount(pseudo.labels, minlength=problem.classes), 0.5)
     return np.stack([align(member, left / left.sum(), problem.target) for member in logits])

@@ -43,6 +43,10 @@ def shares_of(problem: Problem, evidence: Evidence | None, settings: Settings) -
         return Shares(given, "noisy", "there are no clean rows to tell them")
     if settings.shares == "labeled":
         return Shares(drawn, "labeled", "the settings ask for them")
+    if problem.target.several and noisy:
+        ayes = labeled.labels.sum(0)
+        low, high = stats.beta.ppf([[0.025], [0.975]], ayes + 0.5, len(labeled) - ayes + 0.5)
+        return Shares(given.clip(low, high), "noisy", "far as the clean rows bear them out")
     if problem.target.several:
         return Shares(drawn, "labeled", "rows with several labels allow no estimate")
     counts = np.bincount(labeled.labels, minlength=classes)

@@ -47,6 +47,8 @@ class Wct(Method[WctSettings, WctState]):
     doing = ("co-training", "weights exchanged")
 
     def __init__(self, problem: Problem, settings: WctSettings) -> None:
+        if problem.target.several and settings.correct:  # a rare label cannot spare a clean row
+            settings = replace(settings, mix_clean=True, pool_c=settings.pool_c / 2)
         super().__init__(problem, settings)
         self.policy = policy_for(problem, settings)
         self._members, labeled = range(settings.classifiers), problem.labeled

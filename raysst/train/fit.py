@@ -325,7 +325,7 @@ class _Fitting:
         (method, state), committee = self._rounds(split, monitor, checkpoints), self._committee
         labeled, rows, target = method.problem.labeled, split.problem.pool.rows, committee.target
         model = method.finish(state, labeled, committee)
-        joint = self._cut(method.derived(state, model, labeled, committee)[COMMITTEE], split, True)
+        joint = method.derived(state, model, labeled, committee)[COMMITTEE]
         return Labeled(
             rows, target.decide(target.ensemble(committee.score_model(joint, rows, True)))
         )
@@ -349,21 +349,22 @@ class _Fitting:
         if not (self._alone or student or settings.method == LABELS_ONLY):
             for models, more in zip(each, self._baselines(split, sets, monitor), strict=True):
                 models |= more
-        each = [{k: self._cut(model, split, k in JOINT) for k, model in m.items()} for m in each]
+        each = [{k: self._cut(model, split, k) for k, model in m.items()} for m in each]
         held = split.held.rows
         logits = {k: committee.score_model(model, held, k in JOINT) for k, model in each[0].items()}
         return Trained(split.held, logits, models=each[-1], outcome=outcome)
 
-    def _cut(self, model: Model, split: Split, joint: bool) -> Model:
+    def _cut(self, model: Model, split: Split, name: str) -> Model:
         """With several labels a row, each one's threshold goes into its bias."""
         committee, problem = self._committee, split.problem
-        if not (problem.target.several and self._settings.align):
+        learned = self._kind.learns_thresholds and name in (self._settings.method, COMMITTEE)
+        if learned or not (problem.target.several and self._settings.align):
             return model
         if self._settings.teacher:  # the rows that all members can read
             problem = problem.within(self._read)
         most = 20_000 if committee.only_heads else 600
         rows = spread(problem.pool.rows, most, self._settings.seed)
-        cuts = thresholds(committee.score_model(model, rows, joint).mean(0), problem.shares)
+        cuts = thresholds(committee.score_model(model, rows, name in JOINT).mean(0), problem)
         return [state | {"head.bias": state["head.bias"] - cuts} for state in model]
 
     def _baselines(
