@@ -8,13 +8,7 @@ from sklearn.semi_supervised import SelfTrainingClassifier
 from benchmarks.fitted import FittedCase
 from benchmarks.measure import record
 from benchmarks.tasks import cases_in, parser_of
-from raysst.core.arrays import Array
 from raysst.methods.lessons import scaled_c
-
-
-def _standardised(features: Array, trained: int) -> Array:
-    centred = features - features[:trained].mean(0)
-    return centred / np.sqrt(np.square(centred[:trained]).sum(1).mean())
 
 
 def peers(run: FittedCase) -> dict[str, float]:
@@ -25,8 +19,7 @@ def peers(run: FittedCase) -> dict[str, float]:
     problem = run.read_by_all
     labeled, pool = problem.labeled, problem.pool.with_labels() if problem.noisy else problem.pool
     both = labeled + pool
-    each = run.features(np.concatenate([both.rows, run.test.rows]))
-    features = np.hstack([_standardised(part, len(both)) for part in each]) / np.sqrt(len(each))
+    features = run.standardised(np.concatenate([both.rows, run.test.rows]), len(both))
     rows, test = np.split(features, [len(both)])
     head = LogisticRegression(C=scaled_c(3, problem.target), max_iter=500, class_weight="balanced")
     if not problem.noisy:

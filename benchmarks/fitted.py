@@ -53,7 +53,7 @@ class FittedCase:
     @property
     def read_by_all(self) -> Problem:
         """With only the pool rows that the teachers have read."""
-        pool = self.problem.pool.rows
+        pool = self.problem.pool.rows  # with no teacher, none is shown, and all stay
         return self.problem.within(pool[self.committee.shown(pool)])
 
     def features(self, rows: Array) -> list[Array]:
@@ -64,9 +64,15 @@ class FittedCase:
             committee.seat([Member(baseline.featurizer, "head")], np.unique(rows))
         return list(committee.embed(dict.fromkeys([0, *committee.teachers], rows)).values())
 
+    def standardised(self, rows: Array, trained: int) -> Array:
+        """Those features side by side, each centred and scaled by the first `trained` rows."""
+        each = [part - part[:trained].mean(0) for part in self.features(rows)]
+        scaled = [part / np.sqrt(np.square(part[:trained]).sum(1).mean()) for part in each]
+        return np.hstack(scaled) / np.sqrt(len(each))
+
     def gold(self, rows: Array) -> Array:
         labels = self.case.true_labels(self.blocks.texts(rows)["id"])
-        return labels.map(self.evaluation.task.classes.code_of).to_numpy(int)
+        return self.evaluation.task.classes.known_in(labels.to_numpy(object))
 
     def points(self, predicted: Array) -> float:
         return self.case.points(self.problem.target.scores(self.test.labels, predicted))

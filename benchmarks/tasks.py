@@ -59,6 +59,8 @@ class Case:
             return gold
         if name == "noisy" and self.folder.name in SEVERAL:
             return _flipped(self.table("pool").merge(self.table("pool-gold"), on="id"))
+        if name.startswith("random") and self.folder.name == "emotions":  # it has no such sets
+            name = name.replace("random", "labeled")
         return pd.read_csv(self.folder / f"{name}.csv", dtype=str, na_filter=False)
 
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -129,5 +131,5 @@ def cases_in(flags: argparse.Namespace) -> Iterator[Case]:
         sizes = (CUTS.get(task), 1000) if flags.cut else (flags.pool_rows, flags.scored_rows)
         cuts = (*sizes, flags.labeled_rows, flags.held_out)
         for labeled_set in flags.labeled_sets:
-            if labeled_set not in SETS or (flags.data / task / f"{labeled_set}.csv").exists():
+            if "balanced" not in labeled_set or (flags.data / task / "balanced-0.csv").exists():
                 yield Case(flags.data / task, flags.method, labeled_set, settings, *cuts)

@@ -148,7 +148,7 @@ def test_label_next_goes_back_in_beside_the_columns(columns):
 
 def test_the_cards_give_the_same_answers_without_raysst(whole, columns, cli, tmp_path):
     texts = [[text] for text in [*documents(4, 3, "end")["text"], "bread", "goal\n\n\n" * 500]]
-    cells = tickets(5, 3)[["body", "subject"]].to_numpy().tolist() + [["", "bread soup"]]
+    cells = [*tickets(5, 3)[["body", "subject"]].to_numpy().tolist(), ["", "bread soup"]]
     for at, (found, rows) in enumerate([(whole, texts), (columns[0], cells)]):
         assert cli("export", found.path, "--onnx", "--out", tmp_path / str(at)).code == 0
         for folder in (Path(found.path, "model"), tmp_path / str(at)):
