@@ -185,6 +185,8 @@ def _readable(pseudo: PseudoLabels, member: int, committee: Committee) -> Pseudo
 
 def _with_teachers(logits: Array, rows: Array, committee: Committee) -> Array:
     """The members' logits, and then the teachers'. On a row that it cannot read, one abstains."""
+    if not committee.teachers:
+        return logits
     shown = committee.shown(rows)
     taught = np.repeat(logits.mean(0, keepdims=True), len(committee.teachers), axis=0)
     for at, scores in enumerate(

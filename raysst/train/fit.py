@@ -118,6 +118,7 @@ class _Fitting:
             self._sample = np.union1d(pool_sample(self._last.problem, settings), self._read)
         self._models: dict[str, FittedModel] = {}
         self._pool: Array | None = None
+        self._averages = len(validation.splits) > ENCODERS  # the folds' encoders, for the model
         self._labels_pool = False  # whether the splits in hand still need a student tuned
 
     def run(self, monitor: Monitor, checkpoints: Checkpoints) -> Fitted:
@@ -136,7 +137,7 @@ class _Fitting:
             results += checkpoints.keep(f"splits-{first}", train)
         # Between them, the folds' encoders have learned every row, so their mean serves for all.
         passes = zip(*(result.tuned for result in results), strict=True)
-        soups = [averaged(tunings) for tunings in passes if len(tunings) == ENCODERS]
+        soups = list(map(averaged, passes))
         results = [replace(result, tuned=[]) for result in results]
         part = monitor.part(marks[last], marks[-1])
         results += self._batch(range(last, last + 1), soups, part, checkpoints / "last")
@@ -162,7 +163,7 @@ class _Fitting:
         settings, learned = self._settings, self._settings.epochs * len(split.learned)
         if settings.has_student:
             learned += len(split.within(self._read).rows) + len(split.learned)
-        averages = split is self._last and len(self._validation.splits) > ENCODERS
+        averages = split is self._last and self._averages
         return len(split.rows) + 4 * learned * (settings.tuning == "once" and not averages)
 
     def _teachers_shown(self, monitor: Monitor) -> Monitor:
@@ -228,7 +229,7 @@ class _Fitting:
             else:
                 part = monitor.part(ends[0], ends[1], f"cross-validating, part {number + 1}")
                 fold = checkpoints.keep(name, partial(self._fold, split, tuned, student, part))
-                results.append(replace(fold, tuned=tunings[at : at + 1]))
+                results.append(replace(fold, tuned=tunings[at : at + self._averages]))
         return results
 
     def _fold(

@@ -168,7 +168,7 @@ def _train(
             config, out = plan.to_yaml(), folder.place
             folder.finish(write_results(evaluation, blocks, [pretrained], config, warnings, out))
 
-    listener(Stage(f"starting, with {settings.encoders[0]}", 0))
+    listener(Stage("starting", 0))
     with cluster_for(settings, address):
         while True:
             try:

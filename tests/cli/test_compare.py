@@ -92,7 +92,9 @@ def test_dev_rows_rank_the_methods_and_test_rows_are_reported(tried):
 
 def test_two_unsure_members_of_tri_training_outvote_a_sure_one(tried, monkeypatch):
     logits = np.array([[0.1, 0, 0], [0.1, 0, 0], [0, 9, 0]])[:, None]
-    monkeypatch.setattr(Committee, "score_model", lambda _, __, rows: logits.repeat(len(rows), 1))
+    monkeypatch.setattr(
+        Committee, "score_model", lambda _, __, rows, *___: logits.repeat(len(rows), 1)
+    )
     for name, label in (("tri-training", 0), ("rst", 1)):
         assert set(tried(f"{name}:rounds=1", frozen=True)["rows"][2]) == {label}
 

@@ -172,8 +172,8 @@ def test_annotators_who_disagree_leave_a_row_unlabeled():
 
 
 def test_several_values_in_a_cell_are_named():
-    with pytest.raises(InputError, match=r'"label" has several values in a cell, in row 2'):
-        read([{"text": "a", "label": ["x"]}, {"text": "b", "label": ["x", "y"]}])
+    with pytest.raises(InputError, match=r'"text" has several values in a cell, in row 2'):
+        read([{"text": ["a"], "label": "x"}, {"text": ["b", "c"], "label": "y"}])
 
 
 def test_fast_text_and_a_folder_for_each_class(tmp_path):

@@ -166,7 +166,7 @@ def test_columns_join_in_their_order_and_a_row_is_empty_only_if_all_are():
 
 
 def test_a_missing_or_repeated_column_is_named():
-    with pytest.raises(InputError, match='no column "title".*made of subject, title'):
+    with pytest.raises(InputError, match=r'no column "title".*made of subject, title'):
         read_task(Inputs(TICKETS), ReadOptions("subject", more_text=("title",)))
     with pytest.raises(InputError, match="names a column twice"):
         read_options_from({"text_column": ["body", "Body"]})

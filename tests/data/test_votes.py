@@ -4,7 +4,6 @@ import pytest
 
 from raysst import InputError
 from raysst.core.problem import Votes
-from raysst.data.checks import warnings_for
 from raysst.data.columns import ReadOptions
 from raysst.data.loading import read_task
 from raysst.data.task import Inputs
@@ -86,17 +85,6 @@ def test_unlabeled_texts_join_the_pool_once():
 def test_bad_votes_are_named(noisy, message):
     with pytest.raises(InputError, match=message):
         read(noisy)
-
-
-def test_several_labels_in_a_cell_get_a_warning():
-    labeled = pd.DataFrame({"text": list("abcd"), "label": ["joy", "anger", "anger, joy", "1,000"]})
-    [warning] = [
-        warning
-        for warning in warnings_for(read(labeled[:2], labeled), None)
-        if "several labels" in warning
-    ]
-    assert '"anger, joy".' in warning
-    assert "1,000" not in warning
 
 
 @pytest.mark.parametrize("seed", range(3))

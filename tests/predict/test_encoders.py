@@ -15,11 +15,12 @@ from tokenizers import BertWordPieceTokenizer
 
 import raysst
 from raysst.core.target import OneOf
-from raysst.data.checks import warnings_for
 from raysst.predict.encoder import Encoder
 from raysst.predict.featurizer import load_pretrained
 from raysst.predict.recipe import POOLINGS
 from raysst.predict.tokens import TokenizerSpec, tokenize
+from raysst.train.choices import warnings_about
+from raysst.train.plan import resolve
 from tests import topics
 from tests.data.test_reading import read
 from tests.tiny import save_tiny_writer
@@ -143,8 +144,7 @@ def test_an_english_encoder_on_other_texts_gets_a_warning(text, warned):
         ["[UNK]", "[CLS]", "[SEP]", "although", "throughout", *topics.WORDS, *letters]
     )
     english = BertWordPieceTokenizer({word: code for code, word in enumerate(words)}).to_str()
-    task = read(pd.DataFrame({"text": [f"{text} {n}" for n in range(10)], "label": ["a", "b"] * 5}))
-    assert (
-        any("multilingual" in line for line in warnings_for(task, TokenizerSpec(english, 128)))
-        == warned
-    )
+    labeled = pd.DataFrame({"text": [f"{text} {n}" for n in range(10)], "label": ["a", "b"] * 5})
+    plan = resolve("rst", {"labeled": labeled, "model": "an/encoder"})
+    warnings = warnings_about(plan, read(labeled), TokenizerSpec(english, 128))
+    assert any("multilingual" in line for line in warnings) == warned

@@ -110,6 +110,7 @@ def test_a_migrated_config_names_every_setting():
         settings = by_key(resolve(None, {"config": path}).settings)
         explicit = migrated(stored, stored["method"], path)
         assert settings.keys() <= explicit.keys()
+        settings["teacher"] = list(settings["teacher"])
         assert all(settings[key] == explicit[key] for key in settings.keys() - {"model"})
 
 
