@@ -20,6 +20,7 @@ _SEPARATORS = {"\n": "line breaks", "|": "bars", ";": "semicolons", "#": "#", ",
 _ANY = "".join(_SEPARATORS) + LISTED
 _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 _NONE = re.compile(r"none([ _-]of[ _-]the(se|[ _-]above))?|no[ _-](class|labels?)|n/a|neither")
+_MOST_CELLS = 20_000  # distinct ones, to decide by
 _FEW = 3  # rows, in which labels may stand together by chance
 
 
@@ -67,7 +68,8 @@ def splitter_for(
     """
     if asked is False:
         return None, ""
-    cells = {c: rows for c, rows in cells.items() if not (stated and stated.code_of(c) >= 0)}
+    commonest = Counter(cells).most_common(_MOST_CELLS)
+    cells = {c: rows for c, rows in commonest if not (stated and stated.code_of(c) >= 0)}
     found = {mark: _combination(cells, mark, stated, fewest) for mark in _SEPARATORS}
     separators = "".join(mark for mark, example in found.items() if example)
     parted = {m: cell for cell in cells for m in _SEPARATORS if len(Splitter(m)(cell)) > 1}

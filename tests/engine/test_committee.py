@@ -30,6 +30,9 @@ def test_ray_gives_the_in_process_result_through_the_coordinator(
     method, actor, given, tiny, teacher, files, tmp_path
 ):
     more = {"teacher": teacher, "teacher_rows": 200}
+    if method == "wct":  # also with several labels a row, and texts of several chunks
+        more |= {"labeled": topics.tagged(60, 0), "noisy": topics.flipped(topics.tagged(300, 1))}
+        more |= {"max_tokens": 8}
     ledger, local = [], getattr(raysst, method)(out=tmp_path / "local", **given(method, **more))
 
     def listen(stage):

@@ -9,6 +9,7 @@ import pytest
 from sklearn.metrics import f1_score, roc_auc_score
 
 import raysst
+from raysst.engine.session import session
 from raysst.methods.registry import METHODS
 from tests import topics
 from tests.runner import assert_same_run, card_probabilities, run
@@ -205,3 +206,25 @@ def test_the_estimator_takes_and_gives_an_indicator_matrix(tiny):
     assert f1_score(true, predicted, average="macro") > 0.85
     assert model.score(POOL["text"], y) == (predicted == true)[:80].all(1).mean()
     assert (predicted >= (model.predict_proba(POOL["text"]) > 0.5)).all()
+
+
+def test_a_warm_start_with_no_new_row_has_no_score(tagged, runs):
+    more = {"model": f"{runs['rst'].path}/model", "frozen": True, "test": None}
+    found = raysst.rst(**tagged("rst", **more))
+    assert found.metrics["scored_on"] == "none" and found.evaluate(TEST)["macro_f1"] > 0.85
+
+
+@pytest.mark.ray
+def test_it_is_swept_and_compared(tagged, cli, tmp_path):
+    arguments = tagged("rst", frozen=True, engine="ray", classifiers=1)
+    for role in ("labeled", "unlabeled", "test"):
+        arguments[role].to_csv(path := tmp_path / f"{role}.csv", index=False)
+        arguments[role] = path
+    with session(None):
+        swept = cli("sweep", "--vary=lambda=0,0.3", "--out", tmp_path / "sweep", **arguments)
+        compared = cli("compare", "--seeds=1", "--out", tmp_path / "compare", **arguments)
+    assert (swept.code, compared.code) == (0, 0)
+    assert pd.read_csv(tmp_path / "sweep/trials.csv")["macro_f1"].min() > 0.8
+    table = pd.read_csv(tmp_path / "compare/compare.csv").set_index("method")
+    assert set(table.index) == {"labels-only", "rst"} and table["macro_f1"].min() > 0.85
+    assert 0 < table["p"]["rst"] <= 1

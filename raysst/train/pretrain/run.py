@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,7 @@ def pretrain(
     """Returns what pretraining.json holds."""
     values = {key_of(name): value for name, value in given.items()}
     pool, held = values.pop("unlabeled"), {role: values.pop(role, None) for role in ("dev", "test")}
-    reading = read_options_from({f.name: values.pop(f.name, None) for f in fields(ReadOptions)})
+    reading = read_options_from({key: values.pop(key, None) for key in ReadOptions().as_given()})
     settings = with_values(PretrainSettings(), values)
     checkpoints, record = out / "checkpoints", out / "pretraining.json"
     if record.exists():
