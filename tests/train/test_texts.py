@@ -138,10 +138,11 @@ def test_predict_finds_the_columns_and_names_a_missing_one(columns, cli, tmp_pat
     assert ended.code == 2 and 'no column "subject"' in ended.err
 
 
-def test_label_next_goes_back_in_beside_the_columns(columns):
+def test_label_next_goes_back_in_beside_the_columns(columns, tmp_path):
     found, arguments = columns
     gold = arguments["unlabeled"].set_index("id")["label"]
-    asked = found.label_next.assign(label=lambda rows: rows["id"].map(gold))
+    asked = tmp_path / "answers.csv"
+    found.label_next.assign(label=lambda rows: rows["id"].map(gold)).to_csv(asked, index=False)
     again = raysst.rst(**arguments | {"labeled": [arguments["labeled"], asked], "teacher": "none"})
     assert again.metrics["rows"]["pool"] == 100
 
