@@ -116,7 +116,11 @@ def predict_file(
             outputs = chunk.spread(outputs_of(chunk.texts)).astype(float)
             labels, every = gate.labels_for(outputs, target), outputs[:, : len(target)].round(6)
             names = _column(labels, target, out)
-            values = [names, target.confidence(every).round(6), *(every.T if options.probabilities else ())]
+            values = [
+                names,
+                target.confidence(every).round(6),
+                *(every.T if options.probabilities else ()),
+            ]
             values += [outputs[:, -1].round(6)] * options.unfamiliar
             new = pd.DataFrame(dict(zip(added, values, strict=True)), index=chunk.frame.index)
             count, answered = count + len(new), answered + int(given(labels).sum())
