@@ -66,7 +66,26 @@ class DataMap:
         return minmax(raw)
 
 
-class NoiseModel(DataMap):
+class Corrected(DataMap):
+    """What is recorded is the chance of each class, given a row's labels as well as its text."""
+
+    def truth(self, recorded: Array) -> Array:
+        return recorded
+
+    def carried_over(self, histories: list[History]) -> list[History]:
+        """Corrected labels outgrow step 1 altogether."""
+        return []
+
+    def _scaled(self, raw: Array) -> Array:
+        clipped: Array = np.clip(raw, 0, 1)
+        return clipped
+
+    def _recorded(self, by_text: Array) -> History:
+        truth = truth_of(by_text, self.problem, self.settings.noise_prior)
+        return replace(super().record(truth), by_text=by_text)
+
+
+class NoiseModel(Corrected):
     """A label's weight is the chance that it is right, given its text and how labels go wrong.
 
     That takes a member's probabilities at their word. An overconfident member would have its own
@@ -88,22 +107,15 @@ class NoiseModel(DataMap):
     def record(self, belief: Array) -> History:
         prior = self.settings.noise_prior
         if self._temperatures:
-            logits, labels = np.log(belief + 1e-12), self.problem.pool.labels
+            logits, labels = self.problem.target.logits(belief), self.problem.pool.labels
             temperature = likeliest_temperature(logits, labels, prior, self._temperatures)
             belief = self.problem.target.probabilities(logits / temperature)
-        return replace(super().record(truth_of(belief, self.problem, prior)), by_text=belief)
-
-    def truth(self, recorded: Array) -> Array:
-        return recorded
+        return self._recorded(belief)
 
     @property
     def _temperatures(self) -> tuple[float, ...]:
         """A tuned encoder has learned the calibrating rows too, so its beliefs may be too sure."""
         return (1.0, 1.4, 2.0, 2.8, 4.0) if self.settings.tuning == "once" else ()
-
-    def carried_over(self, histories: list[History]) -> list[History]:
-        """Corrected labels outgrow step 1 altogether."""
-        return []
 
     def targets(self, weights: Array, history: History) -> tuple[Array, Array]:
         """What the weight takes from the given label goes to the other classes, as believed."""
@@ -112,10 +124,6 @@ class NoiseModel(DataMap):
         others /= others.sum(1, keepdims=True)
         mixed = weights[:, None] * stated + (1 - weights[:, None]) * others
         return mixed.astype(np.float32), np.ones(len(weights))
-
-    def _scaled(self, raw: Array) -> Array:
-        clipped: Array = np.clip(raw, 0, 1)
-        return clipped
 
 
 class Unanchored(NoiseModel):
@@ -126,24 +134,14 @@ class Unanchored(NoiseModel):
         return (1.0, 0.25, 0.35, 0.5, 0.7, 1.4, 2.0)
 
 
-class ByLabel(NoiseModel):
+class ByLabel(Corrected):
     """With several labels a row, each may be added or dropped on its own.
 
     Rows times labels are so many cases that the given labels calibrate the members.
     """
 
-    def learned(self, clean: Labeled, member: int) -> Labeled:
-        return clean
-
-    def calibrated(
-        self, logits: dict[int, Array], unseen: Mapping[int, Labeled], committee: Committee
-    ) -> dict[int, Array]:
-        return logits
-
     def record(self, belief: Array) -> History:
-        by_text = flips.calibrated(belief, self.problem.pool.labels)
-        truth = truth_of(by_text, self.problem, self.settings.noise_prior)
-        return replace(DataMap.record(self, truth), by_text=by_text)
+        return self._recorded(flips.calibrated(belief, self.problem.pool.labels))
 
     def targets(self, weights: Array, history: History) -> tuple[Array, Array]:
         return history.belief, np.ones(len(weights))

@@ -119,7 +119,6 @@ class _Fitting:
         self._models: dict[str, FittedModel] = {}
         self._pool: Array | None = None
         self._averages = len(validation.splits) > ENCODERS  # the folds' encoders, for the model
-        self._labels_pool = False  # whether the splits in hand still need a student tuned
 
     def run(self, monitor: Monitor, checkpoints: Checkpoints) -> Fitted:
         """Folds go in batches, since alike members tune their encoders side by side."""
@@ -163,8 +162,11 @@ class _Fitting:
         settings, learned = self._settings, self._settings.epochs * len(split.learned)
         if settings.has_student:
             learned += len(split.within(self._read).rows) + len(split.learned)
-        averages = split is self._last and self._averages
-        return len(split.rows) + 4 * learned * (settings.tuning == "once" and not averages)
+        return len(split.rows) + 4 * learned * self._tunes(split)
+
+    def _tunes(self, split: Split) -> bool:
+        """Whether it tunes encoders of its own. The last split may take the folds' mean."""
+        return self._settings.tuning == "once" and not (split is self._last and self._averages)
 
     def _teachers_shown(self, monitor: Monitor) -> Monitor:
         """Returns the monitor of what follows."""
@@ -178,7 +180,6 @@ class _Fitting:
         self, numbers: range, soups: list[Tuned], monitor: Monitor, checkpoints: Checkpoints
     ) -> list[Trained]:
         """With a student, the baselines come from the first pass and the method from the second."""
-        self._labels_pool = self._settings.has_student and not soups
         if not self._settings.has_student:
             return self._pass(numbers, soups, [], monitor, checkpoints)
         first = self._pass(numbers, soups[:1], [], monitor.part(0, 0.4), checkpoints)
@@ -321,7 +322,7 @@ class _Fitting:
         self, split: Split, student: bool, monitor: Monitor, checkpoints: Checkpoints
     ) -> Labeled:
         """The committee's labels for the split's pool, if a student is still to come."""
-        if student or not self._labels_pool:
+        if student or not (self._settings.has_student and self._tunes(split)):
             return Labeled.empty()
         (method, state), committee = self._rounds(split, monitor, checkpoints), self._committee
         labeled, rows, target = method.problem.labeled, split.problem.pool.rows, committee.target
