@@ -54,7 +54,7 @@ head_setup_commands:
   - &install >-
     python3 -m uv pip install --python ~/venv/bin/python --compile-bytecode
     --reinstall-package raysst ~/raysst-wheel/raysst-0.1.0-py3-none-any.whl
-    ray==2.61.0 torch==2.13.0 transformers==5.27.1 boto3
+    'ray[serve]==2.61.0' torch==2.13.0 transformers==5.27.1 boto3
 
 worker_setup_commands:
   - *install

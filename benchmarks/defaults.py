@@ -7,6 +7,7 @@ from sklearn.semi_supervised import SelfTrainingClassifier
 
 from benchmarks.fitted import FittedCase
 from benchmarks.measure import record
+from benchmarks.names import classes_of
 from benchmarks.tasks import cases_in, parser_of
 from raysst.methods.lessons import scaled_c
 
@@ -66,7 +67,8 @@ if __name__ == "__main__":
     parser.add_argument("--true-labels", action="store_true", help="also teach a student those")
     flags = parser.parse_args()
     for case in cases_in(flags):
-        run = FittedCase.of(case)
+        classes = {"classes": list(classes_of(case))} if case.labeled_set == "none" else {}
+        run = FittedCase.of(case, **classes)
         verdict, scores = run.evaluation.verdict, run.points_by_model() | peers(run)
         if flags.true_labels:
             scores["true-labels"] = run.points_with_true_labels()

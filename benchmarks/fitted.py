@@ -12,6 +12,7 @@ from raysst.core.problem import Labeled, Problem
 from raysst.core.settings import LABELS_ONLY
 from raysst.data.blocks import Blocks
 from raysst.evaluate.evaluation import Evaluation
+from raysst.evaluate.fitted import has_student
 from raysst.members.committee import Committee, Member, Model
 from raysst.methods.baselines.supervised import as_given, side_by_side
 from raysst.train.committees import open_committee
@@ -59,8 +60,11 @@ class FittedCase:
     def features(self, rows: Array) -> list[Array]:
         """Those of labels-only's encoder, and then each teacher's."""
         committee = self.committee
-        if self.evaluation.settings.has_student:
-            [baseline] = self.evaluation.fitted.models[LABELS_ONLY].classifiers
+        if has_student(self.evaluation.fitted.whole, self.evaluation.settings):
+            models = self.evaluation.fitted.models
+            [baseline] = (
+                models[LABELS_ONLY].classifiers if LABELS_ONLY in models else self.first_members[:1]
+            )
             committee.seat([Member(baseline.featurizer, "head")], np.unique(rows))
         return list(committee.embed(dict.fromkeys([0, *committee.teachers], rows)).values())
 

@@ -1,19 +1,13 @@
-"""WCT with no clean rows, and on votes, beside peers on the same frozen features."""
+"""WCT on votes, beside peers on the same frozen features."""
 
 import numpy as np
 import pandas as pd
 from scipy.stats import spearmanr
 
-from benchmarks.defaults import peers
 from benchmarks.fitted import FittedCase
 from benchmarks.measure import record
 from benchmarks.tasks import Case, cases_in, parser_of
 from raysst.core.problem import Labeled
-
-
-def no_clean_rows(case: Case) -> None:
-    run = FittedCase.of(case, labeled=None)
-    record("no-clean", **case.name, **run.points_by_model(), **peers(run))
 
 
 def on_votes(case: Case, clean: bool) -> None:
@@ -54,8 +48,6 @@ if __name__ == "__main__":
     flags.frozen = True
     for case in cases_in(flags):
         first = case.labeled_set == flags.labeled_sets[0]
-        if first and (case.folder / "noisy.csv").exists():
-            no_clean_rows(case)
         if (case.folder / "votes.csv").exists():
             for clean in (True, False)[: 1 + first]:
                 on_votes(case, clean)

@@ -1,4 +1,4 @@
-"""How time and memory grow with the rows and the sources. The encoder is tiny."""
+"""How time and memory grow with the rows, the sources and the labels. The encoder is tiny."""
 
 import os
 import tempfile
@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.feature_extraction.text import CountVectorizer
 
 from benchmarks.large import news_folder, pool_of, tiny_encoder
 from benchmarks.measure import peak_memory, raysst_command, record, seconds_of
@@ -40,6 +41,20 @@ def main(news: Path, scratch: Path) -> None:
     flags = ["--labeled", bank / "random-0.csv", "--model", tiny_encoder(bank, scratch / "bank")]
     for rows in (20_000, 200_000):
         run("wct", pd.concat(pool_of(bank, rows, "noisy")), flags, scratch, rows=rows)
+
+    rows = _tagged(news, 100_000, 500)
+    rows[:5000].to_parquet(scratch / "tagged.parquet")
+    flags = ["--labeled", scratch / "tagged.parquet", "--model", scratch / "news" / "tiny"]
+    run("rst", rows.drop(columns="label"), flags, scratch, rows=len(rows), labels=500)
+    run("wct", rows, flags, scratch, rows=len(rows), labels=500)
+
+
+def _tagged(news: Path, rows: int, labels: int) -> pd.DataFrame:
+    """A row's labels are those of some common words that it holds."""
+    table = pd.concat(pool_of(news, rows), ignore_index=True)
+    words = CountVectorizer(max_features=labels, stop_words="english", token_pattern="[a-z]{5,}")
+    held, names = words.fit_transform(table["text"]).tolil().rows, words.get_feature_names_out()
+    return table.assign(label=[list(names[row]) or ["none"] for row in held])
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ class Case:
 
     folder: Path
     method: str
-    labeled_set: str  # a table's name, such as "random-0"
+    labeled_set: str  # a table's name, such as "random-0", or "none"
     settings: Mapping[str, Any]
     pool_rows: int | None = None  # a seeded cut
     scored_rows: int | None = None
@@ -40,7 +40,11 @@ class Case:
 
     @property
     def seed(self) -> int:
-        return int(self.labeled_set.rpartition("-")[2])
+        return int(self.labeled_set.partition("-")[2] or 0)
+
+    @property
+    def several(self) -> bool:
+        return self.folder.name in SEVERAL
 
     @property
     def columns(self) -> dict[str, list[str]]:
@@ -67,17 +71,15 @@ class Case:
         """The tables by role."""
         role, pool = ("noisy", "noisy") if self.method == "wct" else ("unlabeled", "pool")
         rows, scored = self.table(pool), self.table("test")
+        labeled = rows[:0] if self.labeled_set == "none" else self.table(self.labeled_set)
         if self.held_out:
             gold = self.table("pool").merge(self.table("pool-gold"), on="id")
             scored = gold.sample(frac=0.2, random_state=0)
             rows = rows[~rows["id"].isin(scored["id"])]
             text = self.columns.get("text_column", ["text"])[0]
-            scored = scored[~scored[text].isin(self.table(self.labeled_set)[text])]
-        return {
-            "labeled": _cut(self.table(self.labeled_set), self.labeled_rows),
-            role: _cut(rows, self.pool_rows),
-            "test": _cut(scored, self.scored_rows),
-        }
+            scored = scored[~scored[text].isin(labeled[text])]
+        tables = {"labeled": _cut(labeled, self.labeled_rows)} if len(labeled) else {}
+        return tables | {role: _cut(rows, self.pool_rows), "test": _cut(scored, self.scored_rows)}
 
     def plan(self, **more: Any) -> Plan:
         return resolve(self.method, {**self.tables(), **self.columns, **self.settings, **more})

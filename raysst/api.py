@@ -5,7 +5,6 @@ import os
 import re
 import tempfile
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +18,7 @@ from raysst.core.storage import StoragePath
 from raysst.core.target import AnyOf
 from raysst.data.sources import Source, rereadable
 from raysst.data.writers import exact, unescaped
-from raysst.runs.folder import TABLES, RunFolder
+from raysst.runs.folder import REFERENCE, TABLES, RunFolder
 
 if TYPE_CHECKING:
     from raysst.runs.saved import SavedModel
@@ -41,7 +40,7 @@ class Run:
         folder: "RunFolder | _InMemory",
         gpus: int | None = None,
     ) -> None:
-        self._saved = replace(saved, predictor=replace(saved.predictor, gpu=gpus != 0))
+        self._saved = saved.running(saved.predictor.fast, gpus)
         self._folder, self._gpus = folder, gpus
         self.path = path
         self.labels: list[str] = list(saved.predictor.target.names)
@@ -81,7 +80,7 @@ class Run:
 
         from raysst.evaluate.disputes import settle
 
-        return settle(self.metrics, self._folder.read("disputed.json"), answers, columns)
+        return settle(self._folder.metrics, self._folder.read, answers, columns)
 
     @worded_for_python()
     def use(self, name: str) -> "Run":
@@ -94,7 +93,7 @@ class Run:
             if isinstance(folder, RunFolder)
             else folder.model(name)
         )
-        return Run(saved, self.path, folder, self._gpus)
+        return Run(saved.running(self._saved.predictor.fast, None), self.path, folder, self._gpus)
 
     def predict_proba(self, texts: Source, **columns: Any) -> Array:
         """(rows, labels), in the order of `labels`. An empty text gets NaN."""
@@ -109,7 +108,8 @@ class Run:
         With several labels a row, each row gets a list, and those get an empty one.
         """
         gate, target = self._saved.gate(precision), self._saved.predictor.target
-        labels = gate.labels_for(self._outputs(texts, columns, gate.reads_unfamiliar), target)
+        outputs = self._outputs(texts, columns, gate.reads_unfamiliar, gate.is_open)
+        labels = gate.labels_for(outputs, target)
         return target.listed(labels) if isinstance(target, AnyOf) else list(target.written(labels))
 
     @worded_for_python()
@@ -119,27 +119,60 @@ class Run:
         return self._outputs(texts, columns, unfamiliar=True)[:, -1]
 
     @worded_for_python()
-    def evaluate(self, labeled: Source, **columns: Any) -> dict[str, Any]:
-        """macro_f1, accuracy and per_class, from 0 to 1. With several labels, micro_f1 too."""
-        from raysst.runs.predict import evaluate
+    def explain(self, texts: Source, **columns: Any) -> list[str]:
+        """For each row, up to five words that decided, the weightiest first."""
+        from raysst.runs.predict import reasons_for
 
-        return evaluate(self._saved, rereadable(labeled), columns)
+        return reasons_for(
+            self._saved, texts := _table_of(texts), self._saved.reading(texts, columns)
+        )
 
     @worded_for_python()
-    def _outputs(self, texts: Source, columns: dict[str, Any], unfamiliar: bool = False) -> Array:
+    def evaluate(
+        self, labeled: Source, *, against: "Run | Location | None" = None, **columns: Any
+    ) -> dict[str, Any]:
+        """macro_f1, accuracy and per_class, from 0 to 1. With several labels, micro_f1 too.
+
+        `against` another run, it gives outcome, difference, interval, scores and changed.
+        """
+        from raysst.runs import scoring
+
+        if against is None:
+            return scoring.evaluate(self._saved, rereadable(labeled), columns)
+        other = against if isinstance(against, Run) else load(against, gpus=self._gpus)
+        first, second = ((run.path or "the run", run._saved) for run in (self, other))
+        place = self._folder.place if isinstance(self._folder, RunFolder) else None
+        return scoring.against(first, second, rereadable(labeled), columns, place)
+
+    @worded_for_python()
+    def drift(self, texts: Source, *, reference: Source = None, **columns: Any) -> dict[str, Any]:
+        """Whether these texts differ from the pool: drifted, and how. See `raysst drift`."""
+        from raysst.runs.drift import drift
+
+        before = self._folder.reference() if reference is None else _table_of(reference)
+        return drift(self._saved, _table_of(texts), before, columns)
+
+    @worded_for_python()
+    def _outputs(
+        self, texts: Source, columns: dict[str, Any], unfamiliar: bool = False, early: bool = True
+    ) -> Array:
         from raysst.runs.predict import outputs_for
 
-        texts = rereadable(texts)
-        if isinstance(texts, str) and not (
-            os.path.exists(texts) or re.search(r"://|/\S*$|\.\w+$", texts)
-        ):
-            raise InputError("Put one text in a list: [text]. A string by itself names a file.")
-        return outputs_for(self._saved, texts, self._saved.reading(texts, columns), unfamiliar)
+        reading = self._saved.reading(texts := _table_of(texts), columns)
+        return outputs_for(self._saved, texts, reading, unfamiliar, early)
 
     def _table(self, name: str) -> pd.DataFrame:
         table = pd.read_csv(io.BytesIO(self._folder.read(name)), dtype=str, na_filter=False)
         numbers = {column: float for column in ("confidence", "margin") if column in table}
         return unescaped(table).astype(numbers)
+
+
+def _table_of(texts: Source) -> Source:
+    if isinstance(texts, str) and not (
+        os.path.exists(texts) or re.search(r"://|/\S*$|\.\w+$", texts)
+    ):
+        raise InputError("Put one text in a list: [text]. A string by itself names a file.")
+    return rereadable(texts)
 
 
 class _InMemory:
@@ -156,8 +189,16 @@ class _InMemory:
         self._files: Mapping[str, bytes] = {name: folder.read(name) for name in TABLES}
         self.kept = self._models[folder.metrics()["kept"]]
 
+    def metrics(self) -> dict[str, Any]:
+        return self.kept.metrics
+
     def read(self, name: str) -> bytes:
+        if name not in self._files:
+            raise InputError(f"The run has no {name}.")
         return self._files[name]
+
+    def reference(self) -> bytes:
+        return self._files[REFERENCE]
 
     def model(self, name: str) -> "SavedModel":
         if name not in self._names:
@@ -168,15 +209,19 @@ class _InMemory:
 
 
 @worded_for_python()
-def load(run: Location, use: str | None = None, *, gpus: int | None = None) -> Run:
+def load(
+    run: Location, use: str | None = None, *, gpus: int | None = None, fast: bool = False
+) -> Run:
     """Open a run folder, or a model folder from one. `use` names another than the kept model.
 
-    With `gpus=0`, it predicts on the CPU.
+    With `gpus=0`, it predicts on the CPU. `fast` is as `raysst predict --fast`.
     """
     from raysst.runs.saved import SavedModel
 
     place = StoragePath.of(run)
-    return Run(SavedModel.open(place, use), os.fspath(run), RunFolder(place), gpus)
+    return Run(
+        SavedModel.open(place, use).running(fast, gpus), os.fspath(run), RunFolder(place), gpus
+    )
 
 
 def rst(
@@ -193,8 +238,8 @@ def rst(
     """Train on labeled rows and unlabeled text, by robust self-training.
 
     Tables are paths, DataFrames or datasets. With no `unlabeled`, the pool is the rows of
-    `labeled` that have no label. With no `out`, only cached features stay on disk.
-    `settings` takes `preset`,
+    `labeled` that have no label. With no `labeled`, `classes` must name or describe the classes.
+    With no `out`, only cached features stay on disk. `settings` takes `classes`, `preset`,
     `config`, the column names and any setting, such as `frozen=True` or `lambda_=0.5`.
     """
     tables = {"labeled": labeled, "unlabeled": unlabeled, "test": test, "dev": dev}

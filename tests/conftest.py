@@ -29,9 +29,18 @@ WHOLE_RUNS = (
     "tests/evaluate/test_honesty.py",
     "tests/predict/test_export.py",
     "tests/runs/",
+    "tests/serve/",
     "tests/train/",
 )
-WITHOUT_PLOTS = ("core", "evaluate", "methods", "predict", "runs", "train")  # folders of tests
+WITHOUT_PLOTS = (
+    "core",
+    "evaluate",
+    "methods",
+    "predict",
+    "runs",
+    "serve",
+    "train",
+)  # folders of tests
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,9 +1,11 @@
 """Runs that a test can watch, interrupt and compare."""
 
 import re
+import socket
+import subprocess
 import sys
 import time
-from contextlib import chdir, suppress
+from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +29,31 @@ def as_flags(arguments):
 
 def command(method, arguments, out):
     return [sys.executable, "-m", "raysst", method, *as_flags(arguments), "--out", str(out)]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@contextmanager
+def serving(run, *flags, **options):
+    """The process of `raysst serve`, with its `url`. What it prints next is left in `stdout`."""
+    started = [sys.executable, "-m", "raysst", "serve", str(run), *flags]
+    options |= {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(started, **options) as server:
+        try:
+            said = []
+            for line in server.stdout:
+                if line.startswith("Serving"):
+                    break
+                said.append(line)
+            else:
+                raise AssertionError("".join(said))
+            server.url = line.split()[-1]
+            yield server
+        finally:
+            server.terminate()
 
 
 def assert_same_run(out, reference, texts):

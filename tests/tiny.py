@@ -13,8 +13,8 @@ WRITERS = {  # each architecture, and what it needs to be small
 }
 
 
-def save_tiny_encoder(folder, texts, width=32):
-    """A one-layer BERT with random weights that knows the commonest words of `texts`."""
+def save_tiny_encoder(folder, texts, width=32, layers=1):
+    """A BERT with random weights that knows the commonest words of `texts`."""
     import torch
     from transformers import BertConfig, BertModel, BertTokenizer
 
@@ -24,7 +24,7 @@ def save_tiny_encoder(folder, texts, width=32):
     config = BertConfig(
         vocab_size=len(words),
         hidden_size=width,
-        num_hidden_layers=1,
+        num_hidden_layers=layers,
         num_attention_heads=2,
         intermediate_size=64,
         max_position_embeddings=128,
@@ -48,7 +48,7 @@ def save_tiny_writer(folder, words, kind):
     named = dict(zip(("pad_token", "eos_token", "unk_token"), special, strict=False))
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **named)
     if kind == "chat":
-        tokenizer.chat_template = "<user>{{ messages[0].content }}</s><bot>"
+        tokenizer.chat_template = "<user>{{ messages[-1].content }}</s><bot>"
     tokenizer.save_pretrained(folder)
     torch.manual_seed(0)
     sizes = {"vocab_size": len(vocabulary), "hidden_size": 32, "num_attention_heads": 2}

@@ -5,7 +5,6 @@ from benchmarks.speed import commands, throughput
 from benchmarks.tasks import cases_in, parser_of
 
 PARTS = {
-    "scoring": throughput.scoring,
     "fine-tuning": throughput.fine_tuning,
     "run": commands.default_run,
     "again": commands.second_frozen_run,

@@ -1,63 +1,27 @@
-"""Rows a second in one process, on all cores, with each model loaded and warm."""
+"""Fine-tuning's rows a second in one process, on all cores, with each model loaded and warm."""
 
 import tempfile
-from collections.abc import Callable
-from copy import deepcopy
-from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
 
-import raysst
 from benchmarks.measure import matmul_rate, seconds_of
 from benchmarks.tasks import Case
 from raysst.methods.lessons import labeled_lesson
 from raysst.predict.devices import half_precision
 from raysst.predict.featurizer import Featurizer
-from raysst.predict.tokens import lengths_of, tokenize
+from raysst.predict.tokens import lengths_of
 from raysst.train.committees import open_committee
 from raysst.train.run import load_inputs
 
-SCORED, TRAINED = 512, 256
+TRAINED = 256
 CPU = torch.device("cpu")
 
 
 def flops_per_token(encoder: Featurizer) -> int:
     """Of a forward pass through the layers' weight matrices. Attention is not counted."""
     return 2 * sum(w.size for name, w in encoder.weights.items() if "layer" in name and w.ndim == 2)
-
-
-def scoring(case: Case) -> dict[str, float]:
-    """From texts to outputs."""
-    from sentence_transformers import SentenceTransformer
-
-    tables, settings = case.tables(), case.plan().settings
-    texts = list(case.table("pool")["text"][:SCORED])
-    peer = SentenceTransformer(settings.model)
-    peer.max_seq_length = settings.max_tokens
-    # A run's own calibrated head, since `fast` scores its near ties again.
-    pool, frozen = tables["unlabeled"][:100], {**case.settings, "frozen": True, "engine": "local"}
-    model = raysst.rst(tables["labeled"], pool, **frozen)._saved.predictor
-    encoder = model.classifiers[0].featurizer
-    works: dict[str, Callable[[list[str]], Any]] = {
-        "encode": peer.encode,
-        "quick_encode": deepcopy(peer).to(half_precision(CPU)).encode,
-        "predict": partial(model.predict, pairs=None),
-        "fast": partial(replace(model, fast=True).predict, pairs=None),
-    }
-    rates = {}
-    for name, work in works.items():
-        work(texts[:8])
-        rates[name] = len(texts) / min(seconds_of(partial(work, texts)) for _ in range(2))
-    exact, fast = (works[name](texts).argmax(1) for name in ("predict", "fast"))
-    rates["changed_labels"] = int((exact != fast).sum())
-    tokens = lengths_of(tokenize(encoder.tokenizer.load(), texts, None)).mean()
-    flops = tokens * flops_per_token(encoder)
-    peak = {"predict": matmul_rate(), "fast": matmul_rate(dtype=half_precision(CPU))}
-    shares = {f"{name}_share": rates[name] * flops / peak[name] for name in peak}
-    return rates | shares | {f"{name}_gflops": peak[name] / 1e9 for name in peak}
 
 
 def fine_tuning(case: Case) -> dict[str, float]:

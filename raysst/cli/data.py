@@ -1,5 +1,6 @@
 """The commands that look at data, or make it."""
 
+from itertools import zip_longest
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -7,6 +8,7 @@ from typer import Argument, Option
 from raysst.cli import flags
 from raysst.cli.terminal import table
 from raysst.console import progress, say
+from raysst.core.errors import InputError
 
 
 @flags.adding(**flags.NOISY_COLUMNS)
@@ -81,7 +83,9 @@ def label_pairs(
     say(f"\nWrote {sum(counts.written.values()):,} pairs to {place}")
 
 
-@flags.adding(**flags.COLUMNS, encoding=flags.Encoding, **flags.CLUSTER)
+@flags.adding(
+    **flags.COLUMNS, multi_label=flags.MultiLabel, encoding=flags.Encoding, **flags.CLUSTER
+)
 def label(
     file: Annotated[str, Argument(help="The texts.")],
     classes: Annotated[
@@ -92,31 +96,53 @@ def label(
         ),
     ],
     model: Annotated[
-        str, Option(help="An instruction-tuned Hugging Face model.", metavar="NAME|DIR")
+        str,
+        Option(help="A model of the endpoint, or else one from Hugging Face.", metavar="NAME|DIR"),
     ],
     out: flags.OutFile,
-    instruction: Annotated[
-        str, Option(help="What to ask about each text.")
-    ] = "Which class does this text belong to?",
+    endpoint: Annotated[
+        str | None,
+        Option(help="An OpenAI-compatible server. Its key is $OPENAI_API_KEY.", metavar="URL/v1"),
+    ] = None,
+    instruction: Annotated[str | None, Option(help="What to ask about each text.")] = None,
     examples: Annotated[
         str | None, Option(help="Labeled rows. The first of each class is shown.", metavar="FILE")
     ] = None,
-    max_tokens: Annotated[int, Option(help="Longer texts are cut.", min=1)] = 128,
+    max_tokens: Annotated[
+        int | None,
+        Option(help="Longer texts are cut. Default: 128, or 1000 for an endpoint.", min=1),
+    ] = None,
+    limit: Annotated[
+        int | None, Option(help="Label a random sample, and say what all rows would take.", min=1)
+    ] = None,
+    concurrency: Annotated[
+        int | None, Option(help="The most requests at a time. Default: 32.", min=1, max=1000)
+    ] = None,
+    resume: Annotated[bool, Option("--resume", help="Ask only what has no answer yet.")] = False,
     **shared: Any,
 ) -> None:
     """Have a language model label texts, for --noisy."""
     from raysst.core.storage import StoragePath
-    from raysst.data.options import class_list, read_options_from
+    from raysst.data.options import read_options_from
+    from raysst.train.label.remote import Remote
     from raysst.train.label.run import Request, label
 
     address, gpus = shared.pop("address"), shared.pop("gpus")
-    options, place = read_options_from(shared), StoragePath.for_output(out)
-    descriptions = class_list(classes, options.encoding)
-    request = Request(model, descriptions, instruction, examples, max_tokens)
+    if endpoint is None and (limit or concurrency or resume):
+        raise InputError("--limit, --concurrency and --resume are for a model behind --endpoint.")
+    options, place = read_options_from(shared | {"classes": classes}), StoragePath.for_output(out)
+    described = dict(zip_longest(options.classes, options.descriptions, fillvalue=""))
+    remote = (
+        None
+        if endpoint is None
+        else Remote(endpoint, concurrency or Remote.concurrency, limit, resume)
+    )
+    request = Request(model, described, instruction, examples, max_tokens, remote)
     with progress() as listener:
-        counts = label(file, place, options, request, gpus, address, listener)
-    table([["label", "rows"], *counts.items()])
-    say(f"\nWrote {sum(counts.values()):,} rows to {place}. They are model-labelled, by {model}.")
+        done = label(file, place, options, request, gpus, address, listener)
+    table([["label", "rows"], *done.counts.items(), *[["(empty)", done.empty]] * bool(done.empty)])
+    wrote = f"\nWrote {done.rows:,} rows to {place}. They are model-labelled, by {model}."
+    say(f"{wrote} {done.cost}".rstrip())
 
 
 def augment(

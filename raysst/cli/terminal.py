@@ -8,6 +8,8 @@ from typing import Any
 
 from raysst.console import say
 
+_SHOWN = 10  # rows
+
 
 def table(rows: Sequence[Sequence[object]]) -> None:
     cells = [[str(cell).replace("\n", "\\n") for cell in row] for row in rows]
@@ -35,6 +37,8 @@ def results(metrics: Mapping[str, Any], out: object) -> None:
                 [name + " (kept)" * (name == metrics["kept"]), *(points(score[k]) for k in shown)]
             )
         table([["", *shown.values()], *rows])
+    if "labeler" in metrics:
+        say(f"\n{metrics['labeler']['sentence']}")
     say("\n".join(["", *metrics["decided"], metrics["shares"]["sentence"]]))
     if metrics["out_of_scope"]["share"]:
         say(metrics["out_of_scope"]["sentence"])
@@ -42,7 +46,56 @@ def results(metrics: Mapping[str, Any], out: object) -> None:
         say(f"\n{metrics['noise']['sentence']}")
     if "sources" in metrics:
         say(f"The report ranks the {len(metrics['sources']):,} sources.")
+    if "fast" in metrics:
+        say(f"\n{metrics['fast']['sentence']}")
     say(f"\nThe model, audit.csv and report.html are in {out}")
+
+
+def evaluation(scores: Mapping[str, Any], /) -> None:
+    overall = ", ".join(f"{name} {points(scores[key])}" for key, name in measures(scores).items())
+    skipped = scores["skipped_rows"]
+    note = f" ({skipped:,} more lack a text or a label)" if skipped else ""
+    say(f"{overall} on {scores['rows']:,} rows{note}")
+    _unknown_classes("The model", scores)
+    rows = [
+        [label, *(points(score[key]) for key in ("f1", "precision", "recall")), score["support"]]
+        for label, score in scores["per_class"].items()
+    ]
+    say("")
+    table([["class", "F1", "precision", "recall", "rows"], *rows])
+
+
+def paired(result: Mapping[str, Any], /) -> None:
+    say(result["sentence"])
+    if "scores" not in result:
+        return
+    scores, changed = result["scores"], result["changed"]
+    for name in scores:
+        _unknown_classes(name, scores[name])
+    shown = measures(next(iter(scores.values())))
+    say("")
+    table([["", *shown.values()], *([k, *(points(scores[k][m]) for m in shown)] for k in scores)])
+    if changed:
+        say(f"\nRows that changed{', of which --json lists all' * (len(changed) > _SHOWN)}:")
+        keys = ("row", "label", "predicted", "against")
+        rows = ([*(row[key] for key in keys), _start(row["text"])] for row in changed[:_SHOWN])
+        table([["row", "label", *scores, "text"], *rows])
+
+
+def drift(result: Mapping[str, Any]) -> None:
+    say(f"{result['sentence']}\n\nThe most unfamiliar texts:")
+    table([["row", "text"], *([row["row"], _start(row["text"])] for row in result["unfamiliar"])])
+
+
+def _unknown_classes(model: str, scores: Mapping[str, Any]) -> None:
+    if unknown := scores["unknown_classes"]:
+        names = ", ".join(f'"{name}" ({rows:,})' for name, rows in unknown.items())
+        say(f"{model} lacks these classes, so their rows count as wrong: {names}.")
+
+
+def _start(text: str) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= 80 else f"{line[:77]}..."
 
 
 def comparison(rows: Sequence[Mapping[Any, Any]], scored_on: str, out: object) -> None:

@@ -6,10 +6,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from raysst.cli import flags
-from raysst.cli.terminal import measures, points, table
+from raysst.cli import flags, terminal
 from raysst.console import say
 from raysst.core.errors import InputError
+
+Fast = Annotated[bool, Option("--fast", help="With early exits, and in fewer bits.")]
+Json = Annotated[bool, Option("--json", help="Print JSON, with scores from 0 to 1.")]
+Cluster = Annotated[str | None, Option(help="A Ray cluster. Default: $RAY_ADDRESS.")]
 
 
 def predict(
@@ -18,7 +21,8 @@ def predict(
     out: flags.OutFile,
     prefix: Annotated[str, Option(help="Put before the new columns' names.")] = "",
     probabilities: Annotated[bool, Option("--probabilities", help="Add p_LABEL columns.")] = False,
-    fast: Annotated[bool, Option("--fast", help="In 16 bits where they are native.")] = False,
+    fast: Fast = False,
+    explain: Annotated[bool, Option("--explain", help="Add the words that decided.")] = False,
     precision: Annotated[
         float | None, Option(help="Answer only rows that are right this often, such as 0.95.")
     ] = None,
@@ -30,7 +34,7 @@ def predict(
     pair_column: flags.PairColumn = None,
     encoding: flags.Encoding = None,
     ray: Annotated[bool, Option("--ray", help="Use Ray even with no cluster named.")] = False,
-    address: Annotated[str | None, Option(help="A Ray cluster. Default: $RAY_ADDRESS.")] = None,
+    address: Cluster = None,
     gpus: flags.Gpus = None,
 ) -> None:
     """Copy a table, adding `predicted` and `confidence`."""
@@ -38,67 +42,112 @@ def predict(
     from raysst.data.writers import check_target
 
     place = StoragePath.for_output(out)
-    check_target(place)  # before the slow import of torch
+    check_target(place)  # before the model is loaded
     from raysst.runs.predict import PredictOptions, predict_file
     from raysst.runs.saved import SavedModel
 
     columns = {"text_column": text_column, "pair_column": pair_column, "encoding": encoding}
     saved = SavedModel.open(StoragePath.of(run), use)
-    asked = PredictOptions(prefix, probabilities, precision, unfamiliar, fast, gpus)
+    asked = PredictOptions(prefix, probabilities, precision, unfamiliar, explain, fast, gpus)
     rows, answered = predict_file(saved, file, place, columns, asked, ray, address)
     say(f"Wrote {rows:,} rows to {place}")
     if precision:
         say(f"{answered:,} are sure enough for a precision of {precision:g}. The rest are empty.")
 
 
+def serve(
+    run: flags.Run,
+    host: Annotated[str, Option(help="Any but loopback needs $RAYSST_TOKEN.")] = "127.0.0.1",
+    port: Annotated[int, Option(help="0 takes a free one.", min=0, max=65535)] = 8000,
+    fast: Fast = False,
+    no_token: Annotated[
+        bool, Option("--no-token", help="Answer anyone who can reach --host.")
+    ] = False,
+    use: flags.Use = None,
+    address: Cluster = None,
+    gpus: flags.Gpus = None,
+) -> None:
+    """Answer over HTTP, as Hugging Face's text-classification API does."""
+    if find_spec("fastapi") is None or find_spec("uvicorn") is None:
+        raise InputError("Serving needs the extra `serve`: pip install 'ray[serve]'")
+    from raysst.core.storage import StoragePath
+    from raysst.runs.saved import SavedModel
+    from raysst.serve.run import Listening, serve
+
+    listening = Listening.checked(host, port, no_token)
+    saved = SavedModel.open(StoragePath.of(run), use).running(fast, gpus)
+    serve(saved, listening, address, lambda url: say(f"Serving {run} at {url}"))
+
+
 def evaluate(
     run: flags.Run,
-    file: Annotated[str, Argument(help="Texts with labels.")],
-    as_json: Annotated[bool, Option("--json", help="Print JSON, with scores from 0 to 1.")] = False,
+    file: Annotated[str, Argument(help="Texts with labels. With --against, they need none.")],
+    against: Annotated[
+        str | None, Option(help="Another run, to compare with on the same rows.", metavar="RUN")
+    ] = None,
+    as_json: Json = False,
     use: flags.Use = None,
     text_column: flags.TextColumns = None,
     pair_column: flags.PairColumn = None,
     label_column: flags.LabelColumn = None,
     encoding: flags.Encoding = None,
 ) -> None:
-    """Score a run's model on labeled rows."""
-    columns = flags.given(locals(), "run", "file", "as_json", "use")
+    """Score a run's model on labeled rows, or compare it with another's."""
+    columns = flags.given(locals(), "run", "file", "against", "as_json", "use")
     from raysst.core.storage import StoragePath
-    from raysst.runs import predict
+    from raysst.runs import scoring
     from raysst.runs.saved import SavedModel
 
-    scores = predict.evaluate(SavedModel.open(StoragePath.of(run), use), file, columns)
-    if as_json:
-        say(json.dumps(scores, indent=2))
-        return
-    overall = ", ".join(f"{name} {points(scores[key])}" for key, name in measures(scores).items())
-    skipped = scores["skipped_rows"]
-    note = f" ({skipped:,} more lack a text or a label)" if skipped else ""
-    say(f"{overall} on {scores['rows']:,} rows{note}\n")
-    rows = [
-        [label, *(points(score[key]) for key in ("f1", "precision", "recall")), score["support"]]
-        for label, score in scores["per_class"].items()
-    ]
-    table([["class", "F1", "precision", "recall", "rows"], *rows])
+    saved = SavedModel.open(place := StoragePath.of(run), use)
+    if against is None:
+        result, show = scoring.evaluate(saved, file, columns), terminal.evaluation
+    else:
+        models = (run, saved), (against, SavedModel.open(StoragePath.of(against)))
+        result, show = scoring.against(*models, file, columns, place), terminal.paired
+    say(json.dumps(result, indent=2)) if as_json else show(result)
 
 
 def settle(
     run: Annotated[str, Argument(help="A run folder.")],
-    file: Annotated[str, Argument(help="Its disputed.csv, with labels filled in.")],
-    as_json: Annotated[bool, Option("--json", help="Print JSON, with scores from 0 to 1.")] = False,
+    file: Annotated[str, Argument(help="A disputed.csv of it, with labels filled in.")],
+    as_json: Json = False,
     label_column: flags.LabelColumn = None,
     id_column: flags.IdColumn = None,
     encoding: flags.Encoding = None,
 ) -> None:
-    """Say which of a run's two models is better, from the rows on which they differ."""
+    """Say which of two models is better, from the rows on which they differ."""
     columns = flags.given(locals(), "run", "file", "as_json")
     from raysst.core.storage import StoragePath
     from raysst.evaluate.disputes import settle
     from raysst.runs.folder import RunFolder
 
     folder = RunFolder(StoragePath.of(run))
-    result = settle(folder.metrics(), folder.read("disputed.json"), file, columns)
+    result = settle(folder.metrics, folder.read, file, columns)
     say(json.dumps(result, indent=2) if as_json else result["sentence"])
+
+
+def drift(
+    run: flags.Run,
+    file: Annotated[str, Argument(help="New texts.")],
+    reference: Annotated[
+        str | None, Option(help="Earlier texts. Default: the run's pool.", metavar="FILE")
+    ] = None,
+    as_json: Json = False,
+    use: flags.Use = None,
+    text_column: flags.TextColumns = None,
+    pair_column: flags.PairColumn = None,
+    encoding: flags.Encoding = None,
+) -> None:
+    """Say whether the texts or the predicted shares have moved since training."""
+    columns = flags.given(locals(), "run", "file", "reference", "as_json", "use")
+    from raysst.core.storage import StoragePath
+    from raysst.runs.drift import drift
+    from raysst.runs.folder import RunFolder
+    from raysst.runs.saved import SavedModel
+
+    saved = SavedModel.open(place := StoragePath.of(run), use)
+    result = drift(saved, file, reference or RunFolder(place).reference(), columns)
+    say(json.dumps(result, indent=2)) if as_json else terminal.drift(result)
 
 
 def export(
@@ -115,7 +164,7 @@ def export(
             "Name the format: --onnx. For sentence-transformers, use RUN/model as it is."
         )
     if find_spec("onnxscript") is None:
-        raise InputError("The export needs onnxscript: pip install onnx onnxscript")
+        raise InputError("The export needs onnxscript: pip install onnxscript")
     from raysst.core.storage import StoragePath, staged
     from raysst.evaluate.report import card
     from raysst.predict.onnx import save_onnx

@@ -28,7 +28,7 @@ class StorageError(RaysstError):
 
 _FLAGS = (
     "labeled|unlabeled|noisy|dev|test|out|model|encoding|shares|gpus|address|preset|config|frozen|"
-    r"teacher|use|resume|classes|abstain|multi-label|single-label|\w+-columns?"
+    r"teacher|use|reference|resume|classes|abstain|multi-label|single-label|\w+-columns?"
 )
 
 

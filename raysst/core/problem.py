@@ -168,13 +168,13 @@ class Shares:
     """The share of each class in the pool."""
 
     values: Array
-    source: str  # "given", "labeled", "estimated" or "noisy"
+    source: str  # "given", "labeled", "estimated", "noisy" or "names"
     why: str
     slack: float = 0.0  # how far RST's rounds may move them towards the members' predictions
 
     def weights_for(self, labels: Array) -> Array:
         """What a row of each class counts for, so that these rows stand for the pool."""
-        if self.source in ("labeled", "noisy") or len(labels) == 0 or labels.ndim > 1:
+        if self.source in ("labeled", "noisy", "names") or len(labels) == 0 or labels.ndim > 1:
             return np.ones(len(self.values))
         weights: Array = self.values * len(labels) / counts(labels, len(self.values)).clip(1)
         return weights
@@ -214,6 +214,9 @@ class Problem:
     stated: Shares | None = None  # None: not looked into yet
     # Learned as labeled rows, but no draw from the pool, so they neither validate nor give shares.
     extra: Labeled = field(default_factory=Labeled.empty)
+    # The classes' names and descriptions, if some class is known by nothing else. They are extra.
+    names: Labeled = field(default_factory=Labeled.empty)
+    lacks_a_class: bool = False  # among the labeled rows, its name aside
     votes: Votes | None = None  # with these, the pool's labels are the majority's
     # By row, the row that holds another wording of its text. With none, that is the row itself.
     views: Mapping[str, Array] = field(default_factory=dict)
@@ -231,6 +234,15 @@ class Problem:
     @property
     def shares(self) -> Array:
         return self.stated.values if self.stated else self.labeled.distinct().shares(self.classes)
+
+    @property
+    def examples(self) -> Labeled:
+        """The labeled rows that are texts, and not `names`."""
+        return self.labeled[~np.isin(self.labeled.rows, self.names.rows)]
+
+    @property
+    def has_clean_rows(self) -> bool:
+        return len(self.labeled) + len(self.extra) > len(self.names)
 
     def within(self, rows: Array) -> "Problem":
         """With only these rows left in its pool, unless that would leave none."""

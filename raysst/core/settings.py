@@ -77,7 +77,7 @@ class Settings:
     temperature: float = _setting(2.0, "The temperature of distillation and of Eq. 1.", gt=0)
     align: bool = _setting(True, "Shift pool predictions to the pool's class shares.")
     shares: str | dict[str | int, float] = _setting("auto", "auto, labeled, or LABEL=0.9,...")
-    class_names: bool = _setting(True, "With 20 classes or more, learn each one's name as a row.")
+    class_names: bool = _setting(True, "With few labels, learn the classes' names as rows.")
     folds: int = _setting(6, "Cross-validation folds of a verdict on heads.", ge=2, le=20)
     holdout: float = _setting(
         0.2, "The labeled share that validates networks or trials.", gt=0, le=0.5
@@ -103,11 +103,6 @@ class Settings:
     def idle(self) -> frozenset[str]:
         """The settings that have no effect, given the others."""
         return _IDLE[self.tuning] | (set() if self.teacher else {"teacher_rows"})
-
-    @property
-    def has_student(self) -> bool:
-        """Whether the encoder is tuned a second time, on the committee's labels."""
-        return bool(self.teacher) and self.tuning == "once" and self.method == "rst"
 
     @property
     def encoders(self) -> list[str]:

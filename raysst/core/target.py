@@ -66,8 +66,8 @@ class Target(ABC):
         """How far each decision is from a tie, from 0 to 1."""
 
     @abstractmethod
-    def near_ties(self, probabilities: Array) -> Array:
-        """Which decisions a small rounding error could change."""
+    def leads(self, logits: Array) -> Array:
+        """How far a row's logits must move to change its decision."""
 
     @abstractmethod
     def uncertainty(self, probabilities: Array) -> Array:
@@ -150,10 +150,8 @@ class OneOf(Target):
         margins: Array = first - second
         return margins
 
-    def near_ties(self, probabilities: Array) -> Array:
-        second, first = np.partition(probabilities, -2)[:, -2:].T
-        near: Array = second > 0.75 * first
-        return near
+    def leads(self, logits: Array) -> Array:
+        return self.margins(logits)
 
     def uncertainty(self, probabilities: Array) -> Array:
         nats: Array = entr(probabilities).sum(-1)
@@ -239,12 +237,13 @@ class AnyOf(Target):
         margins: Array = np.abs(2 * probabilities - 1).min(-1)
         return margins
 
-    def near_ties(self, probabilities: Array) -> Array:
-        second, first = np.partition(probabilities, -2)[:, -2:].T
-        near: Array = (self.margins(probabilities) < 0.1) | (
-            (first < 0.5) & (second > 0.75 * first)
-        )
-        return near
+    def leads(self, logits: Array) -> Array:
+        second, first = np.partition(logits, -2)[:, -2:].T
+        if self.none:
+            return np.asarray(np.abs(logits).min(-1))
+        # The likeliest label is given whatever its logit, so it need only stay ahead.
+        others = np.abs(np.sort(logits)[:, :-1]).min(-1)
+        return np.asarray(np.where(second < 0, np.minimum(others, first - second), others))
 
     def uncertainty(self, probabilities: Array) -> Array:
         nats: Array = (entr(probabilities) + entr(1 - probabilities)).sum(-1)

@@ -39,7 +39,9 @@ def known_blocks(task: Task, tokenizer: TokenizerSpec) -> list[pa.Table]:
         records = pd.concat(table.records for table in task.tables.values())
         blocks.append(_block(records, 0, loaded, task.pairs, tokenizer.chunking))
     if task.names:
-        names = pd.DataFrame({"id": "", "text": task.classes.phrases, "text_pair": ""})
+        names = pd.DataFrame(
+            {"id": "", "text": [text for _, text in task.wordings], "text_pair": ""}
+        )
         blocks.append(_block(names, task.size, loaded, task.pairs, tokenizer.chunking))
     for name, records in task.views.items():
         blocks.append(

@@ -62,6 +62,12 @@ def warnings_for(task: Task, tokenizer: TokenizerSpec | None, chunks: int = 1) -
     if rare := [task.classes.names[code] for code in np.flatnonzero((sizes > 0) & (sizes <= most))]:
         named = listing(rare, most=50 if task.target.several else 8)
         found.append(f"These classes have {some}, too few to learn them well: {named}.")
+    if task.lacking and not task.problem.names:
+        found.append(
+            f"These classes have no row to learn from: {listing(task.lacking)}. Label some"
+            + ", or describe every class in a table for --classes" * (not task.noisy)
+            + "."
+        )
     if tokenizer is not None:
         loaded = tokenizer.load()
         found += _truncated(task, loaded, tokenizer, chunks)

@@ -25,13 +25,17 @@ class ReadOptions:
     augmented_column: str = ""  # default: `augmented`
     keywords: str = ""  # two concepts, as in "i,my;aspirin,ibuprofen"
     classes: tuple[str, ...] = ()  # default: those found in the tables
+    descriptions: tuple[str, ...] = ()  # of those classes, if any has one
     abstain: tuple[str, ...] = ()  # the noisy labels that mean "no vote"
     multi_label: bool | None = None  # default: as the cells show
     more_text: tuple[str, ...] = ()  # the columns that follow `text_column` in a text
 
     def as_given(self) -> dict[str, Any]:
         """As keywords, or in a config file."""
-        values = {key: value for key, value in asdict(self).items() if key != "more_text"}
+        values = asdict(self)
+        del values["more_text"], values["descriptions"]
+        described = dict(zip(self.classes, self.descriptions, strict=False))
+        values |= {"classes": described or list(self.classes), "abstain": list(self.abstain)}
         return values | ({"text_column": list(self.text_columns)} if self.more_text else {})
 
     @property

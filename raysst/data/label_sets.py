@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -191,10 +191,20 @@ class LabelSets(Classes):
         return max((len(re.split(f"([{_ANY}])", name)) for name in self.names), default=1)
 
 
-def classes_of(target: Target) -> Classes:
-    if isinstance(target, AnyOf):
-        return LabelSets(target.names, none=target.none)
-    return Classes(target.names)
+def classes_of(targets: Sequence[Target], cells: Iterable[str] = ()) -> Classes:
+    """The first model's classes, then those that only the others have, or only these labels."""
+    several = [target for target in targets if isinstance(target, AnyOf)]
+
+    def with_more(names: list[str], more: Iterable[str]) -> list[str]:
+        known = Classes(names)
+        return names + Classes.found_in(x for x in more if known.code_of(x) < NO_LABEL).names
+
+    names = with_more(list(targets[0].names), (k for other in targets[1:] for k in other.names))
+    if not several:
+        return Classes(with_more(names, (cell for cell in cells if LISTED not in cell)))
+    sets = LabelSets(names)
+    parts = (part for cell in cells for part in sets.parts(cell) if not sets.marks_no_class(part))
+    return LabelSets(with_more(names, parts), none=max(target.none for target in several))
 
 
 @dataclass(frozen=True)

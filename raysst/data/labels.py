@@ -83,6 +83,16 @@ class Classes:
         spaced = (re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name) for name in self.names)
         return [" ".join(re.findall(r"[^\W\d_]{2,}", name)).lower() for name in spaced]
 
+    def wordings(self, descriptions: Sequence[str]) -> list[tuple[int, str]]:
+        """Each class's phrase and description, with its code. Empty unless every class has one.
+
+        A wording that classes share says nothing: `class_1` and `class_2` both give "class".
+        """
+        texts = [*enumerate(self.phrases), *enumerate(map(str.strip, descriptions))]
+        uses = Counter(text for _, text in set(texts))
+        found = [(code, text) for code, text in dict.fromkeys(texts) if text and uses[text] == 1]
+        return found if len({code for code, _ in found}) == len(self) else []
+
     def code_of(self, label: object) -> int:
         """The class's index: NO_LABEL for an empty label, and negative for an unknown one."""
         for key, codes in self._codes:

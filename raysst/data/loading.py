@@ -12,7 +12,7 @@ from raysst.core.labels import given
 from raysst.core.problem import Labeled
 from raysst.core.settings import Settings
 from raysst.data.classes import classes_in, splitter_of
-from raysst.data.columns import ROLES, ReadOptions, header_key, names_of
+from raysst.data.columns import ROLES, ReadOptions, header_key, listing, names_of
 from raysst.data.labels import Classes, means_no_class
 from raysst.data.pool import Pool, id_hashes, scan_pool
 from raysst.data.records import SUGGESTED, Reader, check_pairs, is_blank
@@ -84,7 +84,28 @@ def read_task(inputs: Inputs, options: ReadOptions, settings: Settings = _DEFAUL
     drawn = known["labeled"] or Labeled(np.arange(len(pool)), pool.labels).with_labels()
     shares = given_shares(settings.shares, classes, drawn)
     task = Task(classes, pairs, inputs.noisy, tables, known, pool, settings.class_names, shares)
-    return replace(task, columns=options.text_columns).saying(why)
+    task = replace(task, columns=options.text_columns, descriptions=options.descriptions)
+    if not (noisy or known["labeled"] or task.wordings):
+        raise InputError(_nameless(task))
+    return task.saying(why)
+
+
+def _nameless(task: Task) -> str:
+    """Why the classes' names cannot stand in for labeled rows."""
+    if task.pairs or not task.learns_names:
+        why = "for pairs of texts" if task.pairs else "with class_names=false"
+        return f"--labeled is missing. The classes' names cannot take its place {why}."
+    phrases, described = task.classes.phrases, dict(enumerate(task.descriptions))
+    vague = [
+        f'"{name}"'
+        for code, name in enumerate(task.classes.names)
+        if not described.get(code) and (not phrases[code] or phrases.count(phrases[code]) > 1)
+    ]
+    return (
+        f"With no --labeled rows, each class needs a name or a description of its own, in words. "
+        f"These have neither: {listing(vague or task.classes.names)}. Give --classes a table with "
+        "the columns label and description."
+    )
 
 
 def _trusted_tables(
@@ -93,7 +114,8 @@ def _trusted_tables(
     """And whether the task's rows are pairs."""
     if inputs.labeled is None:
         empty = pd.DataFrame(columns=ROLES, dtype="string[pyarrow]").assign(**{SUGGESTED: False})
-        labeled, pairs = Table(_names(noisy), empty, 0, 0), _has_pairs(noisy, options)
+        parts = noisy or parts_of(inputs.pool, "unlabeled", options)
+        labeled, pairs = Table(_names(parts), empty, 0, 0), _has_pairs(parts, options)
     else:
         labeled = read_table(inputs.labeled, "labeled", options, None)
         pairs = not is_blank(labeled.records["text_pair"]).all()

@@ -40,7 +40,9 @@ def read_options_from(values: Mapping[str, Any]) -> ReadOptions:
             f'There is no encoding "{options.encoding}". Try utf-8, utf-16 or cp1252.'
         ) from error
     if not (isinstance(classes, list | tuple) and not classes):
-        options = replace(options, classes=tuple(class_list(classes, options.encoding)))
+        meanings = class_list(classes, options.encoding)
+        described = tuple(meanings.values()) if any(meanings.values()) else ()
+        options = replace(options, classes=tuple(meanings), descriptions=described)
     marks = marks if isinstance(marks, list | tuple | set) else [marks]
     return replace(options, abstain=tuple(map(str, marks)))
 

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from raysst.core.arrays import Array
-from raysst.core.labels import given, same
+from raysst.core.labels import counts, given, same
 from raysst.core.problem import Labeled, Problem, Shares
 from raysst.core.target import Target
 from raysst.data.copies import MOST_COMPARED, copies_among, wording_hashes, wordings
@@ -25,6 +25,7 @@ from raysst.data.records import SUGGESTED
 from raysst.data.sources import Part, Source
 from raysst.predict.tokens import spans
 
+_FEW_A_CLASS = 20  # labeled rows
 _ENOUGH_CHECKED = 20  # randomly drawn rows from which noise can be estimated without the others
 
 
@@ -63,6 +64,7 @@ class Task:
     learned: Learned = field(default_factory=Learned)  # by the encoder, before this run
     columns: tuple[str, ...] = ("text",)  # that make a text
     long: bool = False  # whether the labeled rows are to choose how much of a text is read
+    descriptions: tuple[str, ...] = ()  # of the classes, if the user gave any
     decided: tuple[str, ...] = ()  # what was chosen for the user, and why
 
     def saying(self, sentence: str) -> "Task":
@@ -112,16 +114,27 @@ class Task:
         return bool(useful.any())
 
     @cached_property
+    def lacking(self) -> list[str]:
+        """The classes that no row is labeled with, in any table that is learned."""
+        tables = self.known["labeled"].labels, self.pool.labels
+        sizes = np.add(*(counts(labels, len(self.classes)) for labels in tables))
+        return [name for name, size in zip(self.classes.names, sizes, strict=True) if not size]
+
+    @cached_property
+    def wordings(self) -> list[tuple[int, str]]:
+        """Each class's name and description, as texts to learn. Many labels leave them no use."""
+        if self.pairs or not self.learns_names or (self.noisy and not self.known["labeled"]):
+            return []
+        few = len(self.known["labeled"]) < _FEW_A_CLASS * len(self.classes)
+        wanted = few or any(self.descriptions) or self.lacking
+        return self.classes.wordings(self.descriptions) if wanted else []
+
+    @cached_property
     def names(self) -> Labeled:
-        """Class names as extra training rows. They help when there are many classes."""
-        worded = len(set(self.classes.phrases) - {""}) == len(self.classes)
-        wanted = self.learns_names and worded and not self.pairs and len(self.classes) >= 20
-        codes = np.arange(len(self.classes) if wanted and self.known["labeled"] else 0)
-        several = self.target.several
-        return Labeled(
-            self.size + codes,
-            np.eye(len(codes), len(self.classes), dtype=np.int8) if several else codes,
-        )
+        """Those texts as extra training rows."""
+        codes = np.array([code for code, _ in self.wordings], np.int64)
+        several = np.eye(len(self.classes), dtype=np.int8)[codes]
+        return Labeled(self.size + np.arange(len(codes)), several if self.target.several else codes)
 
     @cached_property
     def view_rows(self) -> dict[str, Array]:
@@ -236,6 +249,8 @@ class Task:
         for name, records in self.views.items():
             views[name][records.index] = self.view_rows[name]
         whole = Problem(self.target, drawn, self.grouped(self.usable), None, self.stated, extra)
+        whole = replace(whole, names=self.names) if self.lacking and not self.noisy else whole
+        whole = replace(whole, lacks_a_class=not counts(labeled.labels, len(self.classes)).all())
         return replace(whole, votes=votes, views=views, seen=self.seen, checked=self.checked)
 
     def spans(self) -> list[Array]:
@@ -256,6 +271,7 @@ class Task:
             digest.update(column.tobytes())
         for records in self.views.values():
             digest.update(text_hashes(records).tobytes())
+        digest.update("\n".join(self.descriptions).encode())
         if self.known:
             digest.update(np.flatnonzero(self.suggested).tobytes())
         return digest.hexdigest()

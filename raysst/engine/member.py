@@ -1,5 +1,8 @@
 """The actor that holds one member. Arrays reach it and leave it through the coordinator."""
 
+import ctypes
+import os
+import platform
 import time
 from typing import Any
 
@@ -14,8 +17,17 @@ from raysst.members.features import Features
 from raysst.predict.featurizer import Featurizer
 
 
+def _return_freed_memory() -> None:
+    """glibc keeps it for this process, while the members take turns at needing most."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 class MemberActor:
     def __init__(self, name: str) -> None:
+        # oneDNN and torch each keep kernels for 1,024 shapes, and few batches have the same one.
+        for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+            os.environ.setdefault(cache, "32")
         import raysst.members.learners  # noqa: F401 (torch loads while the driver reads the rows)
 
         self._name = name
@@ -54,6 +66,7 @@ class MemberActor:
         self._is_head = features is not None
         if release:
             self._rows.release()
+        _return_freed_memory()
 
     def reset(self, seed: int | None) -> None:
         self._learner.reset(seed)

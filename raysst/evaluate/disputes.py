@@ -1,7 +1,7 @@
 """The pool's rows on which two models differ. Only those can tell the two apart."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -21,6 +21,7 @@ from raysst.evaluate.intervals import accuracy_gap
 from raysst.evaluate.verdict import shown
 
 ASKED = 60
+AGAINST = "against-"  # begins the name of a folder, and its ids, for a comparison of two runs
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Disputes:
     share: float  # of the rows looked at, on which they differ
     predicted: dict[str, list[Any]]  # by id, each model's class, or its 0 or 1 for each
     flattering: bool  # whether the method has learned these rows' noisy labels
+    labels: list[str] | None = None  # the classes of two runs. None for one run's own models
+    multi_label: bool = False
 
     @classmethod
     def parse(cls, stored: bytes) -> "Disputes":
@@ -48,14 +51,18 @@ def disputed_among(ours: Array, theirs: Array, rng: np.random.Generator) -> Arra
     return rng.permutation(np.flatnonzero(~same(ours, theirs)))[:ASKED]
 
 
-def read_answers(
-    source: Source, disputes: Disputes, classes: Classes, reading: ReadOptions
-) -> dict[str, Array]:
-    """The class of each disputed id that has a label. "other" is one that no model predicts."""
-    parts = parts_of(source, "answers", reading)
-    where, reader = parts[0].name, Reader(reading, ("id", "label"))
+def _answers_in(source: Source, reading: ReadOptions) -> tuple[pd.DataFrame, str]:
+    """And the table's name."""
+    parts, reader = parts_of(source, "answers", reading), Reader(reading, ("id", "label"))
     chunks = [records.drop(columns=SUGGESTED) for part in parts for records in reader.records(part)]
     records = pd.concat(chunks) if chunks else pd.DataFrame({"id": [], "label": []}, dtype=str)
+    return records, parts[0].name
+
+
+def _classes_by_id(
+    records: pd.DataFrame, where: str, disputes: Disputes, classes: Classes
+) -> dict[str, Array]:
+    """The class of each disputed id that has a label. "other" is one that no model predicts."""
     ids = records["id"]  # one may keep its apostrophe, if the table has lost its `picked`
     ids = ids.where(ids.isin(list(disputes.predicted)), ids.str.removeprefix("'"))
     found = ids.where(ids.isin(list(disputes.predicted)))
@@ -88,37 +95,32 @@ def _settled(disputes: Disputes, answers: dict[str, Array], kept: str) -> dict[s
     (ours, theirs), (method, baseline) = map(int, right.sum(0)), disputes.models
     gap = accuracy_gap(ours, theirs, len(right) - ours - theirs, disputes.share)
     name, other = shown(method), shown(baseline)
-    headline = {
-        "better": f"{name} beats {other}:",
-        "worse": f"{name} loses to {other}:",
-        "too close": f"Too close to tell: {name} against {other} is",
-    }[gap.outcome]
-    ahead = kept if ours == theirs else method if ours > theirs else baseline
+    ahead = (kept or baseline) if ours == theirs else method if ours > theirs else baseline
+    advice = (
+        " The kept model stands." if ahead == kept else f' The model "{ahead}" is ahead: use it.'
+    )
     sentence = (
-        f"{headline} {gap.describe('accuracy')}. Of {len(right):,} disputed "
-        f"row{'s' * (len(right) > 1)}, {name} has "
-        f"{ours:,} right and {other} {theirs:,}. "
-        + ("The kept model stands." if ahead == kept else f'The model "{ahead}" is ahead: use it.')
+        f"{gap.headline(name, other)} {gap.describe('accuracy')}. Of {len(right):,} disputed "
+        f"row{'s' * (len(right) > 1)}, {name} has {ours:,} right and {other} {theirs:,}."
+        + advice * bool(kept)
         + f" {name} learned these rows' noisy labels, which may flatter it." * disputes.flattering
     )
-    return {
-        "outcome": gap.outcome,
-        "difference": gap.difference,
-        "interval": [gap.low, gap.high],
-        "rows": len(right),
-        "right": {method: ours, baseline: theirs},
-        "use": ahead,
-        "sentence": sentence,
-    }
+    counted = {"rows": len(right), "right": {method: ours, baseline: theirs}}
+    return gap.as_json() | counted | {"use": ahead, "sentence": sentence}
 
 
 def settle(
-    metrics: Mapping[str, Any], key: bytes, answers: Source, columns: Mapping[str, Any]
+    metrics: Callable[[], Mapping[str, Any]],
+    read: Callable[[str], bytes],
+    answers: Source,
+    columns: Mapping[str, Any],
 ) -> dict[str, Any]:
-    """`key` is the run's disputed.json."""
-    disputes = Disputes.parse(key)
+    """`read` gives a file of the run's folder. The ids say which comparison was answered."""
+    records, where = _answers_in(answers, read_options_from(columns))
+    folders = records["id"].str.extract(f"^({AGAINST}[0-9a-f]{{8}})-")[0].dropna()
+    disputes = Disputes.parse(read("/".join([*folders[:1], "disputed.json"])))
     if not disputes.predicted:
         raise InputError("The run's two models agreed on every row: there is nothing to settle.")
-    classes = (LabelSets if metrics.get("multi_label") else Classes)(metrics["labels"])
-    found = read_answers(answers, disputes, classes, read_options_from(columns))
-    return _settled(disputes, found, metrics["kept"])
+    of = asdict(disputes) if disputes.labels else metrics()
+    classes = (LabelSets if of.get("multi_label") else Classes)(of["labels"])
+    return _settled(disputes, _classes_by_id(records, where, disputes, classes), of.get("kept", ""))

@@ -19,9 +19,18 @@ from raysst.evaluate.audit import Audit, audit_of, predicted_findings
 from raysst.evaluate.disputes import disputed_among
 from raysst.evaluate.fitted import Fitted
 from raysst.evaluate.intervals import Difference
+from raysst.evaluate.labeler import labeler_on
+from raysst.evaluate.mistakes import mistakes_in
 from raysst.evaluate.reliability import calibration_error
 from raysst.evaluate.suggestions import label_next
-from raysst.evaluate.verdict import FEWEST_ROWS, Compared, Verdict, contradiction, verdict_on
+from raysst.evaluate.verdict import (
+    FEWEST_ROWS,
+    Compared,
+    Verdict,
+    contradiction,
+    unmeasured,
+    verdict_on,
+)
 from raysst.methods.calibration import fit_temperature
 from raysst.predict.novelty import NoveltyDetector
 from raysst.predict.predictor import Predictor
@@ -74,6 +83,8 @@ class Evaluation:
 
     @cached_property
     def verdict(self) -> Verdict:
+        if not (self._trusted or self.task.noisy):
+            return unmeasured(*self.pair, tested="test" in self.task.scored)
         rows = self._validated(*self.pair)
         return verdict_on(rows, *self.pair, len(self.disputed[0]), self.settings.seed)
 
@@ -175,7 +186,28 @@ class Evaluation:
             }
             | self.audit.summary
             | self._teaching(weights)
+            | self._labeler()
         )
+
+    @property
+    def mistakes(self) -> dict[str, pd.DataFrame]:
+        """None, unless some validation rows have trusted labels."""
+        rows, logits = self.fitted.validation, self.fitted.logits
+        if not (rows and self._trusted):
+            return {}
+        each = {name: self.probabilities(name, logits[name]) for name in logits}
+        return mistakes_in(rows, each, self.verdict.kept, self.target)
+
+    def _labeler(self) -> dict[str, Any]:
+        """On the test rows, if the noisy table has them, or else on the validation rows."""
+        fitted, kept = self.fitted, self.verdict.kept
+        choices = [(*self.scored, "test rows")] * ("test" in self.task.scored)
+        choices += [(fitted.validation, fitted.logits, fitted.validation_is)] * self._trusted
+        for rows, logits, rows_are in choices if self.task.noisy else ():
+            said = {k: self.target.decide(self.probabilities(k, logits[k])) for k in logits if rows}
+            if found := labeler_on(self.task, rows, said, kept, rows_are):
+                return found
+        return {}
 
     def _length(self) -> list[str]:
         if not self.task.long:
@@ -293,6 +325,7 @@ def _described(shares: Shares, names: Sequence[str]) -> dict[str, Any]:
         "labeled": "the labeled rows'",
         "given": "given",
         "noisy": "the noisy labels'",
+        "names": "a guess",
     }
     largest = [
         f"{names[code]} {shares.values[code]:.0%}" for code in np.argsort(-shares.values)[:6]

@@ -54,6 +54,12 @@ class Fitted:
     pool: Array | None  # the method's logits for the whole pool, if it has no findings
 
 
+def has_student(problem: Problem, settings: Settings) -> bool:
+    """Whether the encoder learns the committee's labels. WCT with clean rows gains nothing so."""
+    gains = settings.method == "rst" or not problem.has_clean_rows
+    return bool(settings.teacher) and settings.tuning == "once" and gains
+
+
 def pool_sample(problem: Problem, settings: Settings) -> Array:
     """The pool rows that a finished model is looked at on."""
     most = _FOR_NETWORKS if settings.tuning == "every-round" else _FOR_HEADS
@@ -61,15 +67,22 @@ def pool_sample(problem: Problem, settings: Settings) -> Array:
 
 
 def teachers_sample(problem: Problem, settings: Settings) -> Array:
-    """The pool rows that teachers read. WCT has no student, and so can spare the time for more."""
-    usual = max(_FOR_TEACHERS, _A_CLASS * problem.classes) * (1 + (settings.family == "wct"))
+    """The pool rows that teachers read: more, where they have less help from clean rows."""
+    more = settings.family == "wct" or not problem.has_clean_rows
+    usual = max(_FOR_TEACHERS, _A_CLASS * problem.classes) * (1 + more)
     most = settings.teacher_rows or min(usual, _MOST_FOR_TEACHERS)
     return _sample(problem, settings, most, most // 2)
+
+
+def unlearned_in(problem: Problem, settings: Settings) -> Array:
+    """The pool rows that WCT withholds."""
+    pool = problem.pool
+    return pool.rows[withheld(pool, settings) if isinstance(settings, WctSettings) else []]
 
 
 def _sample(problem: Problem, settings: Settings, most: int, fewest: int) -> Array:
     """It has the pool's share of the rows out of scope, and all that WCT withholds."""
     pool, found = problem.pool, problem.out_of_scope
-    unlearned = pool.rows[withheld(pool, settings) if isinstance(settings, WctSettings) else []]
+    unlearned = unlearned_in(problem, settings)
     rest = np.setdiff1d(np.union1d(pool.rows, found.flagged if found else pool.rows), unlearned)
     return np.union1d(unlearned, spread(rest, max(most - len(unlearned), fewest), settings.seed))

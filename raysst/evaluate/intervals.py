@@ -35,6 +35,18 @@ class Difference:
         )
         return Difference(self.difference, low, high)
 
+    def as_json(self) -> dict[str, Any]:
+        interval = [self.low, self.high]
+        return {"outcome": self.outcome, "difference": self.difference, "interval": interval}
+
+    def headline(self, ours: str, theirs: str) -> str:
+        """The words before `describe`."""
+        return {
+            "better": f"{ours} beats {theirs}:",
+            "worse": f"{ours} loses to {theirs}:",
+            "too close": f"Too close to tell: {ours} against {theirs} is",
+        }[self.outcome]
+
     def describe(self, measure: str) -> str:
         return (
             f"{100 * self.difference:+.1f} points of {measure} "

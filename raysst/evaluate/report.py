@@ -63,6 +63,7 @@ def report(
         figures["pool"] = plots.pseudo_labels(metrics["pseudo_labels"]["by_round"])
     cells = {name: (list(table), table.map(_cell).to_numpy()) for name, table in tables.items()}
     shown = {"figures": figures, "tables": cells, "answers": answers, "config": config}
+    shown |= {"validation_is": evaluation.fitted.validation_is}
     return render("report.html", run=metrics, **shown)
 
 

@@ -24,21 +24,22 @@ def label_next(
     """Close calls that are unlike each other and spread over the classes, the closest first.
 
     Some of the rows `out_of_scope` (places in `rows`) follow them, and none of those `taken`.
-    A task's first clean rows must stand for its pool, so with a `draw` they are drawn at random.
+    A task's first clean rows must stand for its pool, so with a `draw` they are drawn at random
+    from all rows, and stay in that order.
     """
     margins, predicted = target.margins(probabilities), target.decide(probabilities)
-    free = np.flatnonzero(~np.isin(rows, taken))
     outliers = np.empty(0, int)
     if draw is not None:
-        chosen = draw.permutation(free)[:SUGGESTED_ROWS]
+        chosen = draw.permutation(len(rows))[:SUGGESTED_ROWS]
     else:
+        free = np.flatnonzero(~np.isin(rows, taken))
         outliers = out_of_scope[np.isin(out_of_scope, free)]
         free = np.setdiff1d(free, out_of_scope)
         wanted = max(_OUT_OF_SCOPE, SUGGESTED_ROWS - len(free))
         outliers = outliers[:: max(1, len(outliers) // (2 * wanted))][:wanted]
         count = SUGGESTED_ROWS - len(outliers)
         chosen = free[_varied(margins[free], strata(predicted)[free], features[free], count)]
-    chosen = np.append(chosen[margins[chosen].argsort(kind="stable")], outliers)
+        chosen = np.append(chosen[margins[chosen].argsort(kind="stable")], outliers)
     why = "uncertain" if draw is None else "random"
     table = {
         "label": "",

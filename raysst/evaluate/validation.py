@@ -9,7 +9,7 @@ from raysst.core.arrays import Array
 from raysst.core.problem import Labeled, Problem
 from raysst.core.seeds import generator
 from raysst.core.settings import Settings, WctSettings
-from raysst.evaluate.fitted import teachers_sample
+from raysst.evaluate.fitted import has_student, teachers_sample
 from raysst.methods.noise import withheld
 
 _STOPPING_SHARE = 0.15
@@ -81,6 +81,8 @@ def validation_for(
         held = pool[withheld(pool, settings) & labels.given(pool.labels) & whole.unseen(pool)]
         held = held[~np.isin(held.groups, whole.extra.groups)]
         return Validation([split(labeled, held)], "held-out noisy labels")
+    if not labeled:
+        return Validation([split(labeled, labeled)], "labeled rows")
     fit = whole.unseen(labeled) & ~np.isin(labeled.groups, whole.extra.groups)
 
     def without(out: Array, problem: Problem) -> Split:
@@ -106,7 +108,7 @@ def validation_for(
     read = whole.within(teachers_sample(whole, settings)) if settings.teacher else whole
     splits, sample = [], _cut(read, rows, settings)
     for encoder in np.unique(places[places >= 0] % ENCODERS):
-        if settings.has_student:  # the one that ships is their mean, so each learns other rows
+        if has_student(whole, settings):  # their mean ships, so each learns other rows
             sample = read.within(read.pool.rows[encoder::ENCODERS])
         inside = (places >= 0) & (places % ENCODERS == encoder)
         each = tuple(without(places == place, sample) for place in np.unique(places[inside]))

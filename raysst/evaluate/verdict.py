@@ -101,6 +101,17 @@ def verdict_on(rows: Compared, method: str, baseline: str, disputed: int, seed: 
     return Verdict(outcome, gap.difference, interval, count, settle, sentence, kept, baseline)
 
 
+def unmeasured(method: str, baseline: str, tested: bool) -> Verdict:
+    """For a run that knows the classes by their names alone."""
+    lack = "Nothing but the test rows could score it" if tested else "No score could be measured"
+    sentence = (
+        f"{lack}: no row is labeled, so the model knows the classes only by their names and "
+        "descriptions. label-next.csv is a random draw. Label it, and run again with it as the "
+        "labeled table, for a score and a better model."
+    )
+    return Verdict("too close", None, None, 0, None, sentence, method, baseline)
+
+
 def contradiction(verdict: Verdict, method: str, test: Compared, seed: int) -> str | None:
     """A sentence, if the model that was not kept is clearly the better on the test rows."""
     kept, other, predictions = method, verdict.against, (test.theirs, test.ours)

@@ -37,6 +37,7 @@ class Method(ABC, Generic[C, S]):
     family: ClassVar[str] = ""  # whose settings it takes: "rst", "wct", or either
     needs_noisy: ClassVar[bool] = False
     needs_clean: ClassVar[bool] = True
+    reads_names: ClassVar[bool] = False  # the classes' names can stand in for clean rows
     several: ClassVar[bool] = False  # it has a form for several labels a row
     learns_thresholds: ClassVar[bool] = False  # of those labels, in its rounds
     needs_views: ClassVar[tuple[str, ...]] = ()  # the other wordings of a text that it reads
@@ -73,6 +74,10 @@ class Method(ABC, Generic[C, S]):
     ) -> dict[str, Model]:
         """Further models made from the finished one, by name."""
         return {}
+
+    def guesses(self, state: S, committee: Committee) -> Labeled:
+        """The committee's labels for the pool, if the method learns from teachers."""
+        raise NotImplementedError
 
     def audit(self, state: S) -> Findings | None:
         """None leaves the audit to the finished model's predictions."""

@@ -14,9 +14,11 @@ from raysst.members.committee import Committee, Model
 from raysst.members.lesson import Lesson, Schedule
 from raysst.methods import lessons, selection
 from raysst.methods.method import Method, Rounds
+from raysst.methods.names import lean_on_names
 from raysst.methods.selection import PseudoLabels, Scored
 
 _FEW_A_CLASS = 40  # labeled rows
+_NAMES = 0.15  # their weight beside pseudo-labels, which could otherwise drift to any cluster
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +35,7 @@ class Rst(Method[RstSettings, RstState]):
     uses_up_pool = True
     several = True
     learns_thresholds = True
+    reads_names = True
 
     def start(self, committee: Committee) -> RstState:
         return RstState(pseudo=PseudoLabels.empty(self.problem.classes))
@@ -74,6 +77,13 @@ class Rst(Method[RstSettings, RstState]):
             return {}
         distilled = dict(zip(committee.teachers, state.distilled[1:], strict=True))
         return {COMMITTEE: model + self._final_fit(distilled, state.pseudo, labeled, committee)}
+
+    def guesses(self, state: RstState, committee: Committee) -> Labeled:
+        labeled, rows, target = self.problem.labeled, self.problem.pool.rows, self.target
+        model = self.finish(state, labeled, committee)
+        joint = self.derived(state, model, labeled, committee)[COMMITTEE]
+        logits = committee.score_model(joint, rows, joint=True)
+        return Labeled(rows, target.decide(target.ensemble(logits)))
 
     def audit(self, state: RstState) -> PseudoLabels:
         return state.pseudo
@@ -146,7 +156,11 @@ class Rst(Method[RstSettings, RstState]):
                 return lessons.augmented_lesson(labeled[k], guessed, weight, target, settings, seed)
             return lessons.final_fit_lesson(labeled[k], target, settings, seed)
 
-        committee.learn({k: lesson(k) for k in labeled})
+        if self.problem.examples:
+            committee.learn({k: lesson(k) for k in labeled})
+        if self.problem.names:
+            weight = _NAMES if any(map(len, pseudo.values())) else 1.0
+            lean_on_names(committee, list(labeled), self.problem, weight)
 
     def _size_after(self, state: RstState) -> int:
         settings, round_ = self.settings, state.round + 1

@@ -16,6 +16,7 @@ from raysst.core.settings import Settings
 from raysst.core.target import OneOf, Target
 from raysst.members.committee import Committee
 from raysst.methods.checked import surplus
+from raysst.methods.names import name_head, shares_by_names
 from raysst.methods.scope import Coverage
 from raysst.methods.shares import Evidence, shares_of
 
@@ -36,6 +37,8 @@ def surveyed(problem: Problem, committee: Committee, settings: Settings) -> Prob
     # Copies would crowd a row's surroundings, so each group is there once, on either side.
     others = pool[~np.isin(pool.groups, problem.labeled.groups)].distinct()
     sample = others.at_most(int(np.clip(5 * len(labeled), 1000, 3000)), rng)
+    if problem.names:
+        return _by_names(problem, labeled, sample or pool, committee)
     if max(len(labeled), len(checked)) < 4 or len(sample) < _FEWEST:
         return replace(problem, stated=shares_of(problem, None, settings))
     # A row that a run asked for covers its surroundings too, unless the answer was "other".
@@ -75,6 +78,16 @@ def surveyed(problem: Problem, committee: Committee, settings: Settings) -> Prob
     outputs = np.repeat(np.vstack([held, pooled]), copies, axis=0)
     evidence = Evidence(labeled.labels, held, outputs, fair=bool(unseen.all()))
     return replace(problem, stated=shares_of(problem, evidence, settings))
+
+
+def _by_names(problem: Problem, labeled: Labeled, sample: Labeled, committee: Committee) -> Problem:
+    """Texts that no labeled row is like may be of a class that has none, so all are in scope."""
+    names = problem.names
+    features = _features(committee, (labeled + sample + names).rows)
+    texts, named = np.split(features, [-len(names)])
+    weight, bias = name_head(named, names.labels, texts[len(labeled) :], problem.target)
+    logits = np.split(texts @ weight.T + bias, [len(labeled)])
+    return replace(problem, stated=problem.stated or shares_by_names(problem, labeled, *logits))
 
 
 def _rows_like(rows: Labeled, pool: Labeled) -> Array:

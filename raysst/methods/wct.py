@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from raysst.core.arrays import Array
-from raysst.core.labels import given, strata
+from raysst.core.labels import counts, given, strata
 from raysst.core.problem import Labeled, Problem
 from raysst.core.seeds import generator
 from raysst.core.settings import COMMITTEE, DISTILLED, WctSettings
@@ -28,6 +28,8 @@ from raysst.methods.method import Method, Rounds
 from raysst.methods.noise import withheld
 from raysst.methods.stopping import Best
 from raysst.methods.weighting import policy_for
+
+_ROWS_FOR_ALL = 30  # clean ones a class, at which labels-only's share would reach 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,13 +110,32 @@ class Wct(Method[WctSettings, WctState]):
         target, settings = self.target, self.settings
         if not labeled:
             return lessons.merged(state.best.model, committee)
+        share = self._labels_only_share(labeled, committee)
+        clean = side_by_side(committee, [labeled], settings) if share else []
         committee.restore(dict(enumerate(state.best.model)))
         seeds = [self.seed(k, "close") for k in self._members]
         shares = clean_shares(labeled, settings).items()
         committee.learn(
             {k: lessons.final_fit_lesson(rows, target, settings, seeds[k]) for k, rows in shares}
         )
-        return lessons.merged(committee.snapshot(self._members), committee)
+        model = lessons.merged(committee.snapshot(self._members), committee)
+        if not share:
+            return model
+        return [{key: (1 - share) * own + share * clean[0][key] for key, own in model[0].items()}]
+
+    def _labels_only_share(self, labeled: Labeled, committee: Committee) -> float:
+        """Of the finished head.
+
+        Step 3 hardly moves a head that already fits the clean rows, so a labeler's consistent
+        mistakes would stay. A head that never saw those is as good as its rows a class.
+        """
+        problem, sizes = self.problem, counts(labeled.labels, self.problem.classes)
+        one_head = committee.only_heads and len(committee.groups) == 1
+        if problem.target.several or problem.votes or not (self.settings.correct and one_head):
+            return 0.0
+        if problem.lacks_a_class or not sizes.all():
+            return 0.0
+        return min(1 / 3, float(sizes.mean()) / _ROWS_FOR_ALL)
 
     def derived(
         self, state: WctState, model: Model, labeled: Labeled, committee: Committee
@@ -148,6 +169,10 @@ class Wct(Method[WctSettings, WctState]):
         truth = self.policy.truth(np.mean([each.belief for each in state.histories], axis=0))
         weight = np.mean(weights, axis=0)
         return GivenLabels(state.histories, weight, truth, unlearned, state.by_clean_rows)
+
+    def guesses(self, state: WctState, committee: Committee) -> Labeled:
+        corrected = self.target.decide(self.audit(state).truth)
+        return Labeled(self.problem.pool.rows, corrected)[~self._withheld]
 
     def progress(self, state: WctState) -> float:
         return (state.round + 1) / (self.settings.pool_epochs + 1)

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from raysst.core.arrays import State, under
 from raysst.core.errors import InputError
 from raysst.core.target import AnyOf, OneOf
+from raysst.predict.bert import opened_directly
 from raysst.predict.chunks import Chunking
-from raysst.predict.encoder import Encoder
+from raysst.predict.exits import Exits
 from raysst.predict.featurizer import load_pretrained
 from raysst.predict.novelty import NoveltyDetector
 from raysst.predict.predictor import Classifier, Predictor
@@ -56,7 +56,7 @@ def save_predictor(predictor: Predictor, tokenizers: Sequence[Any], folder: Path
 
 
 def summary_arrays(predictor: Predictor) -> State:
-    parts = {"risk": predictor.risk, "novelty": predictor.novelty}
+    parts = {"risk": predictor.risk, "novelty": predictor.novelty, "exits": predictor.exits}
     return {
         f"{part}.{name}": np.ascontiguousarray(array)
         for part, summary in parts.items()
@@ -71,7 +71,8 @@ def load_predictor(folder: Path) -> Predictor:
             raise InputError("a newer raysst wrote it. Upgrade to read it")
         classifiers, reads = [], (manifest["pooling"], manifest["max_tokens"])
         for name in manifest["members"]:
-            featurizer = load_pretrained(str(folder / name), None, *reads).featurizer
+            direct = None if manifest["pairs"] else opened_directly(folder / name, *reads)
+            featurizer = direct or load_pretrained(str(folder / name), None, *reads).featurizer
             featurizer = featurizer.cutting(Chunking(**manifest.get("chunking", {})))
             last = folder / name / _modules(featurizer.recipe)[-1]["path"]
             dense = load_file(last / "model.safetensors")
@@ -83,8 +84,12 @@ def load_predictor(folder: Path) -> Predictor:
         names, columns = tuple(manifest["labels"]), tuple(manifest.get("columns", ()))
         target = AnyOf(names, manifest["none"]) if manifest.get("multi_label") else OneOf(names)
         stored = folder / _SUMMARIES
-        risk, novelty = summaries_from(load_file(stored)) if stored.exists() else (None, None)
-        return Predictor(classifiers, target, manifest["pairs"], risk, novelty, columns=columns)
+        arrays = load_file(stored) if stored.exists() else {}
+        risk, novelty = summaries_from(arrays) if arrays else (None, None)
+        exits = Exits(**found) if (found := under("exits.", arrays)) else None
+        return Predictor(
+            classifiers, target, manifest["pairs"], risk, novelty, exits, columns=columns
+        )
     except (OSError, ValueError, KeyError, SafetensorError) as error:
         raise InputError(f"Cannot load the model in {folder}: {error}.") from error
 
@@ -126,6 +131,10 @@ def _modules(recipe: Recipe) -> list[dict[str, Any]]:
 def _save_classifier(
     classifier: Classifier, labels: list[str], tokenizer: Any, folder: Path
 ) -> None:
+    import torch
+
+    from raysst.predict.encoder import Encoder
+
     featurizer = classifier.featurizer
     body = Encoder(featurizer, torch.device("cpu")).body
     body.config.id2label = dict(enumerate(labels))

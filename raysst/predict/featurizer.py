@@ -67,6 +67,21 @@ def digest_of(arrays: Iterable[Array], salt: str = "") -> str:
     return digest.hexdigest()
 
 
+def fingerprint_of(weights: State, recipe: Recipe) -> str:
+    dense = [array for layer in recipe.layers for array in layer.weights.values()]
+    steps = recipe.poolings, [layer.activation for layer in recipe.layers], recipe.normalized
+    salt = (
+        recipe.name if recipe.name != "auto" else repr((*steps, recipe.prompt, recipe.lower_case))
+    )
+    return digest_of([*weights.values(), *dense], salt)
+
+
+def require_files(files: ModelFiles) -> None:
+    if is_classifier(files):
+        for path in ("tokenizer.json", "tokenizer_config.json", "modules.json"):
+            files.need(path)
+
+
 def model_class(config: Any) -> Any:
     """For T5 and its kin, `AutoModel` would add a decoder."""
     import transformers
@@ -86,9 +101,7 @@ def load_pretrained(
 
     advice = "Give --model the name of a Hugging Face encoder, or a folder that holds one."
     files = ModelFiles(name, revision, advice)
-    if is_classifier(files):
-        for path in ("tokenizer.json", "tokenizer_config.json", "modules.json"):
-            files.need(path)
+    require_files(files)
     config, tokenizer = files.config, files.tokenizer()
     model, missing = files.network(model_class(config), dtype=torch.float32)
     if model.config.is_encoder_decoder or tokenizer.pad_token_id is None or not tokenizer.is_fast:
@@ -105,11 +118,6 @@ def load_pretrained(
         raise InputError(f'"{name}" reads at most {limit} tokens. Use --set max_tokens={limit}.')
 
     weights = {key: tensor.numpy() for key, tensor in model.state_dict().items()}
-    dense = [array for layer in recipe.layers for array in layer.weights.values()]
-    steps = recipe.poolings, [layer.activation for layer in recipe.layers], recipe.normalized
-    salt = (
-        recipe.name if recipe.name != "auto" else repr((*steps, recipe.prompt, recipe.lower_case))
-    )
     tokenizer.model_max_length = max_tokens
     featurizer = Featurizer(
         model.config.to_json_string(),
@@ -118,7 +126,7 @@ def load_pretrained(
         recipe,
         "token_type_ids" in tokenizer.model_input_names,
         tokenizer.pad_token_id,
-        digest_of([*weights.values(), *dense], salt),
+        fingerprint_of(weights, recipe),
         recipe.width(config.hidden_size),
     )
     return Pretrained(featurizer, tokenizer, files.revision, limit)

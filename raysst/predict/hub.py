@@ -8,6 +8,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -28,15 +29,12 @@ class ModelFiles:
     """`advice` ends the message for a model that cannot be loaded."""
 
     def __init__(self, name: str, revision: str | None, advice: str) -> None:
-        import huggingface_hub as hub
-        import transformers
-
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
         self.name, self._advice, self.is_local = name, advice, os.path.isdir(name)
         self.folder, self.revision = Path(name), revision
         self._listed: set[str] | None = None
         if not self.is_local:
+            import huggingface_hub as hub
+
             with self.loading():
                 config = hub.hf_hub_download(name, "config.json", revision=revision)
             self.folder = Path(config).parent
@@ -48,10 +46,17 @@ class ModelFiles:
                     file.path for file in hub.get_cached_repo_tree(name, revision=commit)
                 }
         self._source = {"revision": self.revision, "trust_remote_code": False}
+
+    @cached_property
+    def config(self) -> Any:
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
         with self.loading():
             # A config may name a kernel on the hub as its implementation.
             built_in = {"attn_implementation": None, "experts_implementation": None}
-            self.config = transformers.AutoConfig.from_pretrained(name, **self._source, **built_in)
+            return transformers.AutoConfig.from_pretrained(self.name, **self._source, **built_in)
 
     @contextmanager
     def loading(self) -> Iterator[None]:
@@ -71,12 +76,12 @@ class ModelFiles:
         An offline cache may hold no record of what was absent. Loaders fetch files in groups, so
         there only the file that `leads` its group is in doubt.
         """
-        import huggingface_hub as hub
-
         if (self.folder / path).is_file():
             return self.folder / path
         if self.is_local or (self._listed is not None and path not in self._listed):
             return None
+        import huggingface_hub as hub
+
         if hub.try_to_load_from_cache(self.name, path, revision=self.revision):
             return None  # it holds the hub's "not found"
         if self._listed is None and hub.is_offline_mode() and not leads:

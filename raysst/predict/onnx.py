@@ -8,9 +8,16 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from raysst.core.arrays import State
 from raysst.core.errors import InputError
-from raysst.predict.encoder import Encoder
+from raysst.predict.encoder import Encoder, load_arrays
 from raysst.predict.predictor import Predictor
+
+
+def _linear(head: State) -> nn.Linear:
+    linear = nn.Linear(*head["weight"].shape[::-1])
+    load_arrays(linear, head)
+    return linear
 
 
 class _Graph(nn.Module):
@@ -19,7 +26,7 @@ class _Graph(nn.Module):
         cpu, self._target = torch.device("cpu"), predictor.target
         encoders = [Encoder(classifier.featurizer, cpu) for classifier in predictor.classifiers]
         self.bodies = nn.ModuleList(encoder.body for encoder in encoders)
-        self.heads = nn.ModuleList(classifier.linear(cpu) for classifier in predictor.classifiers)
+        self.heads = nn.ModuleList(_linear(classifier.head) for classifier in predictor.classifiers)
         self.poolers = nn.ModuleList(encoder.pooler for encoder in encoders)
 
     def forward(

@@ -1,25 +1,26 @@
 """A finished model: texts in, probabilities out."""
 
+import os
+import sys
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
-import torch
-from torch import nn
 
 from raysst.core.arrays import Array, State, under
 from raysst.core.target import Target
-from raysst.predict.chunks import Chunking
-from raysst.predict.devices import best_device, half_precision
-from raysst.predict.encoder import Encoder, load_arrays, logits_of
+from raysst.predict.bert import Bert, can_run
+from raysst.predict.exits import Exits
 from raysst.predict.featurizer import Featurizer
 from raysst.predict.novelty import NoveltyDetector
 from raysst.predict.risk import SelectiveRisk
 from raysst.predict.tokens import SPAN, Tokens, tokenize
 
 _LOADING = threading.Lock()  # building a transformer uses torch's one random generator
+NEAR_TIE = 0.4  # a lead, in logits, that fewer bits could overturn
+_GPU_DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")  # NVIDIA's, AMD's, and either in WSL
 
 
 @dataclass(frozen=True)
@@ -34,22 +35,40 @@ class Classifier:
         """From a member's state, and the featurizer that it started with."""
         return cls(featurizer.tuned(under("body.", state)), under("head.", state))
 
-    def linear(self, device: torch.device) -> nn.Linear:
-        classes, width = self.head["weight"].shape
-        linear = nn.Linear(width, classes, device=device)
-        load_arrays(linear, self.head)
-        return linear
+    def logits(self, features: Array) -> Array:
+        """In 64 bits, where the order of a sum, which follows the batch, leaves no trace."""
+        return np.asarray(features.astype(float) @ self.head["weight"].T + self.head["bias"], "f")
 
 
-@dataclass(frozen=True)
-class _Loaded:
-    tokenizer: Any
-    encoder: Encoder
-    head: nn.Linear
+class _Runtime(Protocol):
+    def features(self, tokens: Tokens, fast: bool = False) -> Array: ...
 
-    @property
-    def chunking(self) -> Chunking:
-        return self.encoder.featurizer.tokenizer.chunking
+
+class _Torch:
+    """For a GPU, and for any encoder that `Bert` cannot run. `fast` means 16 bits, if native."""
+
+    def __init__(self, featurizer: Featurizer, gpu: bool) -> None:
+        from raysst.predict.devices import best_device, half_precision
+        from raysst.predict.encoder import Encoder
+
+        self.encoder = Encoder(featurizer, best_device(gpu))
+        self._half = half_precision(self.encoder.device)
+
+    def features(self, tokens: Tokens, fast: bool = False) -> Array:
+        precision = self._half if fast else None
+        with _LOADING:
+            self.encoder.prepare(precision)
+        return self.encoder.features(tokens, precision)
+
+
+def _has_gpu() -> bool:
+    """torch takes seconds to import, so it is not asked on a machine with no GPU's driver."""
+    ruled_out = sys.platform == "linux" and not any(map(os.path.exists, _GPU_DRIVERS))
+    if ruled_out and "torch" not in sys.modules:
+        return False
+    from raysst.predict.devices import best_device
+
+    return best_device().type != "cpu"
 
 
 @dataclass(frozen=True)
@@ -61,7 +80,8 @@ class Predictor:
     pairs: bool
     risk: SelectiveRisk | None = None  # models of format 1 have neither this
     novelty: NoveltyDetector | None = None  # nor this
-    fast: bool = False  # in 16 bits where they are native, and only near ties in 32
+    exits: Exits | None = None
+    fast: bool = False  # in fewer bits, and only near ties in 32
     gpu: bool = True  # may use one
     columns: tuple[str, ...] = ()  # that its texts came from, if known
 
@@ -69,50 +89,73 @@ class Predictor:
         return {name: value for name, value in vars(self).items() if name != "_loaded"}
 
     def predict(
-        self, texts: Sequence[str], pairs: Sequence[str] | None = None, unfamiliar: bool = False
+        self,
+        texts: Sequence[str],
+        pairs: Sequence[str] | None = None,
+        unfamiliar: bool = False,
+        early: bool = False,
     ) -> Array:
-        """Probabilities, (n, classes). With `unfamiliar`, that score is one more column."""
-        loaded, precision = self._load()
+        """Probabilities, (n, classes). With `unfamiliar`, that score is one more column.
+
+        With `fast` and `early`, a row may leave by an exit. Its confidence is then the exit's.
+        """
         classes = len(self.target)
         result = np.empty((len(texts), classes + unfamiliar), np.float32)
         for start in range(0, len(texts), SPAN):
             span = slice(start, start + SPAN)
-            second = None if pairs is None else pairs[span]
-            tokens = [
-                tokenize(each.tokenizer, texts[span], second, each.chunking) for each in loaded
-            ]
-            result[span] = self._outputs(tokens, precision, unfamiliar)
-            close = np.flatnonzero(self.target.near_ties(result[span, :classes]))
-            if precision and len(close):
+            tokens = self._tokens(texts[span], None if pairs is None else pairs[span])
+            [first, *_] = self._load()[1]
+            if self.fast and early and self.exits and isinstance(first, Bert) and not unfamiliar:
+                logits = self.exits.logits(
+                    first, tokens[0], self.classifiers[0].logits, self.target
+                )
+                result[span] = self.target.probabilities(logits)
+            else:
+                result[span] = self._outputs(tokens, self.fast, unfamiliar)
+            leads = self.target.leads(self.target.logits(result[span, :classes]))
+            close = np.flatnonzero(leads < NEAR_TIE)
+            if self.fast and len(close):
                 tied = [[rows[at] for at in close] for rows in tokens]
-                result[start + close] = self._outputs(tied, None, unfamiliar)
+                result[start + close] = self._outputs(tied, False, unfamiliar)
         return result
 
-    def _load(self) -> tuple[list[_Loaded], torch.dtype | None]:
-        """Each classifier on the device, and the precision to compute in. Done on first use."""
+    def prepare(self) -> None:
+        """Load now what the first rows would wait for."""
+        tokens = self._tokens(["a"], ["a"] if self.pairs else None)
+        for fast in {self.fast, False}:
+            self._outputs(tokens, fast, False)
+
+    def features(self, texts: Sequence[str], pairs: Sequence[str] | None = None) -> list[Array]:
+        """Each classifier's, in fewer bits: for measures that need not be exact."""
+        each = zip(self._load()[1], self._tokens(texts, pairs), strict=True)
+        return [runtime.features(tokens, True) for runtime, tokens in each]
+
+    def logits(self, features: Sequence[Array]) -> Array:
+        """(classifiers, n, classes), from each one's features."""
+        return np.stack([k.logits(x) for k, x in zip(self.classifiers, features, strict=True)])
+
+    def _tokens(self, texts: Sequence[str], pairs: Sequence[str] | None) -> list[Tokens]:
+        return [
+            tokenize(tokenizer, texts, pairs, classifier.featurizer.tokenizer.chunking)
+            for tokenizer, classifier in zip(self._load()[0], self.classifiers, strict=True)
+        ]
+
+    def _load(self) -> tuple[list[Any], list[_Runtime]]:
+        """Each classifier's tokenizer, and what runs its encoder. Done on first use."""
         with _LOADING:
             if "_loaded" not in vars(self):
-                device, loaded = best_device(self.gpu), []
-                precision = half_precision(device) if self.fast else None
-                for classifier in self.classifiers:
-                    featurizer = classifier.featurizer
-                    encoder = Encoder(featurizer, device)
-                    for needed in {None, precision}:
-                        encoder.prepare(needed)
-                    head = classifier.linear(device)
-                    loaded.append(_Loaded(featurizer.tokenizer.load(), encoder, head))
-                vars(self)["_loaded"] = loaded, precision
-        found: tuple[list[_Loaded], torch.dtype | None] = vars(self)["_loaded"]
-        return found
+                featurizers, gpu = [k.featurizer for k in self.classifiers], self.gpu and _has_gpu()
+                vars(self)["_loaded"] = (
+                    [each.tokenizer.load() for each in featurizers],
+                    [Bert(k) if can_run(k) and not gpu else _Torch(k, gpu) for k in featurizers],
+                )
+        loaded: tuple[list[Any], list[_Runtime]] = vars(self)["_loaded"]
+        return loaded
 
-    def _outputs(
-        self, tokens: list[Tokens], precision: torch.dtype | None, unfamiliar: bool
-    ) -> Array:
-        features, logits = [], []
-        for loaded, rows in zip(self._load()[0], tokens, strict=True):
-            features.append(loaded.encoder.features(rows, precision))
-            logits.append(logits_of(loaded.head, features[-1]))
-        probabilities = self.target.ensemble(np.stack(logits))
+    def _outputs(self, tokens: list[Tokens], fast: bool, unfamiliar: bool) -> Array:
+        each = zip(self._load()[1], tokens, strict=True)
+        features = [runtime.features(rows, fast) for runtime, rows in each]
+        probabilities = self.target.ensemble(self.logits(features))
         if not (unfamiliar and self.novelty):
             return probabilities
         entropy = self.target.uncertainty(probabilities)

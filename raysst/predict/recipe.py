@@ -98,8 +98,8 @@ def recipe_of(files: ModelFiles, tokenizer: Any) -> Recipe:
     if prompt and not pooling.get("include_prompt", True):
         raise _refusal(files, "a prompt that its pooling leaves out")
     layers = tuple(_dense(files, path) for _, path in modules[2:])
-    width = Recipe(modes, layers).width(files.config.hidden_size)
-    if (kept := general.get("truncate_dim") or width) < width:
+    kept = general.get("truncate_dim")
+    if kept and kept < (width := Recipe(modes, layers).width(files.config.hidden_size)):
         # As a layer, it is saved with the model. Any normalising then applies to what is kept.
         layers += (Dense({"weight": np.eye(kept, width, dtype=np.float32)}, "Identity"),)
     lower_case = bool(text.get("do_lower_case"))

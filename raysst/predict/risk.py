@@ -1,6 +1,7 @@
 """How sure a finished model must be for its answers to be right as often as is asked."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -59,7 +60,7 @@ class SelectiveRisk:
             1 - classless / answered.clip(1),
         )
 
-    @property
+    @cached_property
     def bound(self) -> Array:
         """A lower bound on the precision in the pool."""
         return self._bound(1.0)

@@ -12,7 +12,8 @@ FORMAT = 1
 """The format of metrics.json, and of a pretraining's files."""
 EARLIER = "is from an earlier raysst"
 MODEL_FOLDERS = ("model", "alternative", "distilled", *JOINT)
-TABLES = ("audit.parquet", "label-next.csv", "disputed.csv", "disputed.json")
+REFERENCE, MOST_COMPARED = "reference.parquet", 2000  # pool texts, which `drift` compares with
+TABLES = ("audit.parquet", "label-next.csv", "disputed.csv", "disputed.json", REFERENCE)
 _OURS = (*MODEL_FOLDERS, *TABLES, "audit.csv", "corrected.csv", "report.html", "learned.npy")
 
 
@@ -78,6 +79,14 @@ class RunFolder:
             why = "" if "models" in self.metrics() else f": it {EARLIER}. Train again"
             raise InputError(f"{self.place} has no {name}{why}.")
         return (self.place / name).read()
+
+    def reference(self) -> bytes:
+        if not (self.place / REFERENCE).exists():
+            raise InputError(
+                f"{self.place} has no {REFERENCE}, as it is a model alone or {EARLIER}. "
+                "Name the texts that it was trained on with --reference."
+            )
+        return self.read(REFERENCE)
 
     def has_progress(self) -> bool:
         return any(name.endswith(".npz") for name in self.checkpoints.files())

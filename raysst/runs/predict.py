@@ -1,4 +1,4 @@
-"""Use a finished run: predict a table of any size, or score a labeled one."""
+"""Predict a table of any size with a finished run."""
 
 import logging
 import os
@@ -20,17 +20,17 @@ from raysst.core.target import AnyOf, Target
 from raysst.data.checks import notes_on
 from raysst.data.columns import ReadOptions, header_key
 from raysst.data.formats import suffix_of
-from raysst.data.label_sets import classes_of
-from raysst.data.loading import read_table
 from raysst.data.records import check_pairs, is_blank, numbered, to_records
 from raysst.data.sources import Part, Source, parts_of
 from raysst.data.writers import escaping_formulas, write_table
+from raysst.predict.explain import because
 from raysst.predict.predictor import Predictor
 from raysst.runs.saved import SavedModel
 
 log = logging.getLogger("raysst")
 
 Texts = tuple[list[str], list[str] | None]
+Columns = dict[str, Array]  # "outputs", and "because" if it was asked for
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,11 @@ class Chunk:
         """Probabilities for every row; NaN where there is no text."""
         every = np.full((len(self.frame), probabilities.shape[1]), np.nan, np.float32)
         every[self.present] = probabilities
+        return every
+
+    def spread_words(self, words: Array) -> Array:
+        every = np.full(len(self.frame), "", object)
+        every[self.present] = words
         return every
 
 
@@ -65,13 +70,20 @@ def _chunks_in(part: Part, roles: list[str], reading: ReadOptions) -> Iterator[C
 
 
 def outputs_for(
-    saved: SavedModel, source: Source, reading: ReadOptions, unfamiliar: bool = False
+    saved: SavedModel, source: Source, reading: ReadOptions, unfamiliar: bool, early: bool
 ) -> Array:
-    """What `Classifier.predict` gives, for every row."""
+    """What `Predictor.predict` gives, for every row."""
     predictor = saved.predictor
     chunks = chunks_of(saved, source, reading)
-    parts = [chunk.spread(predictor.predict(*chunk.texts, unfamiliar)) for chunk in chunks]
+    parts = [chunk.spread(predictor.predict(*chunk.texts, unfamiliar, early)) for chunk in chunks]
     return np.concatenate([np.empty((0, len(predictor.target) + unfamiliar), np.float32), *parts])
+
+
+def reasons_for(saved: SavedModel, source: Source, reading: ReadOptions) -> list[str]:
+    """The column `because`, for every row."""
+    model = _Outputs(saved.predictor, unfamiliar=False, early=True, explain=True)
+    chunks = chunks_of(saved, source, reading)
+    return [row for chunk in chunks for row in chunk.spread_words(model.of(chunk.texts)["because"])]
 
 
 @dataclass(frozen=True)
@@ -82,6 +94,7 @@ class PredictOptions:
     probabilities: bool = False
     precision: float | None = None
     unfamiliar: bool = False
+    explain: bool = False
     fast: bool = False
     gpus: int | None = None
 
@@ -96,24 +109,27 @@ def predict_file(
     address: str | None = None,
 ) -> tuple[int, int]:
     """Copy a table to `out` with predictions added. Returns its rows, and how many are answered."""
-    predictor = replace(saved.predictor, fast=options.fast, gpu=options.gpus != 0)
+    predictor = saved.running(options.fast, options.gpus).predictor
     target, reading = predictor.target, saved.reading(source, columns)
     if options.unfamiliar:
         saved.require_novelty()
     gate = saved.gate(options.precision)
     added = ["predicted", "confidence", *(f"p_{k}" for k in target.names if options.probabilities)]
-    added = [options.prefix + name for name in added + ["unfamiliar"] * options.unfamiliar]
+    added += ["unfamiliar"] * options.unfamiliar + ["because"] * options.explain
+    added = [options.prefix + name for name in added]
     chunks = (_unclaimed(chunk, added) for chunk in chunks_of(saved, source, reading))
     first = next(chunks, None)
     if first is None:
         raise InputError(f"{source} is empty. Give a table with a header.")
-    model = _Outputs(predictor, options.unfamiliar or gate.reads_unfamiliar)
+    unfamiliar = options.unfamiliar or gate.reads_unfamiliar
+    model = _Outputs(predictor, unfamiliar, gate.is_open, options.explain)
     count = answered = 0
 
-    def frames(outputs_of: Callable[[Texts], Array]) -> Iterator[pd.DataFrame]:
+    def frames(outputs_of: Callable[[Texts], Columns]) -> Iterator[pd.DataFrame]:
         nonlocal count, answered
         for chunk in chain([first], chunks):
-            outputs = chunk.spread(outputs_of(chunk.texts)).astype(float)
+            found = outputs_of(chunk.texts)
+            outputs = chunk.spread(found["outputs"]).astype(float)
             labels, every = gate.labels_for(outputs, target), outputs[:, : len(target)].round(6)
             names = _column(labels, target, out)
             values = [
@@ -122,12 +138,14 @@ def predict_file(
                 *(every.T if options.probabilities else ()),
             ]
             values += [outputs[:, -1].round(6)] * options.unfamiliar
+            if options.explain:
+                values.append(pd.array(chunk.spread_words(found["because"]), "string"))
             new = pd.DataFrame(dict(zip(added, values, strict=True)), index=chunk.frame.index)
             count, answered = count + len(new), answered + int(given(labels).sum())
             yield pd.concat([chunk.frame, new], axis=1)
 
     with ExitStack() as stack:
-        outputs_of: Callable[[Texts], Array] = model.of
+        outputs_of: Callable[[Texts], Columns] = model.of
         if use_ray or address or os.environ.get("RAY_ADDRESS"):
             parts = parts_of(source, "input", reading)
             cluster = _on_cluster(model, parts, saved.roles, reading, options.gpus, address)
@@ -149,15 +167,21 @@ class _Outputs:
 
     predictor: Predictor
     unfamiliar: bool
+    early: bool
+    explain: bool
 
-    def of(self, texts: Texts) -> Array:
-        return self.predictor.predict(*texts, self.unfamiliar)
+    def of(self, texts: Texts) -> Columns:
+        outputs = self.predictor.predict(*texts, self.unfamiliar, self.early)
+        words = because(self.predictor, *texts, outputs) if self.explain else None
+        return {"outputs": outputs} | (
+            {} if words is None else {"because": np.array(words, object)}
+        )
 
     def move_to(self, device: Any) -> None:
         self.predictor = replace(self.predictor, gpu=device.type != "cpu")
 
-    def columns(self, texts: Sequence[str], second: Sequence[str]) -> dict[str, Array]:
-        return {"outputs": self.of((list(texts), list(second) if self.predictor.pairs else None))}
+    def columns(self, texts: Sequence[str], second: Sequence[str]) -> Columns:
+        return self.of((list(texts), list(second) if self.predictor.pairs else None))
 
 
 @contextmanager
@@ -168,7 +192,7 @@ def _on_cluster(
     reading: ReadOptions,
     gpus: int | None,
     address: str | None,
-) -> Iterator[Callable[[Texts], Array]]:
+) -> Iterator[Callable[[Texts], Columns]]:
     """Ray Data reads the texts too. Each call takes the next of its outputs, one for each text."""
     from raysst.engine.mapping import mapped_by
     from raysst.engine.session import session
@@ -177,10 +201,17 @@ def _on_cluster(
         for first, second in (chunk.texts for chunk in _chunks_in(parts[index], roles, reading)):
             yield pd.DataFrame({"text": first, "text_pair": second or ""}, dtype="string")
 
-    width = len(model.predictor.target) + model.unfamiliar
+    def following(texts: Texts) -> Columns:
+        taken = list(islice(rows, len(texts[0])))
+        shape = len(taken), len(model.predictor.target) + model.unfamiliar
+        return {
+            "outputs": np.reshape([row.outputs for row in taken], shape),
+            "because": np.array([getattr(row, "because", "") for row in taken], object),
+        }
+
     with session(address):
-        rows = chain.from_iterable(f["outputs"] for f in mapped_by(model, parts, read, gpus))
-        yield lambda texts: np.reshape(list(islice(rows, len(texts[0]))), (len(texts[0]), width))
+        rows = chain.from_iterable(f.itertuples() for f in mapped_by(model, parts, read, gpus))
+        yield following
 
 
 def _unclaimed(chunk: Chunk, added: list[str]) -> Chunk:
@@ -192,15 +223,3 @@ def _unclaimed(chunk: Chunk, added: list[str]) -> Chunk:
                 "Name a prefix for the new ones, such as --prefix new_."
             )
     return chunk
-
-
-def evaluate(saved: SavedModel, source: Source, columns: dict[str, Any]) -> dict[str, Any]:
-    predictor, target = saved.predictor, saved.predictor.target
-    table = read_table(source, "test", saved.reading(source, columns, "test"), predictor.pairs)
-    for note in notes_on(table.parts):
-        log.warning(note)
-    labels = classes_of(target).encode(table.records, table.name)
-    first, second = (table.records[role].tolist() for role in ("text", "text_pair"))
-    predicted = target.decide(predictor.predict(first, second if predictor.pairs else None))
-    skipped = table.without_label + table.without_text
-    return target.scores(labels, predicted) | {"rows": len(labels), "skipped_rows": skipped}

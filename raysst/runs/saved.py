@@ -36,6 +36,11 @@ class Gate:
     def reads_unfamiliar(self) -> bool:
         return self.unfamiliar < np.inf
 
+    @property
+    def is_open(self) -> bool:
+        """If not, no row may exit early: a precision holds for the last layer's confidence."""
+        return self == Gate()
+
     def labels_for(self, outputs: Array, target: Target) -> Array:
         """Each row's labels. A row of NaN, or one held back, has none."""
         probabilities = outputs[:, : len(target)]
@@ -80,11 +85,14 @@ class SavedModel:
     def joined(self, joint: Joint) -> "SavedModel":
         return replace(self, predictor=joint.predictor(self.predictor))
 
+    def running(self, fast: bool, gpus: int | None) -> "SavedModel":
+        return replace(self, predictor=replace(self.predictor, fast=fast, gpu=gpus != 0))
+
     def require_novelty(self) -> None:
         if self.predictor.novelty is None:
             raise _lacking("summary of its training texts to find unfamiliar ones by")
 
-    def gate(self, precision: float | None) -> Gate:
+    def gate(self, precision: float | None, quiet: bool = False) -> Gate:
         if precision is None:
             return Gate()
         if not 0 < precision < 1:
@@ -94,7 +102,8 @@ class SavedModel:
             raise _lacking("held-out rows to set a precision by")
         if found := risk.threshold(precision):
             return Gate(found[0], novelty.most_answered)
-        log.warning(f"No row is answered. {risk.shortfall(precision)}")
+        if not quiet:
+            log.warning(f"No row is answered. {risk.shortfall(precision)}")
         return Gate(np.inf)
 
     @property

@@ -90,4 +90,4 @@ class Joint:
         heads = (under(f"{k}.", self.arrays) for k in range(len(featurizers)))
         risk, novelty = summaries_from(self.arrays)
         classifiers = list(map(Classifier, featurizers, heads))
-        return replace(base, classifiers=classifiers, risk=risk, novelty=novelty)
+        return replace(base, classifiers=classifiers, risk=risk, novelty=novelty, exits=None)

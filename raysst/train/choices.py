@@ -59,19 +59,21 @@ def for_length(plan: Plan, task: Task, tokenizer: TokenizerSpec) -> tuple[Plan, 
     """How the encoder first reads a row. With `task.long`, the labeled rows may ask for more."""
     settings, texts = plan.settings, sampled_texts(task)
     if task.pairs or not texts:
-        return replace(plan, settings=replace(settings, chunks=1)), task, Chunking()
+        plan = replace(plan, settings=replace(settings, chunks=1))
+        return plan.tuning_what_it_can(), task, Chunking()
     width = _width(texts, tokenizer)
     sizes = np.array(list(map(len, texts)))
     more = sizes.clip(max=WHOLE * width).sum() / sizes.clip(max=width).sum()
     if settings.chunks is None and more >= _WORTH_CHUNKS:
-        task = replace(task, long=True)
+        task = replace(task, long=bool(task.noisy or task.known["labeled"]))
     if settings.chunks != 1 and more >= _TOO_LONG_TO_TEACH and settings.teacher:
         plan = plan.without_default_teachers()
         if not plan.settings.teacher:
             task = task.saying(
                 "The texts are long, and a teacher reads only their start. None is used."
             )
-    most = 1 if settings.tuning == "once" else settings.chunks or 1  # tuning reads the start
+    plan = plan.tuning_what_it_can()
+    most = 1 if plan.settings.tuning == "once" else settings.chunks or 1  # tuning reads the start
     return plan, task, Chunking(width, most, len(task.columns) > 1)
 
 

@@ -5,48 +5,31 @@ method's rounds, and trains the baseline. The last split is that of the models t
 
 With a student, each split has two passes. In the first, the committee labels rows that the
 teachers have read. In the second, the encoder learns those labels, and the rounds run on it.
+With no labeled row, the first pass has nothing to tune on, and keeps the pretrained encoder.
 
 The last split tunes nothing if there are folds: in each pass, it takes the mean of their encoders.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
 
 from raysst.core.arrays import Array
 from raysst.core.problem import Labeled, Problem
 from raysst.core.progress import Monitor, Stage
-from raysst.core.seeds import spread
-from raysst.core.settings import COMMITTEE, DS, JOINT, LABELS_ONLY, WITH_TEACHERS, Settings
+from raysst.core.settings import JOINT, Settings
 from raysst.data.task import Task
 from raysst.evaluate.evaluation import Evaluation
-from raysst.evaluate.fitted import Fitted, FittedModel, Outcome, pool_sample, teachers_sample
+from raysst.evaluate.fitted import Fitted, FittedModel, has_student, pool_sample, teachers_sample
 from raysst.evaluate.validation import ENCODERS, Split, Validation, validation_for, with_scored_pool
 from raysst.members.committee import Committee, Model
-from raysst.methods.baselines.supervised import as_they_are, side_by_side, teachers_on
-from raysst.methods.calibration import thresholds
 from raysst.methods.length import Lengths
-from raysst.methods.method import Method
-from raysst.methods.registry import METHODS
 from raysst.methods.survey import surveyed
 from raysst.predict.predictor import Classifier
 from raysst.train.checkpoints import Checkpoints
-from raysst.train.rounds import run_rounds
+from raysst.train.splits import Trained, Trainer
 from raysst.train.tuning import Tuned, averaged, heads_on, tune
-
-
-@dataclass(frozen=True)
-class Trained:
-    """What the rounds on one split gave. A fold hands on no model."""
-
-    held: Labeled
-    logits: dict[str, Array]  # of those rows, by each model that did not learn them
-    guesses: Labeled = field(default_factory=Labeled.empty)  # the committee's, for the student
-    tuned: list[Tuned] = field(default_factory=list)  # a fold's encoder in each pass
-    models: dict[str, Model] = field(default_factory=dict)
-    outcome: Outcome | None = None
 
 
 def fit(
@@ -109,13 +92,14 @@ class _Fitting:
         self._lengths, self._first_features = lengths, committee.features
         self._whole, self._validation, self._settings = whole, validation, settings
         self._committee, self._first_members, self._alone = committee, committee.members, alone
-        self._kind, self._last = METHODS[settings.method], validation.splits[-1]
+        self._last = validation.splits[-1]
         self._test = self._sample = self._read = np.empty(0, np.int64)
         if settings.teacher:
             self._read = teachers_sample(self._last.problem, settings)
         if not alone:
             self._test = task.scored.get("test", Labeled.empty()).rows
             self._sample = np.union1d(pool_sample(self._last.problem, settings), self._read)
+        self._has_student = has_student(whole, settings)
         self._models: dict[str, FittedModel] = {}
         self._pool: Array | None = None
         self._averages = len(validation.splits) > ENCODERS  # the folds' encoders, for the model
@@ -159,8 +143,8 @@ class _Fitting:
 
     def _work(self, split: Split) -> int:
         """Roughly, in rows encoded. Learning a row takes four times as long."""
-        settings, learned = self._settings, self._settings.epochs * len(split.learned)
-        if settings.has_student:
+        learned = self._settings.epochs * len(split.learned)
+        if self._has_student:
             learned += len(split.within(self._read).rows) + len(split.learned)
         return len(split.rows) + 4 * learned * self._tunes(split)
 
@@ -179,8 +163,8 @@ class _Fitting:
     def _batch(
         self, numbers: range, soups: list[Tuned], monitor: Monitor, checkpoints: Checkpoints
     ) -> list[Trained]:
-        """With a student, the baselines come from the first pass and the method from the second."""
-        if not self._settings.has_student:
+        """The first pass gives labels-only, and audits the noisy labels that a student learns."""
+        if not self._has_student:
             return self._pass(numbers, soups, [], monitor, checkpoints)
         first = self._pass(numbers, soups[:1], [], monitor.part(0, 0.4), checkpoints)
         # Trials are compared round by round, which only their first rounds allow.
@@ -188,7 +172,12 @@ class _Fitting:
         guesses = [result.guesses for result in first]
         second = self._pass(numbers, soups[1:], guesses, monitor, checkpoints / "student")
         return [
-            replace(b, logits=a.logits | b.logits, tuned=a.tuned + b.tuned)
+            replace(
+                b,
+                logits=a.logits | b.logits,
+                tuned=a.tuned + b.tuned,
+                outcome=a.outcome or b.outcome,
+            )
             for a, b in zip(first, second, strict=True)
         ]
 
@@ -202,14 +191,19 @@ class _Fitting:
     ) -> list[Trained]:
         """With `guesses`, it is the student's. With no `tunings`, it makes its own."""
         splits, student = [self._validation.splits[at] for at in numbers], bool(guesses)
+        is_last = student or not self._has_student
+        trainer = Trainer(
+            self._committee, self._settings, self._read, self._alone, is_last, student
+        )
 
         def tuning(_: Checkpoints) -> list[Tuned]:
-            doing = (
-                "the student on the committee's labels"
-                if student
-                else "the encoder on the labeled rows"
-            )
-            monitor.announce(Stage(f"tuning {doing}", 0))
+            if student or self._whole.has_clean_rows:
+                who = (
+                    "student on the committee's labels"
+                    if student
+                    else "encoder on the labeled rows"
+                )
+                monitor.announce(Stage(f"tuning the {who}", 0))
             self._committee.seat(self._first_members, self._last.rows)
             problems = [split.problem for split in splits]
             return tune(self._committee, problems, self._settings, guesses)
@@ -225,11 +219,11 @@ class _Fitting:
             )
             if split is self._last:
                 results.append(
-                    self._shipped(tuned, student, monitor.part(*ends), checkpoints / name)
+                    self._shipped(tuned, trainer, monitor.part(*ends), checkpoints / name)
                 )
             else:
                 part = monitor.part(ends[0], ends[1], f"cross-validating, part {number + 1}")
-                fold = checkpoints.keep(name, partial(self._fold, split, tuned, student, part))
+                fold = checkpoints.keep(name, partial(self._fold, split, tuned, trainer, part))
                 results.append(replace(fold, tuned=tunings[at : at + self._averages]))
         return results
 
@@ -237,7 +231,7 @@ class _Fitting:
         self,
         split: Split,
         tuned: Tuned | None,
-        student: bool,
+        trainer: Trainer,
         monitor: Monitor,
         checkpoints: Checkpoints,
     ) -> Trained:
@@ -245,28 +239,33 @@ class _Fitting:
 
         def train(at: int, within: Checkpoints) -> Trained:
             part = monitor.part(at / len(parts), (at + 1) / len(parts))
-            return replace(self._train(parts[at], student, part, within), models={}, outcome=None)
+            return replace(trainer.train(parts[at], None, part, within), models={}, outcome=None)
 
         scored = [checkpoints.keep(f"turn-{at}", partial(train, at)) for at in range(len(parts))]
         logits = {k: np.hstack([each.logits[k] for each in scored]) for k in scored[0].logits}
         held = sum((each.held for each in scored), Labeled.empty())
+        if trainer.is_last:
+            return Trained(held, logits)
         # The student must not learn from heads that have seen any of its held-out rows.
-        return Trained(held, logits, self._guesses(split, student, monitor.part(1, 1), checkpoints))
+        return Trained(held, logits, trainer.findings(split, monitor.part(1, 1), checkpoints)[0])
 
     def _shipped(
-        self, tuned: Tuned | None, student: bool, monitor: Monitor, checkpoints: Checkpoints
+        self, tuned: Tuned | None, trainer: Trainer, monitor: Monitor, checkpoints: Checkpoints
     ) -> Trained:
         """The models look at the test rows and the pool while the members hold their encoder."""
         committee, split, sample = self._committee, self._last, self._sample
-        read = np.intersect1d(sample, self._read)
-        if self._settings.has_student and not student:  # only the student encodes the whole pool
+        read, audits = np.intersect1d(sample, self._read), split.problem.noisy and not self._alone
+        if not (trainer.is_last or audits):  # only the student encodes the whole pool
             split, sample = split.within(self._read), read
         rows = reduce(np.union1d, [split.rows, self._test, sample])
         monitor = self._seated(tuned, split, rows, monitor)
 
         def train(within: Checkpoints) -> Trained:
-            guesses = self._guesses(split, student, monitor.part(0, 0.88), within)
-            return replace(self._train(self._last, student, monitor, within), guesses=guesses)
+            if trainer.is_last or not (audits or self._tunes(self._last)):
+                return trainer.train(self._last, self._whole.labeled, monitor, within)
+            guesses, outcome = trainer.findings(split, monitor.part(0, 0.88), within)
+            trained = trainer.train(self._last, self._whole.labeled, monitor, within)
+            return replace(trained, guesses=guesses, outcome=outcome if audits else None)
 
         trained = checkpoints.keep("models", train)
         if len(self._test):
@@ -307,78 +306,3 @@ class _Fitting:
             [head.reading(chunks) for head in heads_on(self._first_members, tuned)], rows
         )
         return monitor.part(0.9, 1)
-
-    def _rounds(
-        self, split: Split, monitor: Monitor, checkpoints: Checkpoints
-    ) -> tuple[Method[Any, Any], Any]:
-        """The method, and its last state."""
-        problem = replace(split.problem, labeled=split.problem.labeled + split.problem.extra)
-        method = self._kind(problem, self._settings)
-        return method, checkpoints.keep(
-            "rounds", partial(run_rounds, method, self._committee, monitor)
-        )
-
-    def _guesses(
-        self, split: Split, student: bool, monitor: Monitor, checkpoints: Checkpoints
-    ) -> Labeled:
-        """The committee's labels for the split's pool, if a student is still to come."""
-        if student or not (self._settings.has_student and self._tunes(split)):
-            return Labeled.empty()
-        (method, state), committee = self._rounds(split, monitor, checkpoints), self._committee
-        labeled, rows, target = method.problem.labeled, split.problem.pool.rows, committee.target
-        model = method.finish(state, labeled, committee)
-        joint = method.derived(state, model, labeled, committee)[COMMITTEE]
-        return Labeled(
-            rows, target.decide(target.ensemble(committee.score_model(joint, rows, True)))
-        )
-
-    def _train(
-        self, split: Split, student: bool, monitor: Monitor, checkpoints: Checkpoints
-    ) -> Trained:
-        """The rounds run once. The models that ship are then finished on every labeled row too."""
-        committee, settings, extra = self._committee, self._settings, split.problem.extra
-        sets, outcome = [split.learned + extra], None
-        if split is self._last and len(split.learned) < len(self._whole.labeled):
-            sets.append(self._whole.labeled + extra)
-        each: list[dict[str, Model]] = [{} for _ in sets]
-        if student or not settings.has_student:
-            method, state = self._rounds(split, monitor.part(0, 0.88), checkpoints)
-            monitor.announce(Stage(f"the final fit on {len(sets[-1]):,} labeled rows", 0.88))
-            for models, rows in zip(each, sets, strict=True):
-                model = models[settings.method] = method.finish(state, rows, committee)
-                models |= {} if self._alone else method.derived(state, model, rows, committee)
-            outcome = Outcome(method.problem, method.audit(state), state.stopped)
-        if not (self._alone or student or settings.method == LABELS_ONLY):
-            for models, more in zip(each, self._baselines(split, sets, monitor), strict=True):
-                models |= more
-        each = [{k: self._cut(model, split, k) for k, model in m.items()} for m in each]
-        held = split.held.rows
-        logits = {k: committee.score_model(model, held, k in JOINT) for k, model in each[0].items()}
-        return Trained(split.held, logits, models=each[-1], outcome=outcome)
-
-    def _cut(self, model: Model, split: Split, name: str) -> Model:
-        """With several labels a row, each one's threshold goes into its bias."""
-        committee, problem = self._committee, split.problem
-        learned = self._kind.learns_thresholds and name in (self._settings.method, COMMITTEE)
-        if learned or not (problem.target.several and self._settings.align):
-            return model
-        if self._settings.teacher:  # the rows that all members can read
-            problem = problem.within(self._read)
-        most = 20_000 if committee.only_heads else 600
-        rows = spread(problem.pool.rows, most, self._settings.seed)
-        cuts = thresholds(committee.score_model(model, rows, name in JOINT).mean(0), problem)
-        return [state | {"head.bias": state["head.bias"] - cuts} for state in model]
-
-    def _baselines(
-        self, split: Split, sets: list[Labeled], monitor: Monitor
-    ) -> list[dict[str, Model]]:
-        """For each set of labeled rows."""
-        committee, settings = self._committee, self._settings
-        if not split.learned:
-            monitor.announce(Stage("training on the labels as they are", 0.93))
-            return [{DS: as_they_are(committee, split.problem, settings)}]
-        monitor.announce(Stage("training labels-only", 0.93))
-        each = [{LABELS_ONLY: [state]} for state in side_by_side(committee, sets, settings)]
-        for models, rows in zip(each, sets if committee.teachers else (), strict=False):
-            models[WITH_TEACHERS] = models[LABELS_ONLY] + teachers_on(committee, rows, settings)
-        return each

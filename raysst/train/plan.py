@@ -18,7 +18,7 @@ from raysst.data.options import read_options_from
 from raysst.data.sources import is_location, rereadable, stored_as
 from raysst.data.task import Inputs
 from raysst.methods.registry import METHODS, fitted_to
-from raysst.runs.config import LABEL_KEYS, key_of, read_config
+from raysst.runs.config import key_of, read_config
 from raysst.train.migrations import FORMAT, RETIRED, migrated
 
 log = logging.getLogger("raysst")
@@ -67,6 +67,15 @@ class Plan:
             return self
         return replace(self, settings=replace(self.settings, teacher=()))
 
+    def tuning_what_it_can(self) -> "Plan":
+        """With no labeled rows, only a student can learn, and it needs teachers."""
+        settings = self.settings
+        if self.inputs.labeled is not None or settings.tuning != "once" or settings.teacher:
+            return self
+        if "tuning" in self.named:
+            log.warning("tuning=once needs clean rows or a teacher, so the encoder stays frozen.")
+        return replace(self, settings=replace(settings, tuning="none"))
+
     def to_yaml(self) -> str:
         """The plan as `--config` takes it. Tables that were passed in memory are left out."""
         method, inputs = self.settings.method, self.inputs
@@ -76,7 +85,6 @@ class Plan:
         values: dict[str, Any] = {"format": FORMAT, "method": method, "preset": self.preset}
         values |= {key: name for key, source in sources.items() if (name := stored_as(source))}
         values |= self.reading.as_given()
-        values |= {key: list(values[key]) for key in LABEL_KEYS}  # or YAML would link two alike
         values |= {"frozen": self.settings.frozen} | by_key(self.settings)
         if is_uri(values["model"]):
             values["model"] = without_secrets(values["model"])
@@ -119,17 +127,14 @@ def resolve(command: str | None, given: Mapping[str, Any]) -> Plan:
     if command == "wct" and sources[1] is None:
         raise InputError("--noisy is missing. Name the table of noisy rows.")
     if sources[0] is None and METHODS[method].needs_clean:
-        why = " The classes' names alone are not enough to learn from." * bool(
-            values.get("classes")
-        )
-        raise InputError(f"--labeled is missing.{why} Name the table of labeled rows.")
+        _check_names_suffice(method, values.get("classes"), sources[1])
     reading = read_options_from({key: values.pop(key) for key in _READING_KEYS if key in values})
     labeled, pool, dev, test = sources
     inputs = Inputs(labeled, pool, dev, test, command == "wct", values.pop("unlabeled", None))
     named = frozenset([*values, *flags, *map(key_of, PRESETS[preset][family])])
     settings = with_values(settings, values)
     if labeled is None:
-        settings = _without_clean_rows(settings, named)
+        _check_without_clean_rows(settings)
     fitted = fitted_to(settings)
     if "classifiers" in flags and fitted.classifiers != settings.classifiers:
         raise InputError(f"{method} always has classifiers={fitted.classifiers}. Leave that out.")
@@ -151,6 +156,18 @@ def resolve(command: str | None, given: Mapping[str, Any]) -> Plan:
     return plan
 
 
+def _check_names_suffice(method: str, classes: Any, pool: Any) -> None:
+    if not METHODS[method].reads_names:
+        raise InputError(f"--labeled is missing. {method} needs rows whose labels you trust.")
+    if classes is None or (isinstance(classes, list | tuple) and not classes):
+        raise InputError(
+            "--labeled is missing. Name the table of labeled rows, or start from the classes' "
+            "names alone, with --classes."
+        )
+    if pool is None:
+        raise InputError("--unlabeled is missing. Name the table of texts.")
+
+
 def _without_retired(stored: dict[str, Any], where: object) -> dict[str, Any]:
     if retired := [key for key in stored if key in RETIRED]:
         log.warning(
@@ -159,17 +176,17 @@ def _without_retired(stored: dict[str, Any], where: object) -> dict[str, Any]:
     return {key: value for key, value in stored.items() if key not in RETIRED}
 
 
-def _without_clean_rows(settings: Settings, named: frozenset[str]) -> Settings:
-    """An encoder that was tuned on noisy rows would vouch for their labels."""
-    assert isinstance(settings, WctSettings)
-    if not (settings.cross_fits and settings.correct and settings.withhold) or settings.stops_early:
+def _check_without_clean_rows(settings: Settings) -> None:
+    if not isinstance(settings, WctSettings):
+        if settings.tuning == "every-round":
+            raise InputError("tuning=every-round needs --labeled rows to start from.")
+    elif settings.stops_early or not (
+        settings.cross_fits and settings.correct and settings.withhold
+    ):
         raise InputError(
             "With no --labeled rows, WCT needs two members or more, and the defaults of cross_fit, "
             "exchange, correct, withhold and patience. Leave those out, or give clean rows."
         )
-    if settings.tuning == "once" and "tuning" in named:
-        log.warning("tuning=once needs clean rows to tune on, so the encoder stays frozen.")
-    return replace(settings, tuning="none") if settings.tuning == "once" else settings
 
 
 def method_named(written: str, noisy: bool) -> str:

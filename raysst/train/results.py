@@ -6,26 +6,33 @@ from dataclasses import replace
 from itertools import cycle, islice
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from raysst.core.arrays import Array
 from raysst.core.problem import Labeled, Problem
+from raysst.core.seeds import generator
 from raysst.core.settings import DISTILLED, JOINT, Settings
 from raysst.core.storage import StoragePath, staged
 from raysst.data.blocks import Blocks
 from raysst.data.learned import Learned
+from raysst.data.writers import write_table
 from raysst.evaluate import audit as audits
 from raysst.evaluate.disputes import Disputes
 from raysst.evaluate.evaluation import Evaluation
+from raysst.evaluate.fitted import has_student, teachers_sample, unlearned_in
 from raysst.evaluate.report import card, report
 from raysst.predict.export import save_predictor
 from raysst.predict.featurizer import Pretrained
 from raysst.predict.predictor import Predictor
-from raysst.runs.folder import MODEL_FOLDERS
+from raysst.runs.folder import MODEL_FOLDERS, MOST_COMPARED, REFERENCE
 from raysst.runs.teachers import save_joint
+from raysst.train.exits import with_exits
 from raysst.train.lineage import save_learned
 
 log = logging.getLogger("raysst")
+
+_FEWEST_COMPARED = 500  # pool rows
 
 
 def write_results(
@@ -46,12 +53,16 @@ def write_results(
     audits.write_audit(audit, blocks, task, out)
     audits.write_csv(evaluation.label_next, blocks, task.pairs, out / "label-next.csv")
     _write_disputes(evaluation, blocks, out)
+    _write_reference(evaluation, blocks, out)
 
     for name in MODEL_FOLDERS:
         (out / name).remove()  # what an interrupted attempt wrote
     learned = task.learned_with(_tuned_on(evaluation.fitted.whole, evaluation.settings))
     save_learned(learned, out)
     predictors = {name: _noting(learned, evaluation.predictor(name)) for name in models}
+    seen, seed = evaluation.fitted.models[kept], evaluation.settings.seed
+    predictors[kept], fast = with_exits(predictors[kept], seen.rows, seen.features, blocks, seed)
+    metrics |= fast
     for name, predictor in predictors.items():
         if name in JOINT:
             base = evaluation.pair[JOINT.index(name)]
@@ -61,6 +72,7 @@ def write_results(
             _write_model(predictor, pretrained, out / models[name], run=metrics, name=name)
 
     shown = {"suspect": audit.rows, "next": evaluation.label_next.drop(columns="label")}
+    shown |= {name: rows for name, rows in evaluation.mistakes.items() if len(rows)}
     tables = {k: next(audits.with_text(v.head(20), blocks, task.pairs)) for k, v in shown.items()}
     risk = predictors[kept].risk
     assert risk is not None
@@ -71,7 +83,11 @@ def write_results(
 def _tuned_on(whole: Problem, settings: Settings) -> Array:
     """The rows whose labels, clean or noisy, the encoder has learned."""
     rows = Labeled.empty() if settings.frozen else whole.labeled + whole.extra
-    return (rows + whole.pool.with_labels() if settings.tuning == "every-round" else rows).rows
+    noisy = whole.pool.with_labels()
+    if has_student(whole, settings):
+        taught = np.setdiff1d(teachers_sample(whole, settings), unlearned_in(whole, settings))
+        return np.append(rows.rows, np.intersect1d(noisy.rows, taught))
+    return (rows + noisy if settings.tuning == "every-round" else rows).rows
 
 
 def _noting(learned: Learned, predictor: Predictor) -> Predictor:
@@ -94,6 +110,16 @@ def _write_disputes(evaluation: Evaluation, blocks: Blocks, out: StoragePath) ->
     flattering = fitted.whole.noisy and not len(fitted.outcome.unlearned)
     key = Disputes(list(evaluation.pair), share, by_id, flattering)
     (out / "disputed.json").write(key.stored())
+
+
+def _write_reference(evaluation: Evaluation, blocks: Blocks, out: StoragePath) -> None:
+    """Texts that the encoder has learned stand out to it, so the others come first."""
+    whole, settings, pool = evaluation.fitted.whole, evaluation.settings, evaluation.task.usable
+    rows = generator(settings.seed, "reference").permutation(pool.rows)
+    if has_student(whole, settings):
+        learned = np.isin(rows, teachers_sample(whole, settings))
+        rows = rows[np.argsort(learned, kind="stable")[: max(_FEWEST_COMPARED, (~learned).sum())]]
+    write_table([blocks.texts(rows[:MOST_COMPARED]).drop(columns="id")], out / REFERENCE)
 
 
 def _write_model(

@@ -36,8 +36,12 @@ class Shared:
 
 
 def check_plan(plan: Plan, kind: str) -> None:
-    if plan.inputs.labeled is None:
-        raise InputError(f"--labeled is missing. A {kind} needs rows whose labels you trust.")
+    inputs = plan.inputs
+    if inputs.labeled is None and (inputs.noisy or inputs.dev is None):
+        instead = "" if inputs.noisy else ", there or in --dev"
+        raise InputError(
+            f"--labeled is missing. A {kind} needs rows whose labels you trust{instead}."
+        )
     if plan.settings.engine != "ray":
         raise InputError(f"A {kind} runs on Ray Tune. Leave out engine=local.")
 

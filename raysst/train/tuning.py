@@ -29,11 +29,15 @@ def tune(
 
     With each problem's `guesses` for pool rows, it trains a student, for one epoch.
     """
+    groups = [group for group in committee.groups if not committee.members[group[0]].is_head]
+    prints = [committee.members[group[0]].featurizer.fingerprint for group in groups]
+    if not (guesses or problems[0].has_clean_rows):
+        return [{key: {} for key in prints} for _ in problems]
     sets = probed = [problem.labeled + problem.extra for problem in problems]
     if guesses:
         sets = [sum([rows] * _REHEARSALS, more) for rows, more in zip(sets, guesses, strict=True)]
         settings = replace(settings, epochs=1)
-    groups = [group for group in committee.groups if not committee.members[group[0]].is_head]
+        probed = probed if problems[0].has_clean_rows else sets
 
     def dealt(each: list[Labeled]) -> dict[int, Labeled]:
         return {group[at]: rows for at, rows in enumerate(each) for group in groups}
@@ -44,7 +48,6 @@ def tune(
     course = {k: labeled_lesson(labeled[k], committee.target, settings, seed) for k in labeled}
     committee.learn({k: replace(lesson, contrast=_CONTRAST) for k, lesson in course.items()})
     states = dict(zip(labeled, committee.snapshot(list(labeled)), strict=True))
-    prints = [committee.members[group[0]].featurizer.fingerprint for group in groups]
     return [
         {key: under("body.", states[group[at]]) for key, group in zip(prints, groups, strict=True)}
         for at in range(len(sets))

@@ -36,11 +36,6 @@ def test_each_command_that_learns_takes_the_classes(command, files, cli, tmp_pat
     assert (result.code, 'the classes given lack: "travel"' in result.err) == (2, True)
 
 
-def test_classes_alone_do_not_train_rst(files, cli, tmp_path):
-    result = cli("rst", "--classes", "a,b", "--unlabeled", files.unlabeled, "--out", tmp_path)
-    assert (result.code, "names alone are not enough" in result.err) == (2, True)
-
-
 def test_marks_may_repeat(tiny, cli, tmp_path):
     (tmp_path / "noisy.csv").write_text("text,label\nsoup,1\ngoal,2\nrice,-1\nball,0\n")
     marks = ["--abstain", "-1", "--abstain", "0"]

@@ -1,6 +1,7 @@
 """The target against scipy, scikit-learn and torch; and nothing else does its work."""
 
 import ast
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,7 +13,8 @@ from sklearn.metrics import accuracy_score, classification_report, f1_score
 from sklearn.utils.class_weight import compute_sample_weight
 
 import raysst
-from raysst.core.target import OneOf
+from raysst.core.labels import same
+from raysst.core.target import AnyOf, OneOf
 
 
 @pytest.fixture(params=range(8))
@@ -95,18 +97,21 @@ def test_the_quick_macro_f1_is_scikit_learns(case):
     assert case.target.macro_f1(case.labels, case.predicted) == pytest.approx(expected)
 
 
-def test_only_a_near_tie_can_be_changed_by_a_small_error():
-    rng, target = np.random.default_rng(0), OneOf(tuple("abcde"))
-    logits = rng.normal(0, 2, (5000, 5))
-    near = target.near_ties(target.probabilities(logits))
-    changed = logits.argmax(1) != (logits + rng.uniform(-0.14, 0.14, logits.shape)).argmax(1)
+@pytest.mark.parametrize("form", [OneOf, AnyOf, partial(AnyOf, none="none")])
+def test_an_error_below_half_the_lead_changes_no_decision(form):
+    rng, target = np.random.default_rng(0), form(tuple("abcde"))
+    logits = rng.normal(-1, 2, (5000, 5))
+    near = target.leads(logits) < 0.2
+    moved = target.predict(logits + rng.uniform(-0.1, 0.1, logits.shape))
+    changed = ~same(target.predict(logits), moved)
     assert changed.any() and near[changed].all()
-    assert near.mean() < 0.2
+    assert near.mean() < 0.4
 
 
 NOT_ABOUT_A_ROWS_CLASSES = [
     ("members/losses.py", "log_softmax"),  # the contrastive loss, over a batch's other rows
     ("methods/shares.py", "argmax"),  # the choice of a prior
+    ("predict/exits.py", "argmax"),  # the first exit that a row may take
     ("predict/novelty.py", "softmax"),  # nearness to clusters
     ("train/label/language.py", "log_softmax"),  # token likelihoods, with a cache
     ("train/label/language.py", "log_softmax"),  # and without

@@ -1,4 +1,3 @@
-import socket
 from types import SimpleNamespace
 
 import pytest
@@ -7,13 +6,9 @@ from ray.cluster_utils import Cluster
 
 from raysst.engine.actors import kept_actors
 from raysst.engine.session import environment, loopback
+from tests.runner import free_port
 
 NODE = {"num_cpus": 1, "num_gpus": 0, "object_store_memory": 200 << 20}
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 @pytest.fixture(scope="package")

@@ -227,9 +227,10 @@ def test_a_run_with_no_folder_keeps_its_tables_and_shows_progress_in_a_notebook(
     "flags", [["--precision", 0.9], ["--unfamiliar"], ["--use", "labels-only"]]
 )
 def test_an_earlier_run_says_what_it_lacks(flags, cli):
+    topics.table(6, 0).to_csv("answers.csv", index=False)
     results = (
         cli("predict", "b0012cc/rst-frozen", "labeled.csv", "--out", "out.csv", *flags),
-        cli("settle", "b0012cc/rst-frozen", "labeled.csv"),
+        cli("settle", "b0012cc/rst-frozen", "answers.csv"),
     )
     assert [(result.code, "an earlier raysst" in result.err) for result in results] == [
         (2, True)

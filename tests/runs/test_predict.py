@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -16,7 +15,6 @@ from sklearn.preprocessing import FunctionTransformer
 import raysst
 from raysst.core.storage import StoragePath
 from raysst.data import formats
-from raysst.predict.devices import best_device, half_precision
 from raysst.runs.folder import RunFolder
 from raysst.runs.saved import SavedModel
 from tests import topics
@@ -58,16 +56,10 @@ def test_fast_predictions_are_near_the_exact_ones(finished, files, cli, tmp_path
     assert cli(*predict, tmp_path / "fast.csv", "--fast").code == 0
     exact, fast = (pd.read_csv(tmp_path / name) for name in ("exact.csv", "fast.csv"))
     pd.testing.assert_frame_equal(exact, fast, atol=0.02)
-    assert exact.equals(fast) == (half_precision(best_device()) is None)
+    assert not exact.equals(fast)
 
 
-@pytest.fixture
-def sixteen_bits(monkeypatch):
-    """Any CPU can compute in bfloat16, if slowly."""
-    monkeypatch.setattr("raysst.predict.predictor.half_precision", lambda _: torch.bfloat16)
-
-
-def test_fast_predictions_settle_near_ties_in_32_bits(finished, sixteen_bits):
+def test_fast_predictions_settle_near_ties_in_32_bits(finished):
     exact = SavedModel.open(StoragePath.of(finished["rst"].path)).predictor
     texts = [" ".join(words) for words in np.random.default_rng(0).choice(topics.WORDS, (2000, 9))]
     slow, fast = (each.predict(texts, None) for each in (exact, replace(exact, fast=True)))
@@ -96,7 +88,7 @@ def test_the_estimator_drops_into_a_pipeline(tiny):
     assert pipeline.predict_proba(test).sum(1) == pytest.approx(np.ones(30))
 
 
-def test_predicting_imports_nothing_of_training(finished):
+def test_predicting_imports_neither_torch_nor_training(finished):
     script = (
         "import sys, raysst\n"
         "print(*raysst.load(sys.argv[1]).predict([sys.argv[2]]))\n"
@@ -104,7 +96,14 @@ def test_predicting_imports_nothing_of_training(finished):
     )
     command = [sys.executable, "-c", script, finished["rst"].path, topics.TOPICS["food"]]
     label, *modules = subprocess.check_output(command, text=True).split()
-    training = ("ray.", "raysst.methods.", "raysst.members.", "raysst.train.")
+    training = (
+        "ray.",
+        "torch.",
+        "transformers.",
+        "raysst.methods.",
+        "raysst.members.",
+        "raysst.train.",
+    )
     assert (label, "raysst.predict.predictor" in modules) == ("food", True)
     assert [name for name in modules if f"{name}.".startswith(training)] == []
 
@@ -118,7 +117,7 @@ def restless_threads():
     sys.setswitchinterval(usual)
 
 
-@pytest.mark.usefixtures("restless_threads", "sixteen_bits")
+@pytest.mark.usefixtures("restless_threads")
 @pytest.mark.parametrize("kind", ["plain", "fast", "long pairs"])
 def test_eight_threads_on_a_freshly_loaded_run_answer_as_one_does(kind, finished):
     def loaded():

@@ -49,13 +49,13 @@ def test_a_run_on_a_gpu_predicts_as_on_the_cpu(kind, method, tuning, given, monk
     np.testing.assert_allclose(found, raysst.load(tmp_path).predict_proba(TEXTS), atol=1e-4)
 
 
-@pytest.mark.parametrize(("flags", "used"), [(["--fast"], "cuda"), (["--gpus=0"], "cpu")])
+@pytest.mark.parametrize(("flags", "used"), [(["--fast"], {"cuda"}), (["--gpus=0"], set())])
 def test_predict_uses_the_gpu_unless_told_not_to(
     flags, used, finished, files, cli, monkeypatch, tmp_path
 ):
     with pretend_gpu(monkeypatch) as gpu:
         cli("predict", finished["rst"].path, files.test, "--out", tmp_path / "out.csv", *flags)
-    assert {kind for kind, count in gpu.layers_run.items() if count} == {used}
+    assert {kind for kind, count in gpu.layers_run.items() if count} == used  # by torch
     written = pd.read_csv(tmp_path / "out.csv")
     assert (written["predicted"] == written["label"]).mean() > 0.7
 

@@ -25,6 +25,7 @@ FILES = {
     "audit.parquet",
     "config.yaml",
     "label-next.csv",
+    "reference.parquet",
     "report.html",
     "disputed.csv",
     "disputed.json",

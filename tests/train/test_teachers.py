@@ -19,6 +19,7 @@ from raysst.members.local import LocalCommittee
 from raysst.train import fit
 from raysst.train.compare.entries import entries_for
 from raysst.train.plan import resolve
+from raysst.train.splits import Trainer
 from tests import topics
 from tests.runner import assert_same_run, run
 from tests.tiny import save_tiny_encoder
@@ -123,16 +124,16 @@ def test_with_dev_rows_one_student_learns_all_that_the_teacher_read(given, teach
 def test_a_folds_student_learns_from_heads_that_lack_its_held_out_rows(
     given, teacher, tunings, tmp_path, monkeypatch
 ):
-    seen, learn, guesses = [], HeadLearner.learn, fit._Fitting._guesses
+    seen, learn, guesses = [], HeadLearner.learn, Trainer.findings
 
-    def noting(fitting, split, *more):
+    def noting(trainer, split, *more):
         with mock.patch.object(HeadLearner, "learn", autospec=True, side_effect=learn) as spy:
-            found = guesses(fitting, split, *more)
+            found = guesses(trainer, split, *more)
         rows = {row for call in spy.call_args_list for row in call.args[1].rows}
-        seen.extend([(rows, set(split.held.rows))] if found and split.held else [])
+        seen.extend([(rows, set(split.held.rows))] if found[0] and split.held else [])
         return found
 
-    monkeypatch.setattr(fit._Fitting, "_guesses", noting)
+    monkeypatch.setattr(Trainer, "findings", noting)
     run("rst", given("rst", teacher=teacher, rounds=1, folds=6), tmp_path)
     assert len(seen) == 3
     assert all(len(held) == 20 and rows and not rows & held for rows, held in seen)

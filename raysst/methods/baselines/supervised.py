@@ -9,6 +9,7 @@ from raysst.core.settings import LABELS_ONLY, Settings, WctSettings
 from raysst.members.committee import Committee, Model
 from raysst.methods.lessons import labeled_lesson, reinitialize, scaled_c
 from raysst.methods.method import C, Method, Rounds
+from raysst.methods.names import by_names
 from raysst.methods.noise import withheld
 from raysst.methods.selection import PseudoLabels
 
@@ -29,7 +30,11 @@ class NoRounds(Method[C, Rounds]):
 class LabelsOnly(NoRounds[Settings]):
     """The labeled rows alone: what the extra data has to beat."""
 
+    reads_names = True
+
     def finish(self, state: Rounds, labeled: Labeled, committee: Committee) -> Model:
+        if not self.problem.examples:
+            return by_names(committee, [0], self.problem)
         return side_by_side(committee, [labeled], self.settings)
 
     def audit(self, state: Rounds) -> PseudoLabels | None:
@@ -51,6 +56,8 @@ def side_by_side(committee: Committee, sets: Sequence[Labeled], settings: Settin
 def teachers_on(committee: Committee, labeled: Labeled, settings: Settings) -> Model:
     """Each teacher's head, from the labeled rows alone."""
     teachers, target = list(committee.teachers), committee.target
+    if not teachers:
+        return []
     committee.reset(dict.fromkeys(teachers))
     committee.learn(dict.fromkeys(teachers, labeled_lesson(labeled, target, settings, 0)))
     return committee.snapshot(teachers)

@@ -43,6 +43,9 @@ def entries_for(
         usable = [name for name, kind in METHODS.items() if views.issuperset(kind.needs_views)]
         names = [name for name in usable if METHODS[name].needs_noisy == plan.inputs.noisy]
         names = [name for name in names if METHODS[name].several or not (target and target.several)]
+        names = [
+            name for name in names if METHODS[name].reads_names or plan.inputs.labeled is not None
+        ]
     entries = [_entry(plan, name, name in begun) for name in (LABELS_ONLY, *names)]
     if target is not None:
         for entry in entries:
@@ -62,6 +65,8 @@ def _entry(plan: Plan, text: str, begun: bool) -> Entry:
     written, *changes = (part.strip() for part in text.split(":"))
     name = method_named(written, plan.inputs.noisy)
     method, values = METHODS[name], {"method": name}
+    if plan.inputs.labeled is None and not method.reads_names:
+        raise InputError(f"--labeled is missing. {name} needs rows whose labels you trust.")
     settings = _settings(plan, method.family or plan.command)
     settings = settings if name in FAMILIES else replace(settings, teacher=())
     for change in changes:

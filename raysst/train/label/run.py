@@ -7,23 +7,40 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from raysst.core.errors import InputError
+from raysst.core.labels import strata
 from raysst.core.progress import Listener, Stage
 from raysst.core.storage import StoragePath
+from raysst.core.target import AnyOf
+from raysst.data.classes import splitter_of
 from raysst.data.columns import ReadOptions
+from raysst.data.label_sets import LabelSets
 from raysst.data.labels import Classes
 from raysst.data.loading import read_table, read_texts, require_pool
 from raysst.data.records import is_blank
 from raysst.data.sources import Source
+from raysst.data.task import Task
 from raysst.data.writers import check_target, escaping_formulas, write_table
+from raysst.train.label.prompt import Prompt
+from raysst.train.label.remote import Remote, label_remotely
 
 
 @dataclass(frozen=True)
 class Request:
     model: str
     classes: Mapping[str, str]  # each one's description, which may be empty
-    instruction: str
+    instruction: str | None = None
     examples: Source = None
-    max_tokens: int = 128
+    max_tokens: int | None = None
+    remote: Remote | None = None
+
+
+@dataclass(frozen=True)
+class Labelled:
+    rows: int
+    counts: dict[str, int]  # by class
+    empty: int
+    cost: str
 
 
 def label(
@@ -34,40 +51,77 @@ def label(
     gpus: int | None = None,
     address: str | None = None,
     listener: Listener = lambda _: None,
-) -> dict[str, int]:
-    """Returns how many rows each class got."""
-    check_target(out)
-    classes = Classes(list(request.classes), "the classes given")
+) -> Labelled:
+    remote = request.remote
+    remote.check(out) if remote else check_target(out)
     task = read_texts(source, {}, reading)
     require_pool(task)
     task.pool.refuse(task.pool.repeated_ids, "duplicate ids", "Make them unique.")
-    names, examples = [name.replace("_", " ") for name in classes.names], []
-    if request.examples is not None:
-        table = read_table(request.examples, "labeled", reading, task.pairs)
-        codes, firsts = np.unique(classes.encode(table.records, table.name), return_index=True)
-        texts = (table.records["text"] + " " + table.records["text_pair"]).iloc[firsts]
-        examples = [(text, names[code]) for text, code in zip(texts, codes, strict=True)]
+    prompt, cost = _prompt(request, reading, task.pairs), ""
+    listener(Stage("starting", 0))
+    if remote:
+        cells, cost = label_remotely(task, out, request.model, prompt, remote, listener)
+    else:
+        cells = _label_here(task, out, request.model, prompt, gpus, address, listener)
+    labels = prompt.classes.target.encode(prompt.classes.known_in(np.array(list(cells), object)))
+    counts = (np.array(list(cells.values())) @ labels).astype(int).tolist()
+    return Labelled(cells.total(), dict(zip(request.classes, counts, strict=True)), cells[""], cost)
 
+
+def _prompt(request: Request, reading: ReadOptions, pairs: bool) -> Prompt:
+    """The examples' cells may show that a row has several labels."""
+    tables = {}
+    if request.examples is not None:
+        tables["labeled"] = read_table(request.examples, "labeled", reading, pairs)
+    several = splitter_of(tables, Counter(), reading)[0] is not None
+    if several and not request.remote:
+        raise InputError("Several labels a row need a model behind --endpoint.")
+    classes = (LabelSets if several else Classes)(list(request.classes), "the classes given")
+    target, examples = classes.target, list[tuple[str, str, list[str]]]()
+    for table in tables.values():
+        labels = classes.encode(table.records, table.name)
+        firsts = np.unique(strata(labels), return_index=True)[1]
+        rows, labels = table.records.iloc[firsts], labels[firsts]
+        names = (
+            target.listed(labels) if isinstance(target, AnyOf) else target.written(labels)[:, None]
+        )
+        examples += zip(rows["text"], rows["text_pair"], map(list, names), strict=True)
+    usual = "Which classes does" if several else "Which class does"
+    instruction = request.instruction or f"{usual} this text belong to?"
+    max_tokens = request.max_tokens or (1000 if request.remote else 128)
+    return Prompt(classes, list(request.classes.values()), instruction, examples, max_tokens)
+
+
+def _label_here(
+    task: Task,
+    out: StoragePath,
+    name: str,
+    prompt: Prompt,
+    gpus: int | None,
+    address: str | None,
+    listener: Listener,
+) -> Counter[str]:
+    """With a model that Ray's workers load. Returns how many rows each cell was given to."""
     from raysst.engine.mapping import pool_mapped_by
     from raysst.engine.session import session
     from raysst.train.label.language import LanguageModel, Question
 
-    meanings = list(request.classes.values())
-    question = Question(names, request.instruction, examples, request.max_tokens, meanings)
-    model, counts = LanguageModel(request.model, question), Counter[str]()
+    words = {name: name.replace("_", " ") for name in prompt.classes.names}
+    examples = [(f"{text} {pair}", words[labels[0]]) for text, pair, labels in prompt.examples]
+    asked = prompt.instruction, examples, prompt.max_tokens, prompt.descriptions
+    model, counts = LanguageModel(name, Question(list(words.values()), *asked)), Counter[str]()
 
     def frames() -> Iterator[pd.DataFrame]:
         for rows in pool_mapped_by(model, task, gpus):
             blank = is_blank(rows["text"])
-            labels = np.array([*classes.names, ""], object)[rows["code"].mask(blank, -1)]
+            labels = np.array([*words, ""], object)[rows["code"].mask(blank, -1)]
             counts.update(labels)
             done = counts.total()
             listener(Stage(f"labeled {done:,} of {len(task.pool):,} rows", done / len(task.pool)))
             kept = rows[["id", "text", *["text_pair"] * task.pairs]].assign(label=labels)
             confidence = rows["confidence"].astype(float).mask(blank).round(6)
-            yield kept.astype("string").assign(confidence=confidence, labelled_by=request.model)
+            yield kept.astype("string").assign(confidence=confidence, labelled_by=name)
 
-    listener(Stage("starting", 0))
     with session(address):
         write_table(escaping_formulas(frames(), out), out)
-    return {name: counts[name] for name in classes.names}
+    return counts

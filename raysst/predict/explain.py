@@ -1,0 +1,63 @@
+"""The words that decided: those without which the model's answer loses most of its lead."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from raysst.core.arrays import Array
+from raysst.predict.chunks import BETWEEN_COLUMNS
+from raysst.predict.predictor import Predictor
+
+_WORD = re.compile(r"\w+(?:['\u2019-]\w+)*")
+_SHOWN, _SINGLY = 5, 18  # words. More than that are first narrowed down in groups
+_GROUPS, _KEPT, _RIVALS = 12, 4, 9
+
+
+def because(
+    predictor: Predictor, texts: Sequence[str], pairs: Sequence[str] | None, probabilities: Array
+) -> list[str]:
+    """For each row, up to five words for the decision in `probabilities`, the weightiest first."""
+    rows = zip(texts, pairs, strict=True) if pairs is not None else zip(texts, strict=True)
+    target = predictor.target
+    answers = target.encode(target.decide(probabilities[:, : len(target)])) > 0
+    return [" ".join(_words(predictor, *each)) for each in zip(rows, answers, strict=True)]
+
+
+def _words(predictor: Predictor, row: Sequence[str], answer: Array) -> list[str]:
+    spec, target = predictor.classifiers[0].featurizer.tokenizer, predictor.target
+    read = spec.chunking.most * (spec.chunking.width if spec.chunking.cuts else 8 * spec.max_tokens)
+    columns = [part.split(BETWEEN_COLUMNS) if spec.chunking.columns else [part] for part in row]
+    spellings: dict[str, str] = {}
+    for word in (word for part in columns for cell in part for word in _WORD.findall(cell[:read])):
+        spellings.setdefault(word.casefold(), word)
+    row = [BETWEEN_COLUMNS.join(cell[: 2 * read] for cell in part) for part in columns]
+
+    def losses(groups: Sequence[Iterable[str]]) -> Array:
+        """What the answer loses without each group of words, wherever they stand."""
+        edited = [[part, *(_without(part, set(group)) for group in groups)] for part in row]
+        logits = predictor.logits(predictor.features(*edited)).mean(0)
+        if target.several:
+            lead = logits[:, answer].sum(1) if answer.any() else -logits.max(1)
+        else:
+            lead = logits[:, answer][:, 0] - logits[:, ~answer].max(1)
+        return np.asarray(lead[0] - lead[1:])
+
+    words = np.array(list(spellings), object)
+    while len(words) > _SINGLY:
+        groups = np.array_split(words, _GROUPS)
+        words = np.concatenate([groups[at] for at in np.sort(np.argsort(-losses(groups))[:_KEPT])])
+    # Words can stand in for each other, so each is chosen with the earlier ones already gone.
+    chosen: list[str] = []
+    rivals, lost = list(words), -np.inf
+    while rivals and len(chosen) < _SHOWN:
+        together = losses([[*chosen, word] for word in rivals])
+        if together.max() <= lost:
+            break
+        best, *rivals = (rivals[at] for at in np.argsort(-together, kind="stable")[:_RIVALS])
+        chosen, lost = [*chosen, best], together.max()
+    return [spellings[word] for word in chosen]
+
+
+def _without(text: str, words: set[str]) -> str:
+    return _WORD.sub(lambda found: "" if found[0].casefold() in words else found[0], text)

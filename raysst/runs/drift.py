@@ -1,0 +1,80 @@
+"""Compare a table of new texts with those that a run was trained for."""
+
+import io
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from raysst.core.arrays import Array
+from raysst.core.errors import InputError
+from raysst.core.seeds import generator
+from raysst.data.sources import Source
+from raysst.evaluate.drift import drift_between
+from raysst.runs.folder import MOST_COMPARED
+from raysst.runs.predict import chunks_of
+from raysst.runs.saved import SavedModel
+
+_FEWEST, _SHOWN = 20, 10  # rows
+
+
+def drift(
+    saved: SavedModel, source: Source, reference: Source | bytes, columns: dict[str, Any]
+) -> dict[str, Any]:
+    """`reference` is a table of earlier texts, or the file of them that the run stored."""
+    now = _sample(saved, source, columns)
+    if isinstance(reference, bytes):
+        before = pd.read_parquet(io.BytesIO(reference))
+    else:
+        before = _sample(saved, reference, columns)
+    for rows, name in ((now, "The table"), (before, "The reference")):
+        if len(rows) < _FEWEST:
+            raise InputError(f"{name} has {len(rows)} texts. A drift test takes {_FEWEST} or more.")
+    (old, old_labels), (new, new_labels) = _outputs(saved, before), _outputs(saved, now)
+    names = saved.predictor.target.names
+    tests, distances = drift_between(old, new, (old_labels, new_labels), names)
+    distinct = now.assign(distance=distances.astype(float)).drop_duplicates(saved.roles)
+    return tests | {
+        "rows": len(now),
+        "reference_rows": len(before),
+        "unfamiliar": distinct.nlargest(_SHOWN, "distance").to_dict("records"),
+        "sentence": _sentence(tests, len(now), len(before)),
+    }
+
+
+def _sample(saved: SavedModel, source: Source, columns: dict[str, Any]) -> pd.DataFrame:
+    """A random one, in bounded memory: the rows that draw the lowest numbers."""
+    rng, seen, kept = generator(0, "drift"), 0, list[pd.DataFrame]()
+    for chunk in chunks_of(saved, source, saved.reading(source, columns)):
+        numbers = seen + 1 + np.flatnonzero(chunk.present)
+        texts = dict(zip(saved.roles, chunk.texts, strict=False))
+        rows = pd.DataFrame({"row": numbers, **texts}, rng.random(len(numbers)))
+        kept, seen = (
+            [pd.concat([*kept, rows]).sort_index()[:MOST_COMPARED]],
+            seen + len(chunk.frame),
+        )
+    return kept[0] if kept else pd.DataFrame()
+
+
+def _outputs(saved: SavedModel, rows: pd.DataFrame) -> tuple[Array, Array]:
+    """The features, and the predicted labels as (n, classes)."""
+    predictor, target = saved.predictor, saved.predictor.target
+    features = predictor.features(*(rows[role].tolist() for role in saved.roles))
+    return features[0], target.encode(target.decide(target.ensemble(predictor.logits(features))))
+
+
+def _sentence(tests: dict[str, Any], now: int, before: int) -> str:
+    compared = f"{now:,} new texts against {before:,} earlier ones"
+    if not tests["drifted"]:
+        return f"No drift shows in the texts or the predicted shares, in {compared}."
+    moves = ", ".join(
+        "{0} from {before:.1%} to {now:.1%}".format(name, **tests["shares"]["classes"][name])
+        for name in tests["shares"]["moved"]
+    )
+    findings = {
+        "texts": "A classifier tells them apart with an AUROC of {auroc:.2f}. Chance is 0.50.",
+        "outliers": "{now:.0%} are far from the earlier texts, where {before:.0%} would be usual.",
+        "shares": "The predicted shares have moved: {moves}.",
+    }
+    found = (v.format(**tests[k], moves=moves) for k, v in findings.items() if tests[k]["drifted"])
+    return f"Drift, in {compared}. {' '.join(found)} For its cost, label some and evaluate."

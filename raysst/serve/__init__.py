@@ -1,0 +1,1 @@
+"""A finished model over HTTP, on this machine or on Ray Serve."""
