@@ -43,8 +43,10 @@ def main(news: Path, scratch: Path) -> None:
         run("wct", pd.concat(pool_of(bank, rows, "noisy")), flags, scratch, rows=rows)
 
     rows = _tagged(news, 100_000, 500)
-    rows[:5000].to_parquet(scratch / "tagged.parquet")
-    flags = ["--labeled", scratch / "tagged.parquet", "--model", scratch / "news" / "tiny"]
+    flags = ["--model", scratch / "news" / "tiny"]
+    for role, part in {"labeled": rows[:2000], "dev": rows[2000:3000]}.items():
+        part.to_parquet(scratch / f"{role}.parquet")
+        flags += [f"--{role}", scratch / f"{role}.parquet"]
     run("rst", rows.drop(columns="label"), flags, scratch, rows=len(rows), labels=500)
     run("wct", rows, flags, scratch, rows=len(rows), labels=500)
 

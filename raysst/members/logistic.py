@@ -11,6 +11,7 @@ from raysst.members.lesson import Trace
 from raysst.members.losses import Objective
 
 _BIAS_PULL = 0.01  # nearly free, yet finite for a class that the lesson lacks
+_BLOCK = 1 << 19  # logits at a time, so that a CPU's cache holds the loss's steps
 
 
 class _Solver(torch.optim.LBFGS):
@@ -55,8 +56,12 @@ def solve_head(head: nn.Linear, features: Tensor, objective: Objective) -> Trace
     # A bias as long as a typical feature keeps the problem well conditioned.
     bias_scale: float = features.shape[1] ** -0.5 * 4
 
-    def logits() -> Tensor:
-        return before + nn.functional.linear(standard, weight, bias * bias_scale)
+    def logits(rows: slice = slice(None)) -> Tensor:
+        return before[rows] + nn.functional.linear(standard[rows], weight, bias * bias_scale)
+
+    whole = objective.spread is not None or features.device.type != "cpu"
+    size = len(features) if whole else _BLOCK // len(bias)
+    blocks = [slice(start, start + size) for start in range(0, len(features), size)]
 
     optimizer = _Solver(
         [weight, bias],
@@ -70,8 +75,12 @@ def solve_head(head: nn.Linear, features: Tensor, objective: Objective) -> Trace
     def closure() -> Tensor:
         optimizer.zero_grad()
         pull = weight.square().sum() + _BIAS_PULL * (bias * bias_scale).square().sum()
-        loss: Tensor = (objective(logits()).sum() + pull / (2 * c)) / len(features)
+        loss: Tensor = pull / (2 * c * len(features))
         loss.backward()
+        for rows in blocks:
+            part = objective(logits(rows), rows).sum() / len(features)
+            part.backward()
+            loss = loss.detach() + part.detach()
         return loss
 
     optimizer.step(closure)
@@ -79,6 +88,5 @@ def solve_head(head: nn.Linear, features: Tensor, objective: Objective) -> Trace
         head.weight.add_(weight / scale)
         head.bias.add_(bias * bias_scale - weight @ mean / scale)
         after = logits()
-        return Trace(
-            objective.target.activation(after).cpu().numpy(), float(objective(after).mean())
-        )
+        losses = torch.cat([objective(after[rows], rows) for rows in blocks])
+        return Trace(objective.target.activation(after).cpu().numpy(), float(losses.mean()))

@@ -6,11 +6,11 @@ import pytest
 import torch
 
 from raysst.core.settings import Settings
-from raysst.core.target import OneOf
+from raysst.core.target import AnyOf, OneOf
 from raysst.members.cache import cached
 from raysst.members.encoding import RowEncoder
 from raysst.members.finetune import plan_batches, plan_rates
-from raysst.members.learners import NetworkLearner
+from raysst.members.learners import HeadLearner, NetworkLearner
 from raysst.members.lesson import Lesson, Schedule
 from raysst.members.losses import Objective
 from raysst.predict import kernels
@@ -63,6 +63,22 @@ def test_batches_hold_every_row_once_and_keep_to_the_budget(seed):
     batches = list(within_budget(lengths, 512))
     assert sorted(np.concatenate(batches)) == list(range(200))
     assert max(len(batch) * lengths[batch].max() for batch in batches) <= 512
+
+
+@pytest.mark.parametrize("target", [TARGET, AnyOf(TARGET.names)])
+def test_a_head_is_the_same_if_it_is_solved_in_blocks(target, monkeypatch):
+    rng = np.random.default_rng(0)
+    features, lesson = rng.normal(size=(48, 8)).astype("f"), replace(LESSON, weights=rng.random(48))
+
+    def learned():
+        head = HeadLearner(features.__getitem__, 8, target, torch.device("cpu"))
+        head.reset(0)
+        return head.learn(replace(lesson, retain=0.3))
+
+    whole = learned()
+    monkeypatch.setattr("raysst.members.logistic._BLOCK", 30)
+    assert learned().probabilities == pytest.approx(whole.probabilities, abs=2e-3)
+    assert learned().loss == pytest.approx(whole.loss, abs=1e-3)
 
 
 def test_a_curriculum_is_learned_turn_by_turn():
