@@ -128,16 +128,18 @@ class Whereabouts:
         node = ray.get_runtime_context().get_node_id() if ray.get_gpu_ids() else "cpu"
         return {"node": np.array([node] * len(texts))}
 
-def nodes(gpus, batches):
+def job(gpus, batches):
     rows = pd.DataFrame({"text": ["a"] * 256 * batches, "text_pair": ""})
     parts = parts_of(rows[:1], "input", ReadOptions())
-    return (frame["node"][0] for frame in mapped_by(Whereabouts(), parts, lambda _: [rows], gpus))
+    return mapped_by(Whereabouts(), parts, lambda _: [rows], gpus)
 
 with session():
-    assert set(nodes(0, 1)) == {"cpu"}
-    found = nodes(None, 1000)
-    first = next(found)
-    assert "cpu" not in (first, next(node for node in found if node != first))
+    with job(0, 1) as frames:
+        assert {frame["node"][0] for frame in frames} == {"cpu"}
+    with job(None, 1000) as frames:
+        found = (frame["node"][0] for frame in frames)
+        first = next(found)
+        assert "cpu" not in (first, next(node for node in found if node != first))
 """
 
 

@@ -50,3 +50,39 @@ with session("local"):
     assert list(folder.glob("ray/session_*/logs"))
     assert len(started) > 3
     assert survivors(started, 30) == []
+
+
+STOPPED = """
+import gc, time
+import numpy as np, pandas as pd, ray
+from raysst.data.columns import ReadOptions
+from raysst.data.sources import parts_of
+from raysst.engine.mapping import mapped_by
+from raysst.engine.session import session
+
+class Slow:
+    def move_to(self, device):
+        pass
+
+    def columns(self, texts, second):
+        time.sleep(0.1)
+        return {"code": np.zeros(len(texts))}
+
+rows = pd.DataFrame({"text": ["a"] * 256 * 40, "text_pair": ""})
+parts = parts_of(rows[:1], "input", ReadOptions())
+try:
+    with session(), mapped_by(Slow(), parts, lambda _: [rows], None) as frames:
+        next(frames)
+        raise OSError("the disk is full")
+except OSError as error:
+    del frames
+    gc.collect()
+    print(error, ray.is_initialized())
+"""
+
+
+@pytest.mark.ray
+def test_a_job_that_is_stopped_halfway_shows_its_cause_and_starts_no_other_ray():
+    done = subprocess.run([sys.executable, "-c", STOPPED], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "the disk is full False" in done.stdout

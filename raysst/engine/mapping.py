@@ -1,6 +1,7 @@
 """A model goes over a table's texts, as a Ray Data job with an actor on each GPU or few cores."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Protocol
 
 import pandas as pd
@@ -15,9 +16,10 @@ from raysst.data.task import Task
 from raysst.engine.growth import capacity_for
 from raysst.engine.placement import place
 from raysst.engine.session import is_private
-from raysst.engine.shards import read_parts
+from raysst.engine.shards import batches_of, read_parts
 
 _BATCH = 256
+Frames = Iterator[pd.DataFrame]
 
 
 class TextModel(Protocol):
@@ -44,12 +46,14 @@ class Mapper:
         return batch
 
 
-def pool_mapped_by(model: TextModel, task: Task, gpus: int | None) -> Iterator[pd.DataFrame]:
+def pool_mapped_by(
+    model: TextModel, task: Task, gpus: int | None
+) -> AbstractContextManager[Frames]:
     """The pool's ids and texts in their order, with what the model adds."""
     shards = shards_of(task)
     stored = list(map(ray.put, shards))
 
-    def read(index: int) -> Iterator[pd.DataFrame]:
+    def read(index: int) -> Frames:
         shard = ray.get(stored[index])
         for records in with_ids(shard.piece, shard.first_id):
             yield records[["id", "text", "text_pair"]]
@@ -57,12 +61,13 @@ def pool_mapped_by(model: TextModel, task: Task, gpus: int | None) -> Iterator[p
     return mapped_by(model, [shard.piece.part for shard in shards], read, gpus)
 
 
+@contextmanager
 def mapped_by(
     model: TextModel,
     parts: Sequence[Part],
-    read: Callable[[int], Iterator[pd.DataFrame]],
+    read: Callable[[int], Frames],
     gpus: int | None,
-) -> Iterator[pd.DataFrame]:
+) -> Iterator[Frames]:
     """The rows that `read` yields for each part's index, in order, with what the model adds."""
     placement = place(capacity_for(1, gpus, Settings.wait_minutes), 1, gpus, None)
 
@@ -74,6 +79,7 @@ def mapped_by(
     rows.context.execution_options.preserve_order = True
     rows = rows.materialize()
     if not (batches := -(-rows.count() // _BATCH)):
+        yield iter(())
         return
     # Ray Data asks an autoscaler for nodes while its actors are busy and the pool may grow.
     grows = gpus is None and placement.share.gpus > 0 and not is_private()
@@ -90,5 +96,5 @@ def mapped_by(
             **placement.share.options,
         )
     )
-    for batch in mapped.iter_batches(batch_size=None, batch_format="pyarrow"):
-        yield batch.to_pandas()
+    with batches_of(mapped, batch_size=None, batch_format="pyarrow") as found:
+        yield (batch.to_pandas() for batch in found)

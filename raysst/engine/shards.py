@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from typing import Any
 
 import pyarrow as pa
@@ -44,6 +45,14 @@ def read_parts(parts: Sequence[Part], read: Callable[[int], Iterator[Any]]) -> A
         num_cpus=0,
         label_selector=None if remote else here,
     )
+
+
+def batches_of(dataset: Any, **options: Any) -> closing[Any]:
+    """Its batches, for a `with` block inside the session, whose end stops the job.
+
+    A job that outlives its Ray ends the process with no message, or starts another Ray.
+    """
+    return closing(iter(dataset.iter_batches(**options)))
 
 
 def shard(task: Task, vocabulary: TokenizerSpec) -> Blocks:

@@ -209,8 +209,8 @@ def _on_cluster(
             "because": np.array([getattr(row, "because", "") for row in taken], object),
         }
 
-    with session(address):
-        rows = chain.from_iterable(f.itertuples() for f in mapped_by(model, parts, read, gpus))
+    with session(address), mapped_by(model, parts, read, gpus) as frames:
+        rows = chain.from_iterable(frame.itertuples() for frame in frames)
         yield following
 
 

@@ -55,8 +55,7 @@ def test_a_sweep_refuses_a_setting_that_no_trial_depends_on(tuning, key, given, 
     assert not (tmp_path / "out").exists()
 
 
-def test_a_sweep_of_a_setting_for_networks_runs_networks(given, tmp_path, monkeypatch):
-    monkeypatch.setattr("ray.is_initialized", lambda: False)  # earlier tests may hold a cluster
+def test_a_sweep_of_a_setting_for_networks_runs_networks(given, tmp_path):
     plan = resolve("rst", given("rst", engine="ray"))
     with pytest.raises(ClusterError, match="not through ray://"):
         sweep(

@@ -140,10 +140,7 @@ def port():
 
 
 @pytest.mark.parametrize("command", ["rst", "sweep", "compare"])
-def test_a_folder_is_claimed_only_while_its_process_lives(
-    command, given, cli, port, tmp_path, monkeypatch
-):
-    monkeypatch.setattr("ray.is_initialized", lambda: False)  # earlier tests may hold a cluster
+def test_a_folder_is_claimed_only_while_its_process_lives(command, given, cli, port, tmp_path):
     hold = "import filelock as f, sys; (h := f.FileLock(sys.argv[1])).acquire(); print(); input()"
     flags, arguments = (
         (command, "--out", tmp_path, "--address", f"ray://127.0.0.1:{port}"),

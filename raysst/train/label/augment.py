@@ -53,8 +53,8 @@ def augment(
     written: dict[int, str] = {}
     done = changed = 0
     listener(Stage("starting", 0))
-    with session(address):
-        for rows in pool_mapped_by(translators, task, gpus):
+    with session(address), pool_mapped_by(translators, task, gpus) as mapped:
+        for rows in mapped:
             written.update(zip(text_hashes(rows), rows[AUGMENTED], strict=True))
             done += len(rows)
             changed += int((rows[AUGMENTED] != rows["text"].str.strip()).sum())

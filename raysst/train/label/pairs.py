@@ -46,7 +46,7 @@ def label_pairs(
     next(_documents(parts[0], reading, 1), None)  # a wrong column shows before Ray starts
 
     from raysst.engine.session import session
-    from raysst.engine.shards import read_parts
+    from raysst.engine.shards import batches_of, read_parts
 
     def read(index: int) -> Iterator[pa.Table]:
         for texts in _documents(parts[index], reading, index + 1):
@@ -60,9 +60,10 @@ def label_pairs(
         pairs = documents.flat_map(lambda row: list(rules.pairs_in(row["name"], row["text"])))
         pairs = pairs.materialize()
         draws: dict[str, list[float]] = {label: [] for label in (*phrases, NEUTRAL)}
-        for batch in pairs.iter_batches(batch_size=8192):
-            for label, draw in zip(batch["label"], batch["draw"], strict=True):
-                draws[label].append(draw)
+        with batches_of(pairs, batch_size=8192) as batches:
+            for batch in batches:
+                for label, draw in zip(batch["label"], batch["draw"], strict=True):
+                    draws[label].append(draw)
         missing = [label for label, found in draws.items() if not found]
         if len(missing) >= len(draws) - 1 or (balance and missing):
             raise InputError(
@@ -74,10 +75,11 @@ def label_pairs(
         written: Counter[str] = Counter()
 
         def frames() -> Iterator[pd.DataFrame]:
-            for frame in pairs.sort("draw").iter_batches(batch_size=8192, batch_format="pandas"):
+            for frame in shuffled:
                 kept = frame[frame["draw"] <= frame["label"].map(cuts)]
                 written.update(kept["label"])
                 yield kept[["id", "text", "text_pair", "label"]].astype("string")
 
-        write_table(escaping_formulas(frames(), out), out)
+        with batches_of(pairs.sort("draw"), batch_size=8192, batch_format="pandas") as shuffled:
+            write_table(escaping_formulas(frames(), out), out)
     return PairCounts({k: len(found) for k, found in draws.items()}, {k: written[k] for k in draws})

@@ -112,7 +112,7 @@ def _label_here(
     model, counts = LanguageModel(name, Question(list(words.values()), *asked)), Counter[str]()
 
     def frames() -> Iterator[pd.DataFrame]:
-        for rows in pool_mapped_by(model, task, gpus):
+        for rows in mapped:
             blank = is_blank(rows["text"])
             labels = np.array([*words, ""], object)[rows["code"].mask(blank, -1)]
             counts.update(labels)
@@ -122,6 +122,6 @@ def _label_here(
             confidence = rows["confidence"].astype(float).mask(blank).round(6)
             yield kept.astype("string").assign(confidence=confidence, labelled_by=name)
 
-    with session(address):
+    with session(address), pool_mapped_by(model, task, gpus) as mapped:
         write_table(escaping_formulas(frames(), out), out)
     return counts

@@ -1,0 +1,1 @@
+"""A package, so that the cluster ends with this folder's tests."""
