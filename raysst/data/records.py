@@ -16,7 +16,7 @@ from raysst.data.exports import DISAGREE, Notes, task_column
 from raysst.data.formats import int_if_whole, without_blank_rows
 from raysst.data.own_tables import options_for, picked_in
 from raysst.data.sources import Part
-from raysst.predict.chunks import BETWEEN_COLUMNS
+from raysst.predict.chunks import as_one_text
 
 MAX_CHARACTERS = 1_000_000
 SUGGESTED = "suggested"
@@ -71,7 +71,8 @@ def to_records(
         raise InputError(f"In {where}, {error}.") from error
     records = pd.DataFrame(columns, frame.index)
     if more := [role for role in found if role.startswith("text ")]:
-        records["text"] = _as_one_text([records["text"], *map(records.pop, more)])
+        rows = zip(records["text"], *map(records.pop, more), strict=True)
+        records["text"] = pd.array(list(map(as_one_text, rows)), records["text"].dtype)
     for role in ("text", "text_pair"):
         too_long = records.index[records[role].str.len() > MAX_CHARACTERS]
         if len(too_long):
@@ -80,14 +81,6 @@ def to_records(
                 f"(rows {listing(too_long)}). Cut or split them."
             )
     return records
-
-
-def _as_one_text(columns: list[pd.Series]) -> pd.Series:
-    """An empty line parts the columns, and so stands nowhere else."""
-    first, *others = (cells.str.strip().str.replace("\n\n+", "\n", regex=True) for cells in columns)
-    for cells in others:
-        first = (first + BETWEEN_COLUMNS + cells).str.strip()
-    return first
 
 
 def numbered(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:

@@ -3,9 +3,17 @@
 import inspect
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 BETWEEN_COLUMNS = "\n\n"
+
+
+def as_one_text(cells: Iterable[str]) -> str:
+    """A row's columns. An empty line parts them, and so stands nowhere else."""
+    return BETWEEN_COLUMNS.join(
+        re.sub("\n\n+", "\n", cell) for cell in map(str.strip, cells) if cell
+    )
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Hugging Face's text-classification API: what a request may hold, and what it gets."""
 
-import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,7 +8,7 @@ from starlette.exceptions import HTTPException
 
 from raysst.core.errors import InputError
 from raysst.data.columns import header_key, listing
-from raysst.predict.chunks import BETWEEN_COLUMNS
+from raysst.predict.chunks import as_one_text
 from raysst.runs.saved import SavedModel
 
 MOST_BYTES = 1_000_000
@@ -106,8 +105,7 @@ def _row(row: Any, where: str, saved: SavedModel) -> tuple[str, ...]:
         raise InputError(f"{where} holds a value that is not a text.")
     columns, pair = (cells[:-1], cells[-1:]) if saved.predictor.pairs else (cells, [])
     if len(columns) > 1:
-        filled = (re.sub("\n\n+", "\n", cell.strip()) for cell in columns if cell.strip())
-        columns = [BETWEEN_COLUMNS.join(filled)]
+        columns = [as_one_text(columns)]
     if not all(text.strip() for text in columns + pair):
         raise InputError(f"{where} has an empty text.")
     return (*columns, *pair)
