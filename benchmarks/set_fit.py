@@ -8,14 +8,14 @@ from datasets import Dataset
 from setfit import SetFitModel, Trainer, TrainingArguments
 
 from benchmarks.measure import record
-from benchmarks.tasks import SEVERAL, Case, cases_in, parser_of
+from benchmarks.tasks import Case, cases_in, parser_of
 from raysst.data.label_sets import LabelSets
 from raysst.data.labels import Classes
 
 
 def measure(case: Case, steps: int) -> None:
     tables, settings = case.tables(), case.plan().settings
-    several, labeled, test = case.folder.name in SEVERAL, tables["labeled"], tables["test"]
+    several, labeled, test = case.several, tables["labeled"], tables["test"]
     cells = labeled["label"].str.split(",").explode() if several else labeled["label"]
     classes = (LabelSets if several else Classes)(sorted(set(cells)))
     columns = case.columns.get("text_column", ["text"])

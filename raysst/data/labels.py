@@ -84,14 +84,17 @@ class Classes:
         return [" ".join(re.findall(r"[^\W\d_]{2,}", name)).lower() for name in spaced]
 
     def wordings(self, descriptions: Sequence[str]) -> list[tuple[int, str]]:
-        """Each class's phrase and description, with its code. Empty unless every class has one.
+        """Each class's phrase and description, with its code.
 
         A wording that classes share says nothing: `class_1` and `class_2` both give "class".
         """
         texts = [*enumerate(self.phrases), *enumerate(map(str.strip, descriptions))]
         uses = Counter(text for _, text in set(texts))
-        found = [(code, text) for code, text in dict.fromkeys(texts) if text and uses[text] == 1]
-        return found if len({code for code, _ in found}) == len(self) else []
+        return [(code, text) for code, text in dict.fromkeys(texts) if text and uses[text] == 1]
+
+    def unworded(self, descriptions: Sequence[str]) -> list[str]:
+        worded = dict(self.wordings(descriptions))
+        return [name for code, name in enumerate(self.names) if code not in worded]
 
     def code_of(self, label: object) -> int:
         """The class's index: NO_LABEL for an empty label, and negative for an unknown one."""

@@ -95,15 +95,10 @@ def _nameless(task: Task) -> str:
     if task.pairs or not task.learns_names:
         why = "for pairs of texts" if task.pairs else "with class_names=false"
         return f"--labeled is missing. The classes' names cannot take its place {why}."
-    phrases, described = task.classes.phrases, dict(enumerate(task.descriptions))
-    vague = [
-        f'"{name}"'
-        for code, name in enumerate(task.classes.names)
-        if not described.get(code) and (not phrases[code] or phrases.count(phrases[code]) > 1)
-    ]
+    vague = [f'"{name}"' for name in task.classes.unworded(task.descriptions)]
     return (
         f"With no --labeled rows, each class needs a name or a description of its own, in words. "
-        f"These have neither: {listing(vague or task.classes.names)}. Give --classes a table with "
+        f"These have neither: {listing(vague)}. Give --classes a table with "
         "the columns label and description."
     )
 

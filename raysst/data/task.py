@@ -127,7 +127,8 @@ class Task:
             return []
         few = len(self.known["labeled"]) < _FEW_A_CLASS * len(self.classes)
         wanted = few or any(self.descriptions) or self.lacking
-        return self.classes.wordings(self.descriptions) if wanted else []
+        usable = wanted and not self.classes.unworded(self.descriptions)
+        return self.classes.wordings(self.descriptions) if usable else []
 
     @cached_property
     def names(self) -> Labeled:
@@ -248,10 +249,19 @@ class Task:
         views = {name: np.arange(self.size + len(self.names)) for name in self.views}
         for name, records in self.views.items():
             views[name][records.index] = self.view_rows[name]
-        whole = Problem(self.target, drawn, self.grouped(self.usable), None, self.stated, extra)
-        whole = replace(whole, names=self.names) if self.lacking and not self.noisy else whole
-        whole = replace(whole, lacks_a_class=not counts(labeled.labels, len(self.classes)).all())
-        return replace(whole, votes=votes, views=views, seen=self.seen, checked=self.checked)
+        return Problem(
+            self.target,
+            drawn,
+            self.grouped(self.usable),
+            stated=self.stated,
+            extra=extra,
+            names=self.names if self.lacking and not self.noisy else Labeled.empty(),
+            lacks_a_class=not counts(labeled.labels, len(self.classes)).all(),
+            votes=votes,
+            views=views,
+            seen=self.seen,
+            checked=self.checked,
+        )
 
     def spans(self) -> list[Array]:
         """All rows in spans that start afresh in each table, so cached features carry over."""

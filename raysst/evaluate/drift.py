@@ -36,8 +36,7 @@ def share_shift(before: Array, now: Array, names: Sequence[str]) -> dict[str, An
     """Fisher's exact test for each class, with Bonferroni's correction. Each is (n, classes)."""
     found = {}
     for name, old, new in zip(names, before.T > 0, now.T > 0, strict=True):
-        p = stats.fisher_exact([[rows.sum(), (~rows).sum()] for rows in (old, new)]).pvalue
-        p = min(1.0, float(p) * len(names))
+        p = min(1.0, _fisher(old, new) * len(names))
         found[name] = {"before": float(old.mean()), "now": float(new.mean()), "p": p}
     moved = sorted(
         (name for name in names if found[name]["p"] < LEVEL), key=lambda k: found[k]["p"]
@@ -54,7 +53,7 @@ def novelty(before: Array, now: Array) -> tuple[dict[str, Any], Array]:
     nearest = NearestNeighbors(n_neighbors=5, metric="cosine").fit(before - centre)
     old, new = (nearest.kneighbors(rows)[0].mean(1) for rows in (None, now - centre))
     far = [rows > np.quantile(old, 1 - _UNUSUAL) for rows in (old, new)]
-    p = float(stats.fisher_exact([[rows.sum(), (~rows).sum()] for rows in far], "less").pvalue)
+    p = _fisher(far[0], far[1], "less")
     shares = {"before": float(far[0].mean()), "now": float(far[1].mean())}
     return {"drifted": p < LEVEL, **shares, "p": p}, new
 
@@ -67,3 +66,9 @@ def drift_between(
     shares = share_shift(labels[0], labels[1], names)
     tests = {"texts": text_shift(before, now), "outliers": outliers, "shares": shares}
     return {"drifted": any(test["drifted"] for test in tests.values())} | tests, distances
+
+
+def _fisher(before: Array, now: Array, alternative: str = "two-sided") -> float:
+    """The p-value that equal shares of both samples are true."""
+    table = [[rows.sum(), (~rows).sum()] for rows in (before, now)]
+    return float(stats.fisher_exact(table, alternative).pvalue)

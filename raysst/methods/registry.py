@@ -59,6 +59,11 @@ def fitted_to(settings: Settings) -> Settings:
     return replace(settings, classifiers=method.members or settings.classifiers)
 
 
+def require_names_suffice(name: str) -> None:
+    if not METHODS[name].reads_names:
+        raise InputError(f"--labeled is missing. {name} needs rows whose labels you trust.")
+
+
 def require_form(name: str, target: Target) -> None:
     if target.several and not METHODS[name].several:
         usable = ", ".join(key for key, method in METHODS.items() if method.several)

@@ -17,7 +17,7 @@ from raysst.data.columns import ReadOptions
 from raysst.data.options import read_options_from
 from raysst.data.sources import is_location, rereadable, stored_as
 from raysst.data.task import Inputs
-from raysst.methods.registry import METHODS, fitted_to
+from raysst.methods.registry import METHODS, fitted_to, require_names_suffice
 from raysst.runs.config import key_of, read_config
 from raysst.train.migrations import FORMAT, RETIRED, migrated
 
@@ -157,8 +157,7 @@ def resolve(command: str | None, given: Mapping[str, Any]) -> Plan:
 
 
 def _check_names_suffice(method: str, classes: Any, pool: Any) -> None:
-    if not METHODS[method].reads_names:
-        raise InputError(f"--labeled is missing. {method} needs rows whose labels you trust.")
+    require_names_suffice(method)
     if classes is None or (isinstance(classes, list | tuple) and not classes):
         raise InputError(
             "--labeled is missing. Name the table of labeled rows, or start from the classes' "

@@ -10,7 +10,7 @@ from raysst.core.settings import FAMILIES, LABELS_ONLY, Settings
 from raysst.core.target import Target
 from raysst.data.views import offered
 from raysst.methods.method import Method
-from raysst.methods.registry import METHODS, fitted_to, require_form
+from raysst.methods.registry import METHODS, fitted_to, require_form, require_names_suffice
 from raysst.runs.config import key_of
 from raysst.train.migrations import RETIRED
 from raysst.train.plan import SHARED_BY_TRIALS, Plan, method_named, preset_settings, with_values
@@ -65,8 +65,8 @@ def _entry(plan: Plan, text: str, begun: bool) -> Entry:
     written, *changes = (part.strip() for part in text.split(":"))
     name = method_named(written, plan.inputs.noisy)
     method, values = METHODS[name], {"method": name}
-    if plan.inputs.labeled is None and not method.reads_names:
-        raise InputError(f"--labeled is missing. {name} needs rows whose labels you trust.")
+    if plan.inputs.labeled is None:
+        require_names_suffice(name)
     settings = _settings(plan, method.family or plan.command)
     settings = settings if name in FAMILIES else replace(settings, teacher=())
     for change in changes:
