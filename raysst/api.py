@@ -39,8 +39,9 @@ class Run:
         path: str | None,
         folder: "RunFolder | _InMemory",
         gpus: int | None = None,
+        fast: bool = False,
     ) -> None:
-        self._saved = saved.running(saved.predictor.fast, gpus)
+        self._saved = saved.running(fast, gpus)
         self._folder, self._gpus = folder, gpus
         self.path = path
         self.labels: list[str] = list(saved.predictor.target.names)
@@ -93,7 +94,7 @@ class Run:
             if isinstance(folder, RunFolder)
             else folder.model(name)
         )
-        return Run(saved.running(self._saved.predictor.fast, None), self.path, folder, self._gpus)
+        return Run(saved, self.path, folder, self._gpus, self._saved.predictor.fast)
 
     def predict_proba(self, texts: Source, **columns: Any) -> Array:
         """(rows, labels), in the order of `labels`. An empty text gets NaN."""
@@ -219,9 +220,7 @@ def load(
     from raysst.runs.saved import SavedModel
 
     place = StoragePath.of(run)
-    return Run(
-        SavedModel.open(place, use).running(fast, gpus), os.fspath(run), RunFolder(place), gpus
-    )
+    return Run(SavedModel.open(place, use), os.fspath(run), RunFolder(place), gpus, fast)
 
 
 def rst(

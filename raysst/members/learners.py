@@ -15,7 +15,7 @@ from raysst.members.finetune import finetune, load_optimizer, optimizer_state
 from raysst.members.lesson import Lesson, Trace
 from raysst.members.logistic import solve_head, threads_for
 from raysst.members.losses import Objective
-from raysst.predict.encoder import load_arrays, logits_of
+from raysst.predict.encoder import load_arrays
 from raysst.predict.tokens import spans
 
 
@@ -47,7 +47,7 @@ class HeadLearner:
     def score(self, rows: Array) -> Array:
         """Logits, (n, classes)."""
         empty = np.empty((0, self._head.out_features), np.float32)
-        parts = [logits_of(self._head, self._features(span)) for span in spans(rows)]
+        parts = [_logits(self._head, self._features(span)) for span in spans(rows)]
         return np.concatenate([empty, *parts])
 
     def embed(self, rows: Array) -> Array:
@@ -131,3 +131,9 @@ def new_learner(rows: RowEncoder, features: Features | None, target: Target) -> 
     if features is None:
         return NetworkLearner(rows, target)
     return HeadLearner(features, rows.encoder.featurizer.width, target, rows.device)
+
+
+def _logits(head: nn.Linear, features: Array) -> Array:
+    with torch.inference_mode():
+        logits: Array = head(torch.tensor(features, device=head.weight.device)).cpu().numpy()
+    return logits

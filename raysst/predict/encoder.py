@@ -56,12 +56,6 @@ def load_arrays(module: nn.Module, arrays: State, whole: bool = True) -> None:
     )
 
 
-def logits_of(head: nn.Linear, features: Array) -> Array:
-    with torch.inference_mode():
-        logits: Array = head(torch.tensor(features, device=head.weight.device)).cpu().numpy()
-    return logits
-
-
 class Encoder:
     """Runs tokens through the transformer and its pooling, in batches that fit the device.
 

@@ -33,29 +33,27 @@ def _words(predictor: Predictor, row: Sequence[str], answer: Array) -> list[str]
         spellings.setdefault(word.casefold(), word)
     row = [BETWEEN_COLUMNS.join(cell[: 2 * read] for cell in part) for part in columns]
 
-    def losses(groups: Sequence[Iterable[str]]) -> Array:
-        """What the answer loses without each group of words, wherever they stand."""
-        edited = [[part, *(_without(part, set(group)) for group in groups)] for part in row]
+    def leads(groups: Sequence[Iterable[str]]) -> Array:
+        """The answer's lead without each group of words, wherever they stand."""
+        edited = [[_without(part, set(group)) for group in groups] for part in row]
         logits = predictor.logits(predictor.features(*edited)).mean(0)
         if target.several:
-            lead = logits[:, answer].sum(1) if answer.any() else -logits.max(1)
-        else:
-            lead = logits[:, answer][:, 0] - logits[:, ~answer].max(1)
-        return np.asarray(lead[0] - lead[1:])
+            return np.asarray(logits[:, answer].sum(1) if answer.any() else -logits.max(1))
+        return np.asarray(logits[:, answer][:, 0] - logits[:, ~answer].max(1))
 
     words = np.array(list(spellings), object)
     while len(words) > _SINGLY:
         groups = np.array_split(words, _GROUPS)
-        words = np.concatenate([groups[at] for at in np.sort(np.argsort(-losses(groups))[:_KEPT])])
+        words = np.concatenate([groups[at] for at in np.sort(np.argsort(leads(groups))[:_KEPT])])
     # Words can stand in for each other, so each is chosen with the earlier ones already gone.
     chosen: list[str] = []
-    rivals, lost = list(words), -np.inf
+    rivals, left = list(words), np.inf
     while rivals and len(chosen) < _SHOWN:
-        together = losses([[*chosen, word] for word in rivals])
-        if together.max() <= lost:
+        together = leads([[*chosen, word] for word in rivals])
+        if together.min() >= left:
             break
-        best, *rivals = (rivals[at] for at in np.argsort(-together, kind="stable")[:_RIVALS])
-        chosen, lost = [*chosen, best], together.max()
+        best, *rivals = (rivals[at] for at in np.argsort(together, kind="stable")[:_RIVALS])
+        chosen, left = [*chosen, best], together.min()
     return [spellings[word] for word in chosen]
 
 

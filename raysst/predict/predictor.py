@@ -112,9 +112,10 @@ class Predictor:
                 result[span] = self.target.probabilities(logits)
             else:
                 result[span] = self._outputs(tokens, self.fast, unfamiliar)
+            if not self.fast:
+                continue
             leads = self.target.leads(self.target.logits(result[span, :classes]))
-            close = np.flatnonzero(leads < NEAR_TIE)
-            if self.fast and len(close):
+            if len(close := np.flatnonzero(leads < NEAR_TIE)):
                 tied = [[rows[at] for at in close] for rows in tokens]
                 result[start + close] = self._outputs(tied, False, unfamiliar)
         return result

@@ -38,14 +38,14 @@ class Trained:
 
 @dataclass(frozen=True)
 class Trainer:
-    """For one pass over the splits. With a student there are two, and it is the second's."""
+    """Trains the splits of one pass. A run with a student has two passes."""
 
     committee: Committee
     settings: Settings
     read: Array  # the pool rows that the teachers have read
     alone: bool  # the method without its baselines
-    is_last: bool
-    student: bool = False
+    is_last: bool  # of the passes
+    student: bool = False  # whether the encoder is the student
 
     def findings(
         self, split: Split, monitor: Monitor, checkpoints: Checkpoints
