@@ -4,17 +4,22 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.linear_model import RidgeCV
 
 from raysst.core.arrays import Array
 from raysst.core.labels import same
 from raysst.core.seeds import spread
+from raysst.core.target import Target
 from raysst.data.blocks import Blocks
 from raysst.predict.bert import Bert, can_run
-from raysst.predict.exits import FEWEST_ROWS, Exits, inner_features
+from raysst.predict.exits import Exits
 from raysst.predict.predictor import NEAR_TIE, Predictor
-from raysst.predict.tokens import lengths_of
+from raysst.predict.tokens import Tokens, lengths_of
 
 _TOKENS, _ROWS = 120_000, (600, 3000)  # to learn from
+_FEWEST_ROWS = 300
+_BUDGET = 0.006  # the share of answers that exits may change. Fewer bits change some more
+_RIDGE = np.geomspace(1e-3, 1, 7)
 
 
 def with_exits(
@@ -29,11 +34,11 @@ def with_exits(
     chosen = spread(rows, int(np.clip(_TOKENS / usual, *_ROWS)), seed)
     # A text's copy would vouch for it.
     chosen = chosen[~blocks.texts(chosen).duplicated(["text", "text_pair"]).to_numpy()]
-    if len(chosen) < FEWEST_ROWS:
+    if len(chosen) < _FEWEST_ROWS:
         return predictor, {}
-    inner, last = inner_features(bert, blocks.tokens(chosen, featurizer.tokenizer))
+    inner, last = _inner_features(bert, blocks.tokens(chosen, featurizer.tokenizer))
     exact = classifier.logits(features[np.searchsorted(rows, chosen)])
-    exits, taken, logits = Exits.of(inner, exact, target)
+    exits, taken, logits = fit_exits(inner, exact, target)
     logits[taken == len(inner)] = classifier.logits(last[taken == len(inner)])
     again = target.leads(logits) < NEAR_TIE
     agreement = float((again | same(target.predict(logits), target.predict(exact))).mean())
@@ -45,3 +50,52 @@ def with_exits(
     )
     measured = {"agreement": agreement, "layers": layers, "rows": len(chosen)}
     return replace(predictor, exits=exits), {"fast": measured | {"sentence": sentence}}
+
+
+def fit_exits(inner: Array, logits: Array, target: Target) -> tuple[Exits, Array, Array]:
+    """From the rows' features at each exit, (exits, n, width), and the model's logits.
+
+    Also each row's exit and its logits there, as if no head had learned that row. A row that
+    takes none has the number after the last, and the model's logits.
+    """
+    centred = logits if target.several else logits - logits.mean(1, keepdims=True)
+    heads = (_ridge(features.astype(float), centred) for features in inner)
+    weights, biases, held = map(np.array, zip(*heads, strict=True))
+    # A lead counts in units of its exit's own error, so that one threshold serves all.
+    errors = np.sqrt(np.square(held - centred).mean((1, 2))).clip(1e-6)
+    sure = np.array([target.leads(each) for each in held]) / errors[:, None]
+    sure, held = np.vstack([sure, np.full(len(logits), np.inf)]), np.vstack([held, [centred]])
+    wrong = np.array([~same(target.predict(each), target.predict(logits)) for each in held])
+    rows, threshold = np.arange(len(logits)), 1e9
+
+    def first_exits(threshold: float) -> Array:
+        return np.asarray((sure >= threshold).argmax(0))
+
+    for lower in np.geomspace(20, 1, 120):
+        if wrong[first_exits(lower), rows].sum() + 1 > _BUDGET * len(rows):
+            break
+        threshold = lower
+    taken = first_exits(threshold)
+    exits = Exits(weights.astype("f"), biases.astype("f"), threshold * errors)
+    return exits, taken, held[taken, rows]
+
+
+def _inner_features(bert: Bert, tokens: Tokens) -> tuple[Array, Array]:
+    """At each exit and at the end, in 8 bits, as `--fast` has them."""
+    inner: dict[int, Array] = {}
+
+    def stays(stage: int, rows: Array, features: Array) -> Array:
+        inner.setdefault(stage, np.empty((len(tokens), features.shape[1]), "f"))[rows] = features
+        return np.ones(len(rows), bool)
+
+    last = bert.features(tokens, True, stays)
+    return np.array(list(inner.values())), last
+
+
+def _ridge(features: Array, targets: Array) -> tuple[Array, Array, Array]:
+    """The weights, the bias, and each row's leave-one-out prediction, at the best penalty."""
+    penalties = _RIDGE * features.var(0).sum() * len(features) / min(features.shape) + 1e-12
+    # With a `scoring`, the stored results are predictions, and not their errors.
+    ridge = RidgeCV(penalties, scoring="neg_mean_squared_error", store_cv_results=True)
+    held = ridge.fit(features, targets).cv_results_[..., penalties.tolist().index(ridge.alpha_)]
+    return ridge.coef_.T, ridge.intercept_, held

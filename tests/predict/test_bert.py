@@ -10,9 +10,9 @@ from raysst.core.target import AnyOf, OneOf
 from raysst.predict.bert import Bert, can_run
 from raysst.predict.chunks import Chunking
 from raysst.predict.encoder import Encoder
-from raysst.predict.exits import Exits
 from raysst.predict.featurizer import load_pretrained
 from raysst.predict.tokens import tokenize
+from raysst.train.exits import fit_exits
 from tests import topics
 from tests.tiny import save_tiny_encoder
 
@@ -59,7 +59,7 @@ def test_exits_keep_their_agreement_on_fresh_rows_and_a_useless_one_is_not_taken
     rng = np.random.default_rng(0)
     hidden, head = rng.normal(size=(22_000, 20)), rng.normal(size=(20, 3))
     inner = np.array([rng.normal(size=hidden.shape), hidden + rng.normal(0, 0.2, hidden.shape)])
-    exits, taken, _ = Exits.of(inner[:, :2000], hidden[:2000] @ head, target)
+    exits, taken, _ = fit_exits(inner[:, :2000], hidden[:2000] @ head, target)
     early = inner[1, 2000:] @ exits.weights[1] + exits.biases[1]
     leaves = target.leads(early) >= exits.leads[1]
     differs = ~same(target.predict(early), target.predict(hidden[2000:] @ head))
