@@ -50,7 +50,7 @@ def predict(
     saved = SavedModel.open(StoragePath.of(run), use)
     asked = PredictOptions(prefix, probabilities, precision, unfamiliar, explain, fast, gpus)
     rows, answered = predict_file(saved, file, place, columns, asked, ray, address)
-    say(f"Wrote {rows:,} rows to {place}")
+    say(f"Wrote {rows:,} row{'s' * (rows != 1)} to {place}")
     if precision:
         say(f"{answered:,} are sure enough for a precision of {precision:g}. The rest are empty.")
 

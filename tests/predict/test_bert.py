@@ -11,6 +11,7 @@ from raysst.predict.bert import Bert, can_run
 from raysst.predict.chunks import Chunking
 from raysst.predict.encoder import Encoder
 from raysst.predict.featurizer import load_pretrained
+from raysst.predict.predictor import Classifier, Predictor
 from raysst.predict.tokens import tokenize
 from raysst.train.exits import fit_exits
 from tests import topics
@@ -52,6 +53,19 @@ def test_other_encoders_are_left_to_torch(tmp_path):
     assert not can_run(featurizer_of("mpnet", "mean", tmp_path / "mpnet"))
     bert = featurizer_of("bert", "mean", tmp_path / "bert")
     assert not can_run(replace(bert, config=bert.config.replace('"gelu"', '"relu"')))
+
+
+def test_torch_predicts_fast_in_16_bits_and_near_ties_in_32(tmp_path, monkeypatch):
+    """Any CPU can compute in bfloat16, if slowly."""
+    monkeypatch.setattr("raysst.predict.devices.half_precision", lambda _: torch.bfloat16)
+    head = {"weight": np.random.default_rng(0).normal(0, 2, (3, 32)), "bias": np.zeros(3)}
+    classifier = Classifier(featurizer_of("mpnet", "mean", tmp_path), head)
+    exact = Predictor([classifier], OneOf(tuple("abc")), pairs=False, gpu=False)
+    head["bias"] -= exact.logits(exact.features(TEXTS))[0].mean(0)
+    slow, fast = exact.predict(TEXTS), replace(exact, fast=True).predict(TEXTS)
+    close = exact.target.leads(np.log(slow)) < 0.2
+    assert close.any() and 1e-4 < np.abs(fast - slow).max() < 0.1
+    np.testing.assert_allclose(fast[close], slow[close], atol=1e-5)
 
 
 @pytest.mark.parametrize("target", [OneOf(tuple("abc")), AnyOf(tuple("abc"))])
