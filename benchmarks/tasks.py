@@ -113,6 +113,7 @@ def parser_of(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("--tasks", nargs="+", help="default: all that the method applies to")
     parser.add_argument("--labeled-sets", nargs="+", default=SETS)
     parser.add_argument("--frozen", action="store_true")
+    parser.add_argument("--teachers", nargs="+", help="in place of the default's")
     parser.add_argument("--set", action="append", metavar="KEY=VALUE")
     parser.add_argument("--pool-rows", type=int, help="cut the pool to this many rows")
     parser.add_argument("--scored-rows", type=int, help="cut the scored table likewise")
@@ -129,6 +130,7 @@ def cases(description: str | None) -> Iterator[Case]:
 
 def cases_in(flags: argparse.Namespace) -> Iterator[Case]:
     settings = {"frozen": flags.frozen, **assignments("--set", flags.set)}
+    settings |= {"teacher": flags.teachers} if flags.teachers else {}
     for task in flags.tasks or TASKS[flags.method]:
         sizes = (CUTS.get(task), 1000) if flags.cut else (flags.pool_rows, flags.scored_rows)
         cuts = (*sizes, flags.labeled_rows, flags.held_out)

@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 from unittest.mock import patch
 
@@ -19,6 +20,7 @@ parser.add_argument("data", type=Path, help="the folder that holds the tasks")
 parser.add_argument("--corrected", action="store_true", help="the cases for corrected.csv")
 parser.add_argument("--cases", nargs="*", choices=[*CASES, *CORRECTED], metavar="CASE")
 parser.add_argument("--draws", type=int, default=50)
+parser.add_argument("--tuned", action="store_true", help="the default run, not a frozen one")
 parser.add_argument("--held-out", action="store_true", help="score pool rows, not the test")
 flags = parser.parse_args()
 os.environ["RAYSST_CACHE"] = ""
@@ -26,9 +28,10 @@ logging.getLogger("raysst").setLevel(logging.ERROR)
 cases = CORRECTED if flags.corrected else CASES
 
 
-def figures_of(name: str, seed: int, model: str) -> Figures:
+def figures_of(name: str, seed: int, model: str | None) -> Figures:
     draw = cases[name].draw(flags.data, seed)
-    settings = {"model": model, "frozen": True, "engine": "local", "threads": 1, "seed": seed}
+    settings: dict[str, object] = {"engine": "local", "threads": 1, "seed": seed}
+    settings |= {} if flags.tuned else {"model": model, "frozen": True}
     # The report's plots and the checks of the texts would take as long as the training.
     with (
         tempfile.TemporaryDirectory() as out,
@@ -42,8 +45,9 @@ def figures_of(name: str, seed: int, model: str) -> Figures:
 
 
 kind = "corrected" if flags.corrected else "honesty-held-out" if flags.held_out else "honesty"
-results = Path("results", f"{kind}.jsonl")
-with cached_encoder(results.parent / "features") as model:
+results = Path("results", f"{kind}{'-tuned' * flags.tuned}.jsonl")
+results.parent.mkdir(exist_ok=True)
+with nullcontext() if flags.tuned else cached_encoder(results.parent / "features") as model:
     results.touch()
     done = {(row["case"], row["seed"]) for row in map(json.loads, results.read_text().splitlines())}
     for seed in range(flags.draws):
