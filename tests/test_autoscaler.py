@@ -112,26 +112,8 @@ def test_a_head_with_no_worker_grows_a_gpu_node_for_each_member(
 
 
 MAPPING = """
-import sys, time
-import numpy as np, pandas as pd, ray
-from raysst.data.columns import ReadOptions
-from raysst.data.sources import parts_of
-from raysst.engine.mapping import mapped_by
 from raysst.engine.session import session
-
-class Whereabouts:
-    def move_to(self, device):
-        pass
-
-    def columns(self, texts, second):
-        time.sleep(0.1)
-        node = ray.get_runtime_context().get_node_id() if ray.get_gpu_ids() else "cpu"
-        return {"node": np.array([node] * len(texts))}
-
-def job(gpus, batches):
-    rows = pd.DataFrame({"text": ["a"] * 256 * batches, "text_pair": ""})
-    parts = parts_of(rows[:1], "input", ReadOptions())
-    return mapped_by(Whereabouts(), parts, lambda _: [rows], gpus)
+from tests.slow_job import job
 
 with session():
     with job(0, 1) as frames:

@@ -53,25 +53,12 @@ with session("local"):
 
 
 STOPPED = """
-import gc, time
-import numpy as np, pandas as pd, ray
-from raysst.data.columns import ReadOptions
-from raysst.data.sources import parts_of
-from raysst.engine.mapping import mapped_by
+import gc, ray
 from raysst.engine.session import session
+from tests.slow_job import job
 
-class Slow:
-    def move_to(self, device):
-        pass
-
-    def columns(self, texts, second):
-        time.sleep(0.1)
-        return {"code": np.zeros(len(texts))}
-
-rows = pd.DataFrame({"text": ["a"] * 256 * 40, "text_pair": ""})
-parts = parts_of(rows[:1], "input", ReadOptions())
 try:
-    with session(), mapped_by(Slow(), parts, lambda _: [rows], None) as frames:
+    with session(), job(None, 40) as frames:
         next(frames)
         raise OSError("the disk is full")
 except OSError as error:

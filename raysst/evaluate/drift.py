@@ -69,6 +69,6 @@ def drift_between(
 
 
 def _fisher(before: Array, now: Array, alternative: str = "two-sided") -> float:
-    """The p-value that equal shares of both samples are true."""
+    """The p-value of Fisher's exact test on the two samples' shares of true rows."""
     table = [[rows.sum(), (~rows).sum()] for rows in (before, now)]
     return float(stats.fisher_exact(table, alternative).pvalue)

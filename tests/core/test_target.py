@@ -105,6 +105,7 @@ def test_an_error_below_half_the_lead_changes_no_decision(form):
     moved = target.predict(logits + rng.uniform(-0.1, 0.1, logits.shape))
     changed = ~same(target.predict(logits), moved)
     assert changed.any() and near[changed].all()
+    assert near.mean() < 0.4
     # Nor is a lead understated: moving one logit by that much changes the decision.
     nudged = [target.predict(logits + step) for step in 0.2 * np.vstack([np.eye(5), -np.eye(5)])]
     assert np.any([~same(target.predict(logits), each) for each in nudged], axis=0)[near].all()

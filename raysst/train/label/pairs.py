@@ -74,12 +74,12 @@ def label_pairs(
         cuts = {k: np.sort(found)[fewest - 1] if balance else 1.0 for k, found in draws.items()}
         written: Counter[str] = Counter()
 
-        def frames() -> Iterator[pd.DataFrame]:
+        def frames(shuffled: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
             for frame in shuffled:
                 kept = frame[frame["draw"] <= frame["label"].map(cuts)]
                 written.update(kept["label"])
                 yield kept[["id", "text", "text_pair", "label"]].astype("string")
 
         with batches_of(pairs.sort("draw"), batch_size=8192, batch_format="pandas") as shuffled:
-            write_table(escaping_formulas(frames(), out), out)
+            write_table(escaping_formulas(frames(shuffled), out), out)
     return PairCounts({k: len(found) for k, found in draws.items()}, {k: written[k] for k in draws})

@@ -111,7 +111,7 @@ def _label_here(
     asked = prompt.instruction, examples, prompt.max_tokens, prompt.descriptions
     model, counts = LanguageModel(name, Question(list(words.values()), *asked)), Counter[str]()
 
-    def frames() -> Iterator[pd.DataFrame]:
+    def frames(mapped: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         for rows in mapped:
             blank = is_blank(rows["text"])
             labels = np.array([*words, ""], object)[rows["code"].mask(blank, -1)]
@@ -123,5 +123,5 @@ def _label_here(
             yield kept.astype("string").assign(confidence=confidence, labelled_by=name)
 
     with session(address), pool_mapped_by(model, task, gpus) as mapped:
-        write_table(escaping_formulas(frames(), out), out)
+        write_table(escaping_formulas(frames(mapped), out), out)
     return counts
