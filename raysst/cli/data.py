@@ -72,7 +72,7 @@ def label_pairs(
     from raysst.core.storage import StoragePath
     from raysst.data.options import read_options_from
     from raysst.data.pairs import PHRASES, read_phrases
-    from raysst.train.label.pairs import label_pairs
+    from raysst.label.pairs import label_pairs
 
     options = read_options_from({"text_column": text_column, "encoding": encoding})
     rules = read_phrases(StoragePath.of(phrases)) if phrases else PHRASES
@@ -124,8 +124,8 @@ def label(
     """Have a language model label texts, for --noisy."""
     from raysst.core.storage import StoragePath
     from raysst.data.options import read_options_from
-    from raysst.train.label.remote import Remote
-    from raysst.train.label.run import Request, label
+    from raysst.label.remote import Remote
+    from raysst.label.run import Request, label
 
     address, gpus = shared.pop("address"), shared.pop("gpus")
     if endpoint is None and (limit or concurrency or resume):
@@ -162,7 +162,7 @@ def augment(
     """Add a back-translation of each text, for the baselines that need one."""
     from raysst.core.storage import StoragePath
     from raysst.data.options import read_options_from
-    from raysst.train.label.augment import augment
+    from raysst.label.augment import augment
 
     options = read_options_from({"text_column": text_column, "encoding": encoding})
     place = StoragePath.for_output(out)

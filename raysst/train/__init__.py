@@ -1,1 +1,1 @@
-"""`fit`, and the jobs built on it: a run, a sweep, a comparison, pretraining and labeling."""
+"""`fit`, and the jobs built on it: a run, a sweep, a comparison and pretraining."""

@@ -112,12 +112,12 @@ def test_an_error_below_half_the_lead_changes_no_decision(form):
 
 
 NOT_ABOUT_A_ROWS_CLASSES = [
+    ("label/language.py", "log_softmax"),  # token likelihoods, with a cache
+    ("label/language.py", "log_softmax"),  # and without
     ("members/losses.py", "log_softmax"),  # the contrastive loss, over a batch's other rows
     ("methods/shares.py", "argmax"),  # the choice of a prior
     ("predict/novelty.py", "softmax"),  # nearness to clusters
     ("train/exits.py", "argmax"),  # the first exit that a row may take
-    ("train/label/language.py", "log_softmax"),  # token likelihoods, with a cache
-    ("train/label/language.py", "log_softmax"),  # and without
 ]
 
 

@@ -15,8 +15,8 @@ import pytest
 from huggingface_hub import constants
 
 import raysst
+from raysst.label.language import LanguageModel, Question
 from raysst.predict.featurizer import load_pretrained
-from raysst.train.label.language import LanguageModel, Question
 from tests import topics
 from tests.predict.test_encoders import features, made
 from tests.tiny import save_tiny_writer

@@ -6,10 +6,10 @@ import pytest
 import torch
 
 import raysst
+from raysst.label.language import LanguageModel, Question
 from raysst.predict.devices import best_device
 from raysst.predict.featurizer import load_pretrained
 from raysst.predict.tokens import tokenize
-from raysst.train.label.language import LanguageModel, Question
 from raysst.train.pretrain.masked import MaskedModel
 from tests import topics
 from tests.pretend_gpu import pretend_gpu

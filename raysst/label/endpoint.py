@@ -11,7 +11,7 @@ import openai
 
 from raysst.core.errors import InputError, RaysstError
 from raysst.core.storage import without_secrets
-from raysst.train.label.prompt import Prompt
+from raysst.label.prompt import Prompt
 
 Row = tuple[int, str, str]  # a key, a text, and its pair or ""
 Options = dict[str, Any]  # of a request. A server may lack any

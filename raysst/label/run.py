@@ -21,8 +21,8 @@ from raysst.data.records import is_blank
 from raysst.data.sources import Source
 from raysst.data.task import Task
 from raysst.data.writers import check_target, escaping_formulas, write_table
-from raysst.train.label.prompt import Prompt
-from raysst.train.label.remote import Remote, label_remotely
+from raysst.label.prompt import Prompt
+from raysst.label.remote import Remote, label_remotely
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def _label_here(
     """With a model that Ray's workers load. Returns how many rows each cell was given to."""
     from raysst.engine.mapping import pool_mapped_by
     from raysst.engine.session import session
-    from raysst.train.label.language import LanguageModel, Question
+    from raysst.label.language import LanguageModel, Question
 
     words = {name: name.replace("_", " ") for name in prompt.classes.names}
     examples = [(f"{text} {pair}", words[labels[0]]) for text, pair, labels in prompt.examples]

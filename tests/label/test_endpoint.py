@@ -16,8 +16,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from raysst.data.label_sets import LabelSets
 from raysst.data.labels import Classes
-from raysst.train.label import endpoint
-from raysst.train.label.prompt import Prompt
+from raysst.label import endpoint
+from raysst.label.prompt import Prompt
 from tests import topics
 from tests.runner import free_port
 from tests.stand_in import completion, failure, stand_in

@@ -47,7 +47,7 @@ def augment(
 
     from raysst.engine.mapping import pool_mapped_by
     from raysst.engine.session import session
-    from raysst.train.label.translation import Translators
+    from raysst.label.translation import Translators
 
     translators = Translators(models, prompts or [""] * len(models), _MAX_TOKENS)
     written: dict[int, str] = {}

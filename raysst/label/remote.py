@@ -23,8 +23,8 @@ from raysst.core.storage import StoragePath
 from raysst.data.blocks import shards_of, with_ids
 from raysst.data.task import Task
 from raysst.data.writers import check_target, escaping_formulas, write_table
-from raysst.train.label.journal import Journal, folder_of, journal_in
-from raysst.train.label.prompt import Prompt
+from raysst.label.journal import Journal, folder_of, journal_in
+from raysst.label.prompt import Prompt
 
 log = logging.getLogger("raysst")
 
@@ -56,7 +56,7 @@ def label_remotely(
     task: Task, out: StoragePath, model: str, prompt: Prompt, remote: Remote, listener: Listener
 ) -> tuple[Counter[str], str]:
     """How many rows each cell was given to, and a sentence on what that took."""
-    from raysst.train.label.endpoint import Answer, Endpoint, EndpointError
+    from raysst.label.endpoint import Answer, Endpoint, EndpointError
 
     pool, folder = task.pool, folder_of(out)
     chosen = np.ones(len(pool), bool)

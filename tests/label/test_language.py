@@ -6,8 +6,8 @@ import torch
 
 from raysst import InputError
 from raysst.core.target import OneOf
-from raysst.train.label.language import LanguageModel, Question
-from raysst.train.label.translation import Translators
+from raysst.label.language import LanguageModel, Question
+from raysst.label.translation import Translators
 from tests import topics
 from tests.tiny import WRITERS, save_tiny_translator, save_tiny_writer
 
