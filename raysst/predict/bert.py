@@ -5,6 +5,7 @@ a second copy of the weights. No step mixes rows, so a row's result does not dep
 """
 
 import json
+import os
 import threading
 from collections.abc import Callable, Mapping
 from importlib.util import find_spec
@@ -16,7 +17,6 @@ from safetensors.numpy import load_file
 
 from raysst.core.arrays import Array
 from raysst.predict.featurizer import Featurizer, fingerprint_of, require_files
-from raysst.predict.graph import Graph
 from raysst.predict.hub import ModelFiles
 from raysst.predict.recipe import Recipe, recipe_of
 from raysst.predict.tokens import TokenizerSpec, Tokens, chunks_in, lengths_of, within_budget
@@ -77,13 +77,13 @@ def opened_directly(folder: Path, pooling: str, max_tokens: int) -> Featurizer |
 
 
 class Bert:
-    """It is safe in threads."""
+    """It is safe in threads, and in a forked child."""
 
     def __init__(self, featurizer: Featurizer) -> None:
         self._featurizer, self._config = featurizer, json.loads(featurizer.config)
         layers = range(self._config["num_hidden_layers"])
         self.stages = [layers[first : first + STAGE] for first in layers[::STAGE]]
-        self._sessions: dict[tuple[int, bool], Any] = {}
+        self._sessions: dict[tuple[int, int, bool], Any] = {}
         self._building = threading.Lock()
 
     def features(self, tokens: Tokens, fast: bool = False, stays: Stays | None = None) -> Array:
@@ -144,8 +144,11 @@ class Bert:
         return after[::-1]
 
     def _session(self, stage: int, fast: bool) -> Any:
+        from raysst.predict.graph import Graph  # a GPU's machine may lack ONNX: see `can_run`
+
+        key = os.getpid(), stage, fast  # a session's threads do not survive a fork
         with self._building:
-            if (stage, fast) not in self._sessions:
+            if key not in self._sessions:
                 graph = Graph(self._featurizer.weights, self._config, fast)
-                self._sessions[stage, fast] = graph.session(self.stages[stage])
-            return self._sessions[stage, fast]
+                self._sessions[key] = graph.session(self.stages[stage])
+            return self._sessions[key]

@@ -4,21 +4,23 @@ Only attention sees padding: the other steps get a batch's tokens end to end, as
 holds each row's places there, `packed` leads back, and `lengths` counts each row's tokens.
 """
 
+import ctypes
 import os
-import runpy
 from collections.abc import Mapping
-from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
+import onnxruntime
+from joblib import cpu_count
+from onnx import TensorProto, helper
 
 from raysst.core.arrays import Array, State
 
 _LEVELS = 63  # of a weight. With more, a CPU without VNNI would overflow a sum of two products
 _MICROSOFT = "com.microsoft"
-_TYPES = {"float32": 1, "uint8": 2, "int8": 3, "int32": 6, "int64": 7}  # TensorProto.DataType
+_MOST_THREADS = 16
+_SESSIONS: WeakSet[Any] = WeakSet()
 
 
 class Graph:
@@ -28,8 +30,6 @@ class Graph:
         self._constants: State = {}
 
     def session(self, layers: range) -> Any:
-        import onnxruntime
-
         hidden = "hidden"
         if layers.start == 0:
             hidden = self._normalized("embeddings", hidden)
@@ -37,23 +37,23 @@ class Graph:
             hidden = self._layer(f"encoder.layer.{layer}", hidden)
         kinds = {"hidden": "float32", "lengths": "int32", "padded": "int64", "packed": "int64"}
         *inputs, output = (
-            {"name": name, "type": {"tensor_type": {"elem_type": _TYPES[kind]}}}
+            helper.make_tensor_value_info(name, _type(kind), shape=None)
             for name, kind in (kinds | {hidden: "float32"}).items()
         )
         # The graph only names its weights, which saves copying them into it and out again.
         named = [
-            {
-                "name": name,
-                "dims": array.shape,
-                "data_type": _TYPES[array.dtype.name],
-                "data_location": "EXTERNAL",
-                "external_data": [{"key": "location", "value": name}],
-            }
+            TensorProto(
+                name=name,
+                dims=array.shape,
+                data_type=_type(array.dtype.name),
+                data_location=TensorProto.EXTERNAL,
+                external_data=[{"key": "location", "value": name}],
+            )
             for name, array in self._constants.items()
         ]
-        graph = {"node": self._nodes, "input": inputs, "output": [output], "initializer": named}
-        opsets = [{"domain": "", "version": 17}, {"domain": _MICROSOFT, "version": 1}]
-        model = _model_proto()(ir_version=9, graph=graph | {"name": "stage"}, opset_import=opsets)
+        graph = helper.make_graph(self._nodes, "stage", inputs, [output], named)
+        opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_MICROSOFT, 1)]
+        model = helper.make_model(graph, ir_version=9, opset_imports=opsets)
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.intra_op_num_threads, options.log_severity_level = _threads(), 3
@@ -64,6 +64,7 @@ class Graph:
         providers = ["CPUExecutionProvider"]
         session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers)
         session.weights = values  # it may refer to them
+        _SESSIONS.add(session)
         return session
 
     def _layer(self, name: str, hidden: str) -> str:
@@ -112,25 +113,12 @@ class Graph:
         self._constants |= {
             k: x for k, x in zip(names, inputs, strict=True) if not isinstance(x, str)
         }
-        node = {"op_type": kind, "domain": domain, "input": names, "output": [output]}
-        listed = [{"name": key} | _attribute(value) for key, value in attributes.items()]
-        self._nodes.append(node | {"attribute": listed})
+        self._nodes.append(helper.make_node(kind, names, [output], domain=domain, **attributes))
         return output
 
 
-@cache
-def _model_proto() -> Any:
-    """ONNX's schema alone. To import its whole package would take a third of a cold start."""
-    package = find_spec("onnx")
-    assert package
-    assert package.origin
-    return runpy.run_path(str(Path(package.origin).with_name("onnx_ml_pb2.py")))["ModelProto"]
-
-
-def _attribute(value: float | list[int]) -> dict[str, Any]:
-    if isinstance(value, list):
-        return {"type": "INTS", "ints": value}
-    return {"type": "INT", "i": value} if isinstance(value, int) else {"type": "FLOAT", "f": value}
+def _type(dtype: str) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
 def _one(value: float) -> Array:
@@ -138,7 +126,16 @@ def _one(value: float) -> Array:
 
 
 def _threads() -> int:
-    """Ray tells a worker its share of the cores through the variable."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    """Within a container's CPU quota. Ray tells a worker its share through the variable."""
     share = os.environ.get("OMP_NUM_THREADS", "")
-    return int(share) if share.isdecimal() else min(cores or 1, 16)
+    return int(min(cpu_count(), (share.isdecimal() and int(share)) or _MOST_THREADS))
+
+
+def _keep_inherited_sessions() -> None:
+    """A forked child has none of their threads, and freeing one would wait for those for ever."""
+    for session in _SESSIONS:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))  # a list would be freed at exit
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_keep_inherited_sessions)

@@ -1,4 +1,7 @@
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -47,6 +50,41 @@ def test_the_graph_computes_what_transformers_does_whatever_the_batch(
         assert np.linalg.norm(together - expected) < error * np.linalg.norm(expected)
         alone = np.vstack([bert.features([row], fast) for row in tokens])
         np.testing.assert_allclose(alone, together, atol=0 if fast else 1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("share", ["", "0", "8"])
+def test_the_threads_stay_within_a_containers_cpu_quota(share, tmp_path, monkeypatch):
+    """joblib reads the quota from the cgroup, and takes this variable as one more such limit."""
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    monkeypatch.setenv("OMP_NUM_THREADS", share)
+    session = Bert(featurizer_of("bert", "mean", tmp_path))._session(0, False)
+    assert session.get_session_options().intra_op_num_threads == 1
+
+
+FORKING = """
+import os, signal, sys
+from pathlib import Path
+from raysst.predict.export import load_predictor
+
+os.environ["OMP_NUM_THREADS"] = "2"
+model, texts = load_predictor(Path(sys.argv[1])), ["bread goal train " * 9] * 50
+expected = model.predict(texts)
+for use in ("predict", "free", "nothing"):
+    if not os.fork():
+        signal.alarm(30)  # ends a child that hangs
+        if use == "predict":
+            assert (model.predict(texts) == expected).all()
+        if use == "free":
+            del model
+        sys.exit()
+    print(use, os.wait()[1], flush=True)
+"""
+
+
+def test_a_forked_child_can_predict_free_the_model_and_exit():
+    model = Path(__file__).parents[1] / "stored/format-2/rst/model"
+    said = subprocess.check_output([sys.executable, "-c", FORKING, model], text=True)
+    assert said.splitlines() == ["predict 0", "free 0", "nothing 0"]
 
 
 def test_other_encoders_are_left_to_torch(tmp_path):
