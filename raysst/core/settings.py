@@ -15,6 +15,11 @@ JOINT = (COMMITTEE, WITH_TEACHERS)
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 """The default encoder for texts that are not English."""
 
+MULTILINGUAL_BY_PRESET = {
+    "default": MULTILINGUAL,
+    "best": "sentence-transformers/paraphrase-multilingual-mpnet-base-v2",
+}
+
 WHOLE = 8
 """The chunks that are read of a long text, if its start is not enough."""
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from raysst.core.settings import MULTILINGUAL, WHOLE
+from raysst.core.settings import MULTILINGUAL, MULTILINGUAL_BY_PRESET, WHOLE
 from raysst.data.checks import warnings_for
 from raysst.data.task import Task
 from raysst.predict.chunks import Chunking
@@ -42,16 +42,19 @@ def foreign_languages(task: Task) -> tuple[float, list[str]]:
 
 def for_language(plan: Plan, task: Task) -> tuple[Plan, Task]:
     """Unless the user named an encoder, texts in other languages get a multilingual one."""
-    if plan.own_model or plan.preset == "paper":
+    if plan.own_model or plan.preset not in MULTILINGUAL_BY_PRESET:
         return plan, task
     share, languages = foreign_languages(task)
     if share < _FOREIGN:
         return plan, task
-    plan = replace(plan, settings=replace(plan.settings, model=MULTILINGUAL, revision=None))
+    model = MULTILINGUAL_BY_PRESET[plan.preset]
+    plan = replace(plan, settings=replace(plan.settings, model=model, revision=None))
     said = (
         f"About {share:.0%} of the texts are not English ({', '.join(languages)}), so the encoder "
-        f"is {MULTILINGUAL}. --model names another."
+        f"is {model}. --model names another."
     )
+    if plan.settings.teacher and not plan.own_teachers:
+        said += " The default teachers read only English, so none is used."
     return plan.without_default_teachers(), task.saying(said)
 
 

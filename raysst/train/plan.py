@@ -11,7 +11,14 @@ import yaml
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from raysst.core.errors import InputError
-from raysst.core.settings import FAMILIES, PRESETS, PretrainSettings, Settings, WctSettings
+from raysst.core.settings import (
+    FAMILIES,
+    MULTILINGUAL_BY_PRESET,
+    PRESETS,
+    PretrainSettings,
+    Settings,
+    WctSettings,
+)
 from raysst.core.storage import is_uri, without_secrets
 from raysst.data.columns import ReadOptions
 from raysst.data.options import read_options_from
@@ -255,7 +262,7 @@ def _under_preset(stored: dict[str, Any], flags: Mapping[str, Any], family: str)
         return stored
     usual, _ = (preset_settings(family, name) for name in (before, after))
     replaced = {key_of(key) for name in (before, after) for key in PRESETS[name][family]}
-    if stored.get("model") != usual.model:
+    if stored.get("model") not in (usual.model, MULTILINGUAL_BY_PRESET.get(before, "")):
         replaced -= {"model", "teacher"}
     if stored.get("tuning") == "none":
         replaced -= {"tuning", "teacher"}

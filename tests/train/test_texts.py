@@ -159,6 +159,7 @@ def test_the_cards_give_the_same_answers_without_raysst(whole, columns, cli, tmp
 
 ENGLISH = ["my card has not arrived yet", "u free 2nite? lol", "NSAID-induced hepatotoxicity"]
 GERMAN = ["Meine Karte ist leider immer noch nicht angekommen", "Wie ändere ich mein Passwort?"]
+LARGER = "sentence-transformers/paraphrase-multilingual-mpnet-base-v2"
 
 
 @pytest.mark.parametrize(
@@ -166,7 +167,8 @@ GERMAN = ["Meine Karte ist leider immer noch nicht angekommen", "Wie ändere ich
     [
         (ENGLISH, {}, Settings.model),
         (GERMAN, {}, MULTILINGUAL),
-        (["我的卡还没有到", "パスワードを変更したいです"], {"preset": "best"}, MULTILINGUAL),
+        (["我的卡还没有到", "パスワードを変更したいです"], {"preset": "best"}, LARGER),
+        (GERMAN, {"preset": "best"}, LARGER),
         (ENGLISH * 5 + GERMAN, {}, MULTILINGUAL),
         (GERMAN, {"model": Settings.model}, Settings.model),
     ],
@@ -176,5 +178,14 @@ def test_the_language_chooses_the_encoder_unless_one_is_named(texts, flags, mode
     plan = resolve("rst", {"labeled": labeled, "unlabeled": [f"{t}." for t in texts]} | flags)
     plan, task = for_language(plan, read_task(plan.inputs, plan.reading))
     assert plan.settings.model == model
-    assert bool(task.decided) == (model == MULTILINGUAL)
+    assert bool(task.decided) == (model != Settings.model)
     assert (plan.settings.teacher == Settings.teacher) == (model == Settings.model)
+
+
+def test_the_best_preset_replaces_the_small_multilingual_encoder_of_a_stored_config(tmp_path):
+    tables = {"labeled": pd.DataFrame({"text": GERMAN, "label": [0, 1]}), "unlabeled": ["Danke"]}
+    plan = resolve("rst", tables)
+    task = read_task(plan.inputs, plan.reading)
+    (config := tmp_path / "config.yaml").write_text(for_language(plan, task)[0].to_yaml())
+    again = resolve("rst", tables | {"config": config, "preset": "best"})
+    assert for_language(again, task)[0].settings.model == LARGER
