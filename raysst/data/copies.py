@@ -11,29 +11,42 @@ import pandas as pd
 from xxhash import xxh3_64_intdigest
 
 from raysst.core.arrays import Array
+from raysst.core.words import words
 
 MOST_COMPARED = 100_000
 """How many distinct texts are searched for near-duplicates. Later ones must match exactly."""
 
-_WORDS = 200  # compared in each text: an encoder reads no further
+_CHARACTERS = 1200  # compared in each text: an encoder reads little further
 _MAX_DOCUMENT_FREQUENCY = 200  # a term in more texts than this is ignored
 _MIN_COSINE = 0.6  # of two near-duplicates, over IDF-weighted unigrams and bigrams
 _MIN_CONTAINMENT = 0.9  # the share of a text's weight that a text quoting it must hold
 _SHORT = 9  # a text with no more terms than this never counts as quoted
-_ADDRESSES = re.compile(r"^rt\b|https?://\S+|www\.\S+|\S*@\w\S*")
-_WORD = re.compile(r"[\u2e80-\u9fff\u0e00-\u0e7f]|\w+")  # some scripts have no spaces
+_IGNORED = re.compile(
+    r"^rt\b|(https?://|www\.)[!-~]+|(?<![!-~])[!-~]*@\w[!-~]*"  # ASCII, as no space need follow
+    r"|['\u2019.,:;]",  # which ICU would keep within a word
+    re.ASCII,
+)
 
 
 def wordings(records: pd.DataFrame) -> Iterator[str]:
     """Each row's words, without case, punctuation, links and handles."""
-    for text in records["text"].str[:4000] + " " + records["text_pair"].str[:4000]:
+    for text in records["text"].str[:_CHARACTERS] + " " + records["text_pair"].str[:_CHARACTERS]:
         plain = unicodedata.normalize("NFKC", text).casefold().strip()
-        yield " ".join(_WORD.findall(_ADDRESSES.sub(" ", plain))[:_WORDS]) or plain
+        yield " ".join(words(_IGNORED.sub(" ", plain))) or plain
 
 
 def wording_hashes(texts: Iterable[str]) -> Array:
-    """Saved models identify their training rows by these hashes, so they must not change."""
-    return np.fromiter((xxh3_64_intdigest(text.encode()) for text in texts), np.uint64)
+    """Saved models identify their training rows by these hashes, so they must not change.
+
+    They leave out the spaces, which a later ICU's dictionaries may put elsewhere.
+    """
+    letters = (text.replace(" ", "").encode() for text in texts)
+    return np.fromiter(map(xxh3_64_intdigest, letters), np.uint64)
+
+
+def groups_in(records: pd.DataFrame) -> Array:
+    """For each row, the first row of its group of copies. A column `text_pair` may be absent."""
+    return copies_among([records if "text_pair" in records else records.assign(text_pair="")], 0)[0]
 
 
 def copies_among(tables: Iterable[pd.DataFrame], chained: int) -> tuple[Array, Array]:
@@ -71,10 +84,10 @@ def copies_among(tables: Iterable[pd.DataFrame], chained: int) -> tuple[Array, A
     return rows[group], every
 
 
-def _ngrams(text: str) -> set[str]:
+def _ngrams(wording: str) -> set[str]:
     """Unigrams and bigrams, and "" so that no set is empty."""
-    words = text.split()
-    return {*words, *map(" ".join, pairwise(words)), ""}
+    terms = wording.split(" ")
+    return {*terms, *map(" ".join, pairwise(terms)), ""}
 
 
 def _near_pairs(terms: Any) -> Array:

@@ -17,7 +17,7 @@ from raysst.core.arrays import Array
 from raysst.core.labels import counts, given, same
 from raysst.core.problem import Labeled, Problem, Shares
 from raysst.core.target import Target
-from raysst.data.copies import MOST_COMPARED, copies_among, wording_hashes, wordings
+from raysst.data.copies import MOST_COMPARED, copies_among
 from raysst.data.labels import Classes, means_no_class
 from raysst.data.learned import Learned
 from raysst.data.pool import Pool, text_hashes
@@ -179,8 +179,6 @@ class Task:
         rows = np.append(np.arange(trusted), self.first_pool_row + np.arange(len(found) - trusted))
         groups, hashes = np.arange(self.size), np.zeros(self.size, np.uint64)
         groups[rows], hashes[rows] = rows[firsts], found
-        if "test" in self.tables:
-            hashes[self.known["test"].rows] = wording_hashes(wordings(self.tables["test"].records))
         return groups, hashes
 
     def grouped(self, rows: Labeled) -> Labeled:
@@ -193,15 +191,18 @@ class Task:
     @cached_property
     def seen(self) -> Array:
         """The rows that the encoder may have learned before, and their duplicates."""
-        if not (len(self.learned.exact) or self.learned.bitmaps):
+        if not self.learned:
             return np.empty(0, np.int64)
-        groups, hashes = self._duplicates
-        labeled = self.known["labeled"].rows
-        others = [rows.rows for role, rows in self.known.items() if role != "labeled"]
+        found = [
+            rows.rows[
+                self.learned.among([self.tables[role].records], 1 if role == "labeled" else 0.01)
+            ]
+            for role, rows in self.known.items()
+        ]
         if self.noisy:
-            others.append(np.arange(self.first_pool_row, self.size))
-        found = [labeled[self.learned.possibly(hashes[labeled])]]
-        found += [rows[self.learned.evidently(hashes[rows])] for rows in others]
+            pool = (chunk for piece in self.pool.pieces for chunk in piece.records())
+            found.append(self.first_pool_row + np.flatnonzero(self.learned.among(pool, 0.01)))
+        groups = self._duplicates[0]
         return np.flatnonzero(np.isin(groups, groups[np.concatenate(found)]))
 
     @cached_property

@@ -4,12 +4,14 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate, pairwise
 
 import numpy as np
 import pandas as pd
 
 from raysst.core.errors import InputError
 from raysst.core.problem import AUGMENTED, CONCEPTS
+from raysst.core.words import is_word, segments
 from raysst.data.columns import ReadOptions
 from raysst.data.exports import Notes
 from raysst.data.pool import text_hashes
@@ -59,10 +61,19 @@ def with_views(task: Task, options: ReadOptions, wanted: Collection[str]) -> Tas
 
 def around(keywords: re.Pattern[str], text: str) -> str | None:
     """The first keyword in a text, with the words on each side."""
-    if not (found := keywords.search(text)):
-        return None
-    before, after = text[: found.start()].split(), text[found.end() :].split()
-    return " ".join([*before[-_CONTEXT:], found[0], *after[:_CONTEXT]])
+    parts = segments(re.sub("['\u2019.:]", " ", text))  # "I" is a keyword in "I'm"
+    edges = list(accumulate(map(len, parts), initial=0))
+    spans = [span for span, part in zip(pairwise(edges), parts, strict=True) if is_word(part)]
+    ends = set(edges)
+    for edge in edges:
+        found = keywords.match(text, edge)
+        while found and found.end() not in ends:  # a shorter keyword may fit
+            found = keywords.match(text, edge, found.end() - 1)
+        if found:
+            starts = [start for start, _ in spans if start < edge] + [edge]
+            stops = [found.end()] + [stop for _, stop in spans if stop > found.end()]
+            return text[starts[-_CONTEXT - 1 :][0] : stops[: _CONTEXT + 1][-1]]
+    return None
 
 
 def _concepts(written: str) -> list[re.Pattern[str]]:
@@ -73,8 +84,8 @@ def _concepts(written: str) -> list[re.Pattern[str]]:
         raise InputError(
             'co-decomp needs the words of two concepts, such as --keywords "i,my;aspirin,statin".'
         )
-    patterns = ("|".join(map(re.escape, words)) for words in sets)
-    return [re.compile(rf"(?<!\w)({pattern})(?!\w)", re.I) for pattern in patterns]
+    longest_first = (sorted(words, key=len, reverse=True) for words in sets)
+    return [re.compile("|".join(map(re.escape, words)), re.I) for words in longest_first]
 
 
 def _augmented(task: Task, options: ReadOptions) -> Iterator[pd.Series]:

@@ -1,15 +1,15 @@
 """The words that decided: those without which the model's answer loses most of its lead."""
 
-import re
 from collections.abc import Iterable, Sequence
+from itertools import accumulate, chain
 
 import numpy as np
 
 from raysst.core.arrays import Array
+from raysst.core.words import is_word, segments
 from raysst.predict.chunks import BETWEEN_COLUMNS
 from raysst.predict.predictor import Predictor
 
-_WORD = re.compile(r"\w+(?:['\u2019-]\w+)*")
 _SHOWN, _SINGLY = 5, 18  # words. More than that are first narrowed down in groups
 _GROUPS, _KEPT, _RIVALS = 12, 4, 9
 
@@ -29,13 +29,16 @@ def _words(predictor: Predictor, row: Sequence[str], answer: Array) -> list[str]
     read = spec.chunking.most * (spec.chunking.width if spec.chunking.cuts else 8 * spec.max_tokens)
     columns = [part.split(BETWEEN_COLUMNS) if spec.chunking.columns else [part] for part in row]
     spellings: dict[str, str] = {}
-    for word in (word for part in columns for cell in part for word in _WORD.findall(cell[:read])):
-        spellings.setdefault(word.casefold(), word)
-    row = [BETWEEN_COLUMNS.join(cell[: 2 * read] for cell in part) for part in columns]
+    for cell in chain.from_iterable(columns):
+        parts = segments(cell[: 2 * read])
+        for word, start in zip(parts, accumulate(map(len, parts), initial=0), strict=False):
+            if start < read and is_word(word):
+                spellings.setdefault(word.casefold(), word)
+    split = [segments(BETWEEN_COLUMNS.join(cell[: 2 * read] for cell in part)) for part in columns]
 
     def leads(groups: Sequence[Iterable[str]]) -> Array:
         """The answer's lead without each group of words, wherever they stand."""
-        edited = [[_without(part, set(group)) for group in groups] for part in row]
+        edited = [[_without(part, set(group)) for group in groups] for part in split]
         logits = predictor.logits(predictor.features(*edited)).mean(0)
         if target.several:
             return np.asarray(logits[:, answer].sum(1) if answer.any() else -logits.max(1))
@@ -57,5 +60,5 @@ def _words(predictor: Predictor, row: Sequence[str], answer: Array) -> list[str]
     return [spellings[word] for word in chosen]
 
 
-def _without(text: str, words: set[str]) -> str:
-    return _WORD.sub(lambda found: "" if found[0].casefold() in words else found[0], text)
+def _without(parts: Sequence[str], words: set[str]) -> str:
+    return "".join(part for part in parts if part.casefold() not in words)

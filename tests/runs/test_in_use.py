@@ -65,6 +65,13 @@ def test_the_words_that_decided_are_those_of_the_predicted_topic(finished, cli, 
     assert np.mean(list(topical)) > 0.85
 
 
+@pytest.mark.parametrize("spaced", ["我们 需要 退款", "ฉัน ต้องการ เงิน", "मेरी शिकायत दर्ज करें"])
+def test_an_explanation_has_whole_words_in_every_script(spaced, finished):
+    text = spaced if "श" in spaced else spaced.replace(" ", "")
+    [because] = finished["rst"].explain([text])
+    assert because and set(because.split()) <= set(spaced.split())
+
+
 def test_the_report_shows_the_wrong_label_as_text(deep):
     page = Path(deep.path, "report.html").read_text()
     for heading in ("The surest mistakes", "The most confused pairs", "Labeled rows that may be"):
