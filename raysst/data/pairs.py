@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-import pysbd
 import yaml
 
 from raysst.core.errors import InputError
 from raysst.core.seeds import generator
 from raysst.core.storage import StoragePath
+from raysst.core.words import words
+from raysst.data.sentences import sentences_of
 
 NEUTRAL = "neutral"
 PHRASES = {
@@ -26,7 +27,6 @@ PHRASES = {
         "In other words",
     ],
 }
-_WINDOW = 5000  # characters: the splitter's time grows with the square of its input
 
 
 def read_phrases(place: StoragePath) -> dict[str, list[str]]:
@@ -51,22 +51,6 @@ def _plain(phrase: str) -> str:
     return " ".join(phrase.casefold().strip(" ,:").split())
 
 
-def sentences_of(document: str) -> list[str]:
-    splitter = pysbd.Segmenter(language="en", clean=False)
-    sentences: list[str] = []
-    for paragraph in re.split(r"\n\s*\n", document):
-        text, carried = " ".join(paragraph.split()), ""
-        for start in range(0, len(text), _WINDOW):
-            window = carried + text[start : start + _WINDOW]
-            *whole, carried = splitter.segment(window) or [""]
-            carried = carried.rstrip() + (" " if window.endswith(" ") else "")
-            sentences += whole
-            if len(carried) > _WINDOW:
-                sentences, carried = [*sentences, carried], ""
-        sentences.append(carried)
-    return [sentence.strip() for sentence in sentences if sentence.strip()]
-
-
 @dataclass(frozen=True)
 class PairRules:
     phrases: Mapping[str, Sequence[str]]
@@ -82,7 +66,7 @@ class PairRules:
         # With the phrase gone, a lowercase first letter would give the label away.
         bare = [s[link.end() :] if link else s for s, link in zip(sentences, links, strict=True)]
         bare = [sentence[:1].upper() + sentence[1:] for sentence in bare]
-        prose = [len(re.findall(r"[^\W\d_]+", sentence)) >= 3 for sentence in bare]
+        prose = [sum(word[0].isalpha() for word in words(sentence)) >= 3 for sentence in bare]
 
         chosen = {
             (first, second): labels[_plain(link[1])]

@@ -27,3 +27,8 @@ def test_phrases_come_from_a_file(tmp_path):
     assert {pair["label"] for pair in rules.pairs_in("d", DOCUMENT)} == {"no", "neutral"}
     with pytest.raises(InputError, match="phrases by label"):
         read_phrases(StoragePath.of(tmp_path / "bad.yaml"))
+
+
+def test_a_word_with_combining_marks_counts_once():
+    document = "The loss stayed high. However, शिकायतें. Thus, यह सही है."
+    assert [pair["label"] for pair in PairRules(PHRASES, 0).pairs_in("d", document)] == ["neutral"]
