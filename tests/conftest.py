@@ -27,6 +27,7 @@ WHOLE_RUNS = (
     "tests/cli/test_flags.py",
     "tests/methods/test_baselines.py::test_every_method",
     "tests/evaluate/test_honesty.py",
+    "tests/label/",
     "tests/predict/test_export.py",
     "tests/runs/",
     "tests/serve/",

@@ -1,186 +1,151 @@
-"""Asking an OpenAI-compatible server: side by side, as fast as it allows, through its faults."""
+"""Asking about many texts: side by side, as fast as the server allows, through its faults."""
 
 import asyncio
-import os
+import logging
+import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import openai
-
-from raysst.core.errors import InputError, RaysstError
+from raysst.core.errors import RaysstError
 from raysst.core.storage import without_secrets
+from raysst.label.client import UNREACHED, Client, Fault
+from raysst.label.pace import Pace
 from raysst.label.prompt import Prompt
 
-Row = tuple[int, str, str]  # a key, a text, and its pair or ""
-Options = dict[str, Any]  # of a request. A server may lack any
+log = logging.getLogger("raysst")
 
-_RETRIES, _TIMEOUT = 4, 300.0  # the client's own, and its seconds
-_WAITS = 12  # times that a row may use up those retries on 429, which is about 90 s
-_DOWN = (502, 503, 504)
-_FAILURES = 8  # rows in a run with no reply. So many are no fault of their texts
+Keep = Callable[[int, str, tuple[int, int]], None]  # a key, a label, and tokens read and written
+
+_RETRIES, _TIMEOUT = 4, 300.0  # of a row, and of a request in seconds
+_BUSY = (408, 429, 503, 504, 529)
+_CUT = re.compile("length|error|abort|insufficient")  # a `finish_reason`
 
 
 class EndpointError(RaysstError):
     """The server will not go on."""
 
 
-class _NoReply(Exception):
-    def __init__(self, why: str, refused: bool = False) -> None:
-        super().__init__(why)
-        self.refused = refused  # as a bad request, so that asking again would not help
-
-
-@dataclass(frozen=True)
-class Answer:
-    label: str
-    tokens: tuple[int, int] = (0, 0)  # read and written
+@dataclass
+class _Row:
+    key: int
+    messages: list[dict[str, str]]
+    options: dict[str, Any]  # of its request. A server may lack any
+    tries: int = 0
 
 
 class Endpoint:
     """`proven` says that the server has answered these questions before."""
 
     def __init__(self, url: str, model: str, prompt: Prompt, most: int, proven: bool) -> None:
-        self._url, self._model, self._prompt, self._most = url, model, prompt, most
-        self._key = os.environ.get("OPENAI_API_KEY", "").strip()
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise InputError("OPENAI_API_KEY holds a character that no key has. Set it again.")
-        self._options: Options = {"response_format": prompt.response_format, "temperature": 0}
-        self._proven, self._answered, self._failures, self.trouble = proven, False, 0, ""
-        self._width, self._slowed = float(most), 0.0
+        self._client, self._pace = Client(url, _TIMEOUT), Pace(most, _TIMEOUT)
+        self._shown, self._model, self._prompt = without_secrets(url), model, prompt
+        self._options = {"response_format": prompt.response_format, "temperature": 0}
+        self._proven, self._failures, self.fault = proven, 0, Fault(200, "")
+        self._again, self._refused = list[_Row](), list[int]()
+        self._probe: _Row | None = None  # a harmless text: are the rows at fault, or the server?
 
-    def ask(self, rows: Iterator[Row], keep: Callable[[int, Answer], None]) -> None:
-        """Hand each answer to `keep` as it comes. A row that gets no reply is left out."""
+    def ask(self, texts: Iterator[tuple[int, str, str]], keep: Keep) -> None:
+        """`texts` has keys, texts and their pairs. One that gets no reply is not kept."""
+        rows = (_Row(key, self._prompt.messages(*text), self._options) for key, *text in texts)
         asyncio.run(self._ask(rows, keep))
+        if not self._proven:
+            raise EndpointError(f"{self._shown} answered no row: {self.fault.said}")
 
-    async def _ask(self, rows: Iterator[Row], keep: Callable[[int, Answer], None]) -> None:
-        # A redirect would take the texts to a host that the user has not named.
-        http = openai.DefaultAsyncHttpxClient(
-            follow_redirects=False, event_hooks={"response": [self._pace]}
-        )
-        client = openai.AsyncOpenAI(
-            base_url=self._url,
-            api_key=self._key or "none",
-            max_retries=_RETRIES,
-            timeout=openai.Timeout(_TIMEOUT, connect=10),
-            http_client=http,
-        )
+    async def _ask(self, rows: Iterator[_Row], keep: Keep) -> None:
         running = set[asyncio.Task[None]]()
-
-        async def one(key: int, text: str, pair: str) -> None:
+        async with self._client.session:
             try:
-                keep(key, await self._answer(client, self._prompt.messages(text, pair)))
-                self._answered, self._proven, self._failures = True, True, 0
-            except _NoReply as failure:
-                self._failed(failure)
-                if failure.refused and self._answered:
-                    keep(key, Answer(""))
-
-        async def make_room(size: Callable[[], float]) -> None:
-            while len(running) > int(size()):
-                done, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
-                running.difference_update(done)
-                for outcome in await asyncio.gather(*done, return_exceptions=True):
-                    if outcome:
-                        raise outcome
-
-        async with client:
-            try:
-                for row in rows:
-                    running.add(asyncio.create_task(one(*row)))
-                    # Rows go alone until one has shown what the server accepts.
-                    await make_room(lambda: self._width - 1 if self._answered else 0)
-                await make_room(lambda: 0)
+                while True:
+                    pause, width = self._pace.pause_left, 1 if self._probe else self._pace.width
+                    if not pause and len(running) < width and (row := self._next(rows)):
+                        running.add(asyncio.create_task(self._try(row, len(running) + 1, keep)))
+                    elif running:
+                        done, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+                        await asyncio.gather(*done)
+                        running -= done
+                    elif pause:
+                        await asyncio.sleep(pause)
+                    else:
+                        return
             except Exception:  # the requests under way are paid for
                 await asyncio.gather(*running, return_exceptions=True)
                 raise
-        if not self._proven:
-            raise EndpointError(f"{self._shown} answered no row: {self.trouble}")
 
-    async def _pace(self, response: Any) -> None:
-        """Halve the requests under way at a 429, at most once a second. Add them back slowly."""
-        if response.status_code != 429:
-            self._width = min(self._most, self._width + 1 / self._width)
-        elif time.monotonic() > self._slowed + 1:
-            self._width, self._slowed = max(1, self._width / 2), time.monotonic()
+    def _next(self, rows: Iterator[_Row]) -> _Row | None:
+        return self._probe or (self._again.pop() if self._again else next(rows, None))
 
-    async def _answer(self, client: openai.AsyncOpenAI, messages: list[dict[str, str]]) -> Answer:
-        options, waits, junk = self._options, 0, 0
-        while True:
-            try:
-                body = {"model": self._model, "messages": messages, **options}
-                answer = self._read(
-                    await client.post("/chat/completions", body=body, cast_to=object)
-                )
-            except openai.APIStatusError as error:
-                waits += error.status_code == 429
-                if error.status_code in _DOWN and not await _is_up(client):
-                    raise EndpointError(f"{self._shown} is down: {self._said(error)}") from None
-                options = self._after(error, options, waits)
-            except openai.APIConnectionError as error:
-                if not await _is_up(client):
-                    raise EndpointError(f"Cannot reach {self._shown}.") from None
-                raise _NoReply(error.message) from None
-            except (ValueError, LookupError, TypeError, AttributeError):
-                if (junk := junk + 1) > 2:
-                    raise _NoReply("Its reply is no chat completion.") from None
+    async def _try(self, row: _Row, at_once: int, keep: Keep) -> None:
+        began, probing = time.monotonic(), row is self._probe
+        body = {"model": self._model, "messages": row.messages, **row.options}
+        reply = await self._client.ask(body)
+        if not isinstance(reply, Fault):
+            self._pace.answered(time.monotonic() - began, at_once)
+            # A refused option is given up only once a request has succeeded without it.
+            self._options = {k: v for k, v in self._options.items() if k in row.options}
+            why = reply.finish_reason
+            cut = _CUT.search(why)
+            label = self._prompt.label_in(reply.content, not cut and why != "content_filter")
+            if label or not cut:
+                self._proven, self._failures, self._probe = True, 0, None
+                if not probing:
+                    keep(row.key, label, reply.tokens)
             else:
-                # A refused option is given up only once a request has succeeded without it.
-                self._options = {k: v for k, v in self._options.items() if k in options}
-                return answer
+                self._failed(row, Fault(200, f'Its reply is cut short (finish_reason "{why}").'))
+        elif reply.of_the_text or not await self._worth_another_try(row, reply):
+            self._failed(row, reply)
+        elif not probing:
+            self._again.append(row)
+        while self._proven and self._refused:  # until then, the prompt may be what is refused
+            keep(self._refused.pop(), "", (0, 0))
 
-    def _read(self, reply: Any) -> Answer:
-        choice, usage = reply["choices"][0], reply.get("usage") or {}
-        whole = choice.get("finish_reason") not in ("length", "content_filter")
-        label = self._prompt.label_in(choice["message"].get("content") or "", whole)
-        read, written = (int(usage.get(f"{kind}_tokens") or 0) for kind in ("prompt", "completion"))
-        return Answer(label, (read, written))
-
-    def _after(self, error: openai.APIStatusError, options: Options, waits: int) -> Options:
-        """The options to ask again with, if that could help."""
-        status, said = error.status_code, self._said(error)
-        if status in (401, 403):  # the server's words may hold a part of the key
-            state = "the key in OPENAI_API_KEY" if self._key else "to answer without OPENAI_API_KEY"
-            raise EndpointError(f"{self._shown} refuses {state} (HTTP {status}).") from None
-        if status == 429 and waits < _WAITS and error.code != "insufficient_quota":
-            return options
+    async def _worth_another_try(self, row: _Row, fault: Fault) -> bool:
+        status = fault.status
+        if status in (401, 402, 404, 405, 407) or 300 <= status < 400:
+            raise self._stop(fault)
+        if status in _BUSY:
+            self._pace.halve()
+        if status == 429:
+            self._pause(fault.wait or min(2**self._pace.pauses / 2, 16), fault)
+            return True
+        if (status in (UNREACHED, 200, 408, 409) or status >= 500) and row.tries < _RETRIES:
+            row.tries += 1
+            if fault.wait:
+                self._pause(fault.wait, fault)
+            else:
+                await asyncio.sleep(2**row.tries / 4)
+            return True
         # Servers differ in how they say that they lack an option.
-        if options and (status in (400, 422, 501) or (status == 500 and not self._answered)):
-            lacking = next((key for key in options if key in said), next(iter(options)))
-            return {key: value for key, value in options.items() if key != lacking}
-        unknown = not self._answered and (self._model in said or error.code == "model_not_found")
-        if status < 400 or status in (402, 404, 405, 429) or (unknown and "length" not in said):
-            advice = " Check --model, and that --endpoint ends in /v1." * (status not in (402, 429))
-            raise EndpointError(f"{self._shown} says: {said}{advice}") from None
-        raise _NoReply(said, refused=status < 500 and status != 408) from None
-
-    def _failed(self, failure: _NoReply) -> None:
-        self._failures, self.trouble = self._failures + 1, str(failure)
-        if self._failures >= (_FAILURES if self._proven else 2):
-            raise EndpointError(
-                f"{self._shown} fails on one row after another: {failure}"
-            ) from None
-
-    def _said(self, error: openai.APIStatusError) -> str:
-        body = error.body
-        words = str(
-            (body.get("message") or body.get("detail") or body) if isinstance(body, dict) else body
-        )
-        words = words.replace(self._key, "[key]") if self._key else words
-        return f"{' '.join(words.split())[:300]} (HTTP {error.status_code})."
-
-    @property
-    def _shown(self) -> str:
-        return without_secrets(self._url)
-
-
-async def _is_up(client: openai.AsyncOpenAI) -> bool:
-    """Tells an outage from a row that breaks the server. The list of models costs nothing."""
-    try:
-        await client.with_options(max_retries=0, timeout=10).get("/models", cast_to=bytes)
-    except openai.APIStatusError as error:
-        return error.status_code not in _DOWN
-    except openai.APIConnectionError:
+        if row.options and (status in (400, 422, 501) or (status == 500 and not self._proven)):
+            lacking = max(row.options, key=lambda key: key in fault.said)  # or else the first
+            row.options = {key: value for key, value in row.options.items() if key != lacking}
+            return True
         return False
-    return True
+
+    def _pause(self, seconds: float, fault: Fault) -> None:
+        news = seconds >= self._pace.pause_left + 5
+        if not self._pace.pause(seconds):
+            raise self._stop(fault, f" It asks for a wait of {seconds:,.0f} s." * bool(fault.wait))
+        if news:
+            log.warning(f"Waiting {seconds:,.0f} s, because {self._shown} says: {fault.said}")
+
+    def _failed(self, row: _Row, fault: Fault) -> None:
+        if row is self._probe:
+            if fault.status == self.fault.status:
+                raise self._stop(fault)
+            self._failures, self._probe = 0, None
+            return
+        self._failures, self.fault = self._failures + 1, fault
+        patience = 1 if fault.status in (UNREACHED, 403) else 8 if self._proven else 2
+        if fault.of_the_text:
+            self._refused.append(row.key)
+        if self._failures >= (100 if fault.of_the_text else patience):
+            self._probe = _Row(0, self._prompt.messages("Hello.", ""), self._options)
+
+    def _stop(self, fault: Fault, advice: str = "") -> EndpointError:
+        if fault.status == UNREACHED:
+            return EndpointError(f"Cannot reach {self._shown}.")
+        if fault.status in (*range(300, 401), 404, 405) and not fault.of_the_text:
+            advice = " Check --model, and that --endpoint ends in /v1."
+        return EndpointError(f"{self._shown} stops the job: {fault.said}{advice}")

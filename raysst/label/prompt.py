@@ -14,7 +14,7 @@ from raysst.data.labels import Classes
 
 _CHARACTERS_A_TOKEN = 4
 _THOUGHTS = re.compile(r".*</think>|<think>.*", re.DOTALL)
-_FENCE = re.compile(r"^```\w*|```$")
+_FENCE = re.compile(r"^```(json|[a-z]+\n(?!`))?|```$")
 
 
 @dataclass(frozen=True)

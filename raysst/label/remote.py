@@ -39,7 +39,7 @@ class Remote:
     def check(self, out: StoragePath) -> None:
         """Before the table is read."""
         if not re.fullmatch(
-            r"https?://([^/\s]*@)?([\w.-]+|\[[\w:]+\])(:\d{1,5})?(/\S*)?", self.endpoint
+            r"https?://([^/\s]*@)?([\w.-]+|\[[\w:]+\])(:\d{1,5})?([/?]\S*)?", self.endpoint
         ):
             raise InputError("--endpoint takes a URL, such as http://localhost:11434/v1.")
         if find_spec("openai") is None:
@@ -56,7 +56,7 @@ def label_remotely(
     task: Task, out: StoragePath, model: str, prompt: Prompt, remote: Remote, listener: Listener
 ) -> tuple[Counter[str], str]:
     """How many rows each cell was given to, and a sentence on what that took."""
-    from raysst.label.endpoint import Answer, Endpoint, EndpointError
+    from raysst.label.endpoint import Endpoint, EndpointError
 
     pool, folder = task.pool, folder_of(out)
     chosen = np.ones(len(pool), bool)
@@ -73,9 +73,9 @@ def label_remotely(
             )
             began, before, shown = time.monotonic(), journal.answered, 0.0
 
-            def keep(key: int, answer: Answer) -> None:
+            def keep(key: int, label: str, tokens: tuple[int, int]) -> None:
                 nonlocal shown
-                journal.add(key, answer.label, answer.tokens)
+                journal.add(key, label, tokens)
                 if time.monotonic() > shown + 1:
                     shown, done = time.monotonic(), f"{journal.answered:,} of {len(journal):,}"
                     line = f"labeled {done} texts, with {journal.tokens.sum():,} tokens"
@@ -95,7 +95,7 @@ def label_remotely(
     texts = len(np.unique(pool.text_hashes[~pool.empty]))
     if missing := len(journal) - journal.answered:
         log.warning(
-            f"Texts that got no reply: {missing:,}. --resume asks again. {endpoint.trouble}"
+            f"Texts that got no reply: {missing:,}. --resume asks again. {endpoint.fault.said}"
         )
     elif journal.answered == texts:
         folder.remove()

@@ -1,11 +1,17 @@
 import asyncio
 import json
+import os
+import socket
+import socketserver
 import subprocess
 import sys
+import threading
 import time
 from collections import Counter
 from contextlib import suppress
+from email.utils import formatdate
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -17,10 +23,21 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from raysst.data.label_sets import LabelSets
 from raysst.data.labels import Classes
 from raysst.label import endpoint
+from raysst.label.client import is_this_machine
+from raysst.label.pace import Pace
 from raysst.label.prompt import Prompt
 from tests import topics
 from tests.runner import free_port
-from tests.stand_in import completion, failure, stand_in
+from tests.stand_in import (
+    anthropic,
+    azure_filtered,
+    completion,
+    failure,
+    limited,
+    moderated,
+    openrouter,
+    stand_in,
+)
 from tests.tiny import save_tiny_writer
 
 ROWS = topics.table(60, 0)
@@ -30,7 +47,7 @@ COMMAND = ["label", "pool.csv", "--classes=food,sport,travel", "--out=out.csv"]
 
 
 def right(text, _=None):
-    return completion(json.dumps({"label": TRUTH[text]}))
+    return completion(json.dumps({"label": TRUTH.get(text, "food")}))
 
 
 def written():
@@ -42,6 +59,8 @@ def label(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     monkeypatch.setattr(endpoint, "_RETRIES", 1)
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
     ROWS[["id", "text"]].to_csv("pool.csv", index=False)
 
     def run(url, *flags, model="m"):
@@ -123,28 +142,190 @@ def test_a_kill_loses_no_answer(label):
 @pytest.mark.parametrize(
     ("fault", "said"),
     [
-        ((401, f"Incorrect API key provided: {KEY}"), "refuses the key"),
-        ((404, f"The model `m` does not exist for {KEY}", "model_not_found"), "Check --model"),
-        ((429, "You exceeded your quota", "insufficient_quota"), "quota"),
+        (lambda: failure(401, f"Incorrect API key provided: {KEY}"), "refuses the key"),
+        (lambda: failure(404, f"No model `m` for {KEY}", "model_not_found"), "Check --model"),
+        (lambda: failure(429, "You exceeded your quota", "insufficient_quota"), "quota"),
+        (lambda: anthropic("Your credit balance is too low to access the API."), "credit balance"),
+        (lambda: anthropic("You have reached your specified API usage limits."), "usage limits"),
+        (lambda: openrouter(402, "Insufficient credits", status=200), "Insufficient credits"),
+        (lambda: limited(3600), "a wait of 3,600 s"),
+        (lambda: limited(formatdate(time.time() + 7300, usegmt=True), 503), "a wait of 7,"),
     ],
 )
 def test_a_refusal_ends_the_command_at_once_and_keeps_what_was_paid_for(fault, said, label):
-    with stand_in(lambda *_: failure(*fault)) as server:
+    with stand_in(lambda *_: fault()) as server:
         result = label(server.url)
-    assert result.code == 2 and said in result.err and len(set(server.asked)) == 1
+    assert result.code == 2 and said in result.err and len(server.asked) == 1
     assert [path.name for path in Path().iterdir()] == ["pool.csv"]
     paid = []
 
     def reply(text, body):
         assert body["key"] == f"Bearer {KEY}"
-        return failure(*fault) if len(paid) == 20 else paid.append(text) or right(text)
+        return fault() if len(paid) == 20 else paid.append(text) or right(text)
 
     with stand_in(reply) as server:
         assert "20 answers so far are saved" in label(server.url).err
-    assert "Cannot reach" in label(server.url, "--resume").err
     with stand_in(right) as server:
         assert label(server.url, "--resume").code == 0
     assert sorted(paid + server.asked) == sorted(TRUTH)
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [
+        (lambda: openrouter(403, "Key limit exceeded"), "refuses the key"),
+        (lambda: failure(400, "This account is closed."), "account is closed"),
+        (lambda: failure(503, "Down."), "Down."),
+        (lambda: completion("<think>Let me", "length"), "cut short"),
+    ],
+)
+def test_a_server_that_fails_on_every_text_ends_the_command_and_no_row_is_lost(fault, said, label):
+    with stand_in(lambda text, _: fault() if len(server.asked) > 5 else right(text)) as server:
+        result = label(server.url, "--concurrency=1")
+    assert result.code == 2 and said in result.err and len(set(server.asked)) < 15
+    with stand_in(right) as server:
+        assert label(server.url, "--resume").code == 0
+    assert len(server.asked) == 55 and written()["label"].equals(ROWS["label"])
+
+
+def test_a_server_that_is_gone_is_named(label):
+    with stand_in(right) as server:
+        label(server.url, "--limit=5")
+    assert f"Cannot reach {server.url}." in label(server.url, "--resume").err
+
+
+@pytest.mark.parametrize("first", [0, 20])
+@pytest.mark.parametrize("refusal", [moderated, azure_filtered])
+def test_a_run_of_filtered_texts_costs_only_their_labels(refusal, first, label):
+    filtered = set(ROWS["text"][first : first + 20])
+    with stand_in(lambda text, _: (refusal if text in filtered else right)(text)) as server:
+        assert label(server.url).code == 0
+    assert written()["label"].equals(ROWS["label"].mask(ROWS["text"].isin(filtered), ""))
+    assert sorted(server.asked) == sorted(TRUTH) and not Path("out.csv.answers").exists()
+
+
+@pytest.mark.parametrize("status", [400, 403, 500])
+def test_a_run_of_texts_refused_in_unknown_words_stops_nothing(status, label):
+    blocked = set(ROWS["text"][:20])
+    with stand_in(lambda text, _: failure(status) if text in blocked else right(text)) as server:
+        assert "no reply: 20." in label(server.url).err
+    assert written()["label"].equals(ROWS["label"].mask(ROWS["text"].isin(blocked), ""))
+
+
+def test_a_prompt_that_is_filtered_empties_no_label(label):
+    pd.DataFrame({"text": [f"Text {row}" for row in range(300)]}).to_csv("pool.csv", index=False)
+    with stand_in(lambda text, _: azure_filtered(text)) as server:
+        result = label(server.url)
+    assert result.code == 2 and "filtered" in result.err and len(server.asked) == 101
+    assert [path.name for path in Path().iterdir()] == ["pool.csv"]
+
+
+def test_a_wait_is_announced_and_holds_back_every_request(label, monkeypatch):
+    now, times = [0.0], []
+
+    async def sleep(seconds):
+        now[0] += seconds
+
+    def reply(text, _):
+        times.append(now[0])
+        return limited(60) if len(times) == 1 else right(text)
+
+    monkeypatch.setattr("raysst.label.pace.time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(endpoint, "asyncio", SimpleNamespace(**vars(asyncio) | {"sleep": sleep}))
+    with stand_in(reply) as server:
+        assert label(server.url).err.count("Waiting 60 s") == 1
+    assert times == [0] + [60] * 60 and written()["label"].equals(ROWS["label"])
+
+
+def test_a_server_that_answers_one_at_a_time_gets_no_long_queue(label, monkeypatch):
+    monkeypatch.setattr(endpoint, "_TIMEOUT", 2.0)
+    with stand_in(right, 0.1, parallel=1) as server:
+        assert label(server.url, "--limit=30").code == 0
+    assert len(server.asked) == 30 and max(server.at_once) < 15 and all(written()["label"])
+
+
+@pytest.mark.parametrize("seconds", [0.2, 10, 90])
+def test_a_slow_server_gets_every_request_unless_they_delay_each_other(seconds):
+    parallel, serial = Pace(32, 300), Pace(32, 300)
+    for _ in range(10):
+        parallel.answered(seconds, parallel.width)
+        serial.answered(seconds * serial.width, serial.width)
+        assert seconds * serial.width < 200
+    assert parallel.width == 32
+
+
+def test_content_may_be_a_list_of_parts(label):
+    def reply(text, _):
+        thought = {"type": "thinking", "thinking": [{"type": "text", "text": "Is it food?"}]}
+        return completion([thought, {"type": "text", "text": TRUTH[text]}])
+
+    with stand_in(reply) as server:
+        assert label(server.url).code == 0
+    assert written()["label"].equals(ROWS["label"])
+
+
+@pytest.mark.parametrize("path", ["", "/", "/chat/completions"])
+def test_the_query_of_the_url_is_sent_and_not_shown(path, label):
+    queries = []
+    with stand_in(lambda _, body: queries.append(body["query"]) or failure(404)) as server:
+        assert server.url in label(f"{server.url}{path}?api-version=2024-10-21&code={KEY}").err
+    assert queries == [{"api-version": "2024-10-21", "code": KEY}]
+
+
+@pytest.fixture
+def no_dns(monkeypatch):
+    """Only localhost and numbers resolve, so that no test reaches beyond the machine."""
+    resolve = socket.getaddrinfo
+
+    def numeric(host, port, family=0, type=0, proto=0, flags=0):
+        host = "127.0.0.1" if host in ("localhost", b"localhost") else host
+        return resolve(host, port, family, type, proto, flags | socket.AI_NUMERICHOST)
+
+    monkeypatch.setattr(socket, "getaddrinfo", numeric)
+
+
+@pytest.mark.parametrize("host", ["localhost", "127.0.0.1"])
+@pytest.mark.parametrize("name", ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"])
+def test_no_text_for_this_machine_goes_to_a_proxy(name, host, label, monkeypatch):
+    with stand_in(right) as proxy, stand_in(right) as server:
+        monkeypatch.setenv(name, proxy.socks if name == "all_proxy" else proxy.url[:-3])
+        monkeypatch.setenv("HTTPS_PROXY", proxy.socks.replace("socks5", "socks"))
+        assert label(server.url.replace("127.0.0.1", host), "--limit=2").code == 0
+    assert (len(proxy.asked), len(server.asked)) == (0, 2)
+
+
+def test_this_machine_has_many_names(no_dns):
+    here = ["localhost", "localhost.", "ollama.localhost", "127.0.0.2", "127.1", "::1", "0.0.0.0"]
+    elsewhere = ["localhost.invalid", "notlocalhost", "192.0.2.1"]
+    assert list(filter(is_this_machine, here + elsewhere)) == here
+
+
+@pytest.mark.parametrize("socks", [False, True])
+def test_another_machine_is_asked_through_the_proxy(socks, label, monkeypatch, no_dns):
+    with stand_in(right) as proxy:
+        monkeypatch.setenv("ALL_PROXY", proxy.socks if socks else proxy.url[:-3])
+        assert label("http://model.invalid/v1", "--limit=2").code == 0
+    assert len(proxy.asked) == 2
+
+
+@pytest.mark.parametrize("scheme", ["socks", "socks4", "socks5"])
+def test_a_proxy_that_cannot_be_used_gives_one_message(scheme, label, monkeypatch, no_dns):
+    monkeypatch.setitem(sys.modules, "socksio", None)
+    with stand_in(right) as proxy:
+        monkeypatch.setenv("ALL_PROXY", proxy.socks.replace("socks5://", f"{scheme}://me:{KEY}@"))
+        result = label("http://model.invalid/v1")
+    assert result.code == 2 and "ALL_PROXY" in result.err
+
+
+def test_a_socks_proxy_that_hangs_up_gives_one_message(label, monkeypatch, no_dns):
+    with socketserver.TCPServer(("127.0.0.1", 0), lambda peer, *_: peer.recv(257)) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=[0.01]).start()
+        monkeypatch.setenv("ALL_PROXY", f"socks5://127.0.0.1:{proxy.server_address[1]}")
+        try:
+            result = label("http://model.invalid/v1")
+        finally:
+            proxy.shutdown()
+    assert result.code == 2 and "Cannot reach" in result.err
 
 
 def test_it_slows_down_on_429(label):
@@ -164,17 +345,21 @@ def test_junk_cut_replies_and_timeouts_cost_only_their_own_rows(label, monkeypat
 
     faults = [
         lambda: completion("I cannot tell."),
-        lambda: completion('{"label": "fo', "length"),
+        lambda: completion(None, "content_filter"),
         lambda: completion(None),
         lambda: failure(400, "The context length is exceeded."),
+        lambda: completion('{"label": "fo', "length"),
+        lambda: completion("", "error"),
+        lambda: openrouter(502, "Provider returned error", status=200),
+        lambda: failure(400, "Something that no provider has said before."),
         lambda: web.Response(text="<html>"),
         lambda: web.json_response({"choices": []}),
         late,
     ]
-    broken = dict(zip(ROWS["text"][5::8], faults, strict=True))
+    broken = dict(zip(ROWS["text"][5::5], faults, strict=True))
     monkeypatch.setattr(endpoint, "_TIMEOUT", 1.5)
     with stand_in(lambda text, _: broken[text]() if text in broken else right(text)) as server:
-        assert "no reply: 3." in label(server.url).err
+        assert "no reply: 7." in label(server.url).err
     assert written()["label"].equals(ROWS["label"].mask(ROWS["text"].isin(broken), ""))
     with stand_in(right) as server:
         assert label(server.url, "--resume").code == 0
@@ -223,6 +408,7 @@ def test_descriptions_and_examples_go_in_the_prompt_and_several_labels_come_back
         ('```json\n{"label": "Sport"}\n```', "sport", "sport"),
         ("<think>food?</think>\nsport.", "sport", "sport"),
         ("<think>food", "", ""),
+        ("```sport```", "sport", "sport"),
         ('["food", "sport"]', "", "food,sport"),
         ('{"labels": []}', "", "none"),
         ("=cmd()", "", ""),
