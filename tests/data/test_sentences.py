@@ -17,7 +17,7 @@ from raysst.data.sentences import sentences_of
         'He asked "why?" and left.|(It was 3.5 mm long.)|Was it?|Yes!',
         "all is in lower case.|however, it is split.",
         "The key is B♭ major.|It has ∯ and ȸ in it 😀.|Thus, 😀 stays.",
-        "It is known.[11, 12, 13, 14, 15, 16, 17, 18, 19, 20] and more.|Thus, we go.",
+        "It is known.[101, 112, 123, 134, 145, 156, 167, 178, 189, 190] and more.|Thus, we go.",
     ],
 )
 def test_sentences_end_where_a_reader_ends_them(document):

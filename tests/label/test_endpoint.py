@@ -289,7 +289,6 @@ def no_dns(monkeypatch):
 def test_no_text_for_this_machine_goes_to_a_proxy(name, host, label, monkeypatch):
     with stand_in(right) as proxy, stand_in(right) as server:
         monkeypatch.setenv(name, proxy.socks if name == "all_proxy" else proxy.url[:-3])
-        monkeypatch.setenv("HTTPS_PROXY", proxy.socks.replace("socks5", "socks"))
         assert label(server.url.replace("127.0.0.1", host), "--limit=2").code == 0
     assert (len(proxy.asked), len(server.asked)) == (0, 2)
 
@@ -314,6 +313,7 @@ def test_a_proxy_that_cannot_be_used_gives_one_message(scheme, label, monkeypatc
     with stand_in(right) as proxy:
         monkeypatch.setenv("ALL_PROXY", proxy.socks.replace("socks5://", f"{scheme}://me:{KEY}@"))
         result = label("http://model.invalid/v1")
+        assert label(proxy.url, "--limit=2").code == 0  # which needs no proxy
     assert result.code == 2 and "ALL_PROXY" in result.err
 
 
