@@ -125,7 +125,8 @@ class Evaluation:
         ]
         pool, chances = self.on_pool(name), self._scope.chances_of(model.rows)
         entropy, rng = self.target.uncertainty(pool), generator(self.settings.seed, "familiar")
-        novelty = NoveltyDetector.of(model.features, entropy, chances, rng)
+        groups = self.task.grouped(Labeled(model.rows, model.rows)).groups
+        novelty = NoveltyDetector.of(model.features, entropy, chances, groups, rng)
         answerable = novelty.unfamiliar(model.features, entropy) <= novelty.most_answered
         held = self._outcomes(self.fitted.logits[name], self.fitted.validation, temperature)
         trusted = (column[: None if self._trusted else 0] for column in (*held, self.weights))

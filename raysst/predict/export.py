@@ -108,9 +108,8 @@ def _from_format_2(arrays: State) -> tuple[SelectiveRisk, NoveltyDetector]:
         record["confidence"], record["coverage"], record["precision"], rows, np.ones(len(rows))
     )
     features = np.vstack([arrays["familiar.labeled"], arrays["familiar.pool"]]).astype(np.float32)
-    novelty = NoveltyDetector.of(
-        features, np.ones(len(features)), np.zeros(len(features)), np.random.default_rng(0)
-    )
+    each, rng = np.arange(len(features)), np.random.default_rng(0)
+    novelty = NoveltyDetector.of(features, np.ones(len(each)), np.zeros(len(each)), each, rng)
     return risk, replace(novelty, spreads=novelty.spreads * [np.inf, 1])  # entropy has no say
 
 

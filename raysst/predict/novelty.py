@@ -10,6 +10,7 @@ from raysst.core.arrays import Array
 _SUMMARISED, _RANKED = 3000, 500  # pool rows
 _ROWS_AN_AXIS, _MOST_AXES = 40, 32  # more axes would remember single rows
 _ROWS_A_CLUSTER, _FEWEST_A_CLUSTER = 15, 6
+_SAME = 0.25  # of the usual distance to the nearest row: a row that is closer is a copy
 _SHARPNESS = 15.0  # of a text's pull to its nearest clusters
 _STEPS = 200  # quantiles of the pool's scores
 _ANSWERED = 0.9  # where the pool has rows of no class, `--precision` answers up to this rank
@@ -34,16 +35,30 @@ class NoveltyDetector:
 
     @classmethod
     def of(
-        cls, features: Array, entropy: Array, out_of_scope: Array, rng: np.random.Generator
+        cls,
+        features: Array,
+        entropy: Array,
+        out_of_scope: Array,
+        groups: Array,
+        rng: np.random.Generator,
     ) -> "NoveltyDetector":
-        """From the pool's rows, the model's entropy on each, and its chance of having no class."""
+        """From the pool's rows, the model's entropy on each, and its chance of having no class.
+
+        A summary of copies is the text itself, so each of the `groups` of copies counts once.
+        """
         order = rng.permutation(len(features))
         ranked, shaping = np.split(order, [min(_RANKED, len(order) // 4)])
-        rows, chances = _unit(features[shaping[:_SUMMARISED]]), out_of_scope[shaping[:_SUMMARISED]]
+        shaping = shaping[np.sort(np.unique(groups[shaping], return_index=True)[1])][:_SUMMARISED]
+        shaping = shaping[_distinct(_unit(features[shaping]))]
+        rows, chances = _unit(features[shaping]), out_of_scope[shaping]
         weights = 1 - chances + 1e-9
         middle, mean = np.zeros((2, rows.shape[1]), np.float32)
         if len(rows) >= _FEWEST_A_CLUSTER:
-            middle, mean = rows.mean(0), np.average(rows, 0, weights).astype(np.float32)
+            middle = mean = rows.mean(0)
+            # The two means differ by this mix of the rows, which no few of them may make up.
+            mix = np.abs(weights / weights.sum() - 1 / len(rows))
+            if _FEWEST_A_CLUSTER * mix.max() <= mix.sum() / 2:
+                mean = np.average(rows, 0, weights).astype(np.float32)
         count = min(int(weights.sum()) // _ROWS_AN_AXIS, _MOST_AXES, len(mean) // 4)
         axes = np.linalg.eigh(((rows - mean).T * weights) @ (rows - mean))[1][
             :, len(mean) - count :
@@ -95,13 +110,22 @@ class NoveltyDetector:
         return terms
 
 
+def _distinct(rows: Array) -> Array:
+    """False where the encoder reads a row much as an earlier one, as if only their ends differ."""
+    distances = 1 - rows @ rows.T
+    np.fill_diagonal(distances, 2)
+    radius = max(_SAME * np.quantile(distances.min(1), 0.75), 1e-5)
+    distinct: Array = ~np.tril(distances < radius).any(1)
+    return distinct
+
+
 def _clusters(directions: Array, chances: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     """Their directions, and each one's mean chance. A small one would give its rows away."""
     if not chances.any() or len(directions) < _ROWS_A_CLUSTER:
         return directions[:0], chances[:0]
     from sklearn.cluster import KMeans
 
-    count = max(1, min(len(directions) // _ROWS_A_CLUSTER, len(np.unique(directions, axis=0))))
+    count = len(directions) // _ROWS_A_CLUSTER
     found = KMeans(count, max_iter=20, random_state=int(rng.integers(2**31))).fit(directions)
     members = found.labels_ == np.arange(count)[:, None]
     members = members[members.sum(1) >= _FEWEST_A_CLUSTER]

@@ -101,6 +101,17 @@ def strayed(request, trained):
     return run, pool, request.param
 
 
+def test_near_copies_of_a_stray_text_leave_its_features_out_of_the_model(trained, tmp_path):
+    secret = " ".join(np.random.default_rng(0).choice(topics.TOPICS["travel"].split(), 12))
+    copies = [f"{secret} {word}" for word in topics.WORDS]
+    pool = [*traffic(300, 1, 0.1)["text"], *copies]
+    run = trained(labeled=traffic(150, 0, 0), unlabeled=pool, rounds=1, out=tmp_path)
+    stored = load_file(tmp_path / "model/raysst/assurance.safetensors")
+    [[features]] = run._saved.predictor.features([secret])
+    direction = features / np.linalg.norm(features) - stored["novelty.middle"]
+    assert (stored["novelty.clusters"] @ direction).max() < 0.95 * np.linalg.norm(direction)
+
+
 def test_rows_of_no_class_are_counted_and_kept_out(strayed):
     run, pool, share = strayed
     strays = pool.query("label == 'travel'")["id"]
