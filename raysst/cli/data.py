@@ -28,6 +28,7 @@ def check(
     given = flags.given(locals())
     from dataclasses import replace
 
+    from raysst.core.settings import WHOLE
     from raysst.data import checks
     from raysst.data.loading import read_task, require_pool
     from raysst.train import choices
@@ -53,6 +54,13 @@ def check(
     warnings = choices.warnings_about(plan, task, tokenizer)
     if tokenizer is None:
         warnings.append(f'Found no tokenizer.json for "{settings.model}" to count cut texts with.')
+    elif task.long:
+        each = (checks.cut_short(task, tokenizer.reading(chunks)) for chunks in (1, WHOLE))
+        warnings += [
+            f"If the labeled rows choose this length: {warning}"
+            for found in each
+            for warning in found
+        ]
     say("\n".join(f"Warning: {warning}" for warning in warnings) or "Nothing looks wrong.")
 
 

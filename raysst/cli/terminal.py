@@ -55,6 +55,8 @@ def evaluation(scores: Mapping[str, Any], /) -> None:
     overall = ", ".join(f"{name} {points(scores[key])}" for key, name in measures(scores).items())
     skipped = scores["skipped_rows"]
     note = f" ({skipped:,} more lack a text or a label)" if skipped else ""
+    if learned := scores["learned_rows"]:
+        note += f", of which the model was trained on {learned:,}"
     say(f"{overall} on {scores['rows']:,} rows{note}")
     _unknown_classes("The model", scores)
     rows = [

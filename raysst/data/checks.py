@@ -1,12 +1,12 @@
 """Summaries of a task, and warnings about what looks wrong but does not stop a run."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from tokenizers import Encoding, Tokenizer
+from tokenizers import Tokenizer
 
 from raysst.core.labels import NO_LABEL, counts, given, keys, same
 from raysst.data.columns import listing
@@ -14,7 +14,7 @@ from raysst.data.pool import text_hashes
 from raysst.data.records import is_blank
 from raysst.data.sources import Part
 from raysst.data.task import Task
-from raysst.predict.tokens import TokenizerSpec, encodings
+from raysst.predict.tokens import TokenizerSpec, encodings, is_cut
 
 _SAMPLE = 2000  # rows of each table that are tokenized
 
@@ -42,8 +42,7 @@ def class_counts(task: Task) -> list[list[object]]:
     return [["class", *labels], *map(list, zip(task.classes.names, *sizes, strict=True))]
 
 
-def warnings_for(task: Task, tokenizer: TokenizerSpec | None, chunks: int = 1) -> list[str]:
-    """`chunks` is the most that may be read of a text."""
+def warnings_for(task: Task, tokenizer: TokenizerSpec | None) -> list[str]:
     counted = [*_table_counts(task), *_pool_counts(task)]
     parts = [part for table in task.tables.values() for part in table.parts]
     found = notes_on([*parts, *(piece.part for piece in task.pool.pieces)])
@@ -69,9 +68,7 @@ def warnings_for(task: Task, tokenizer: TokenizerSpec | None, chunks: int = 1) -
             + "."
         )
     if tokenizer is not None:
-        loaded = tokenizer.load()
-        found += _truncated(task, loaded, tokenizer, chunks)
-        found += _unknown_tokens(task, loaded, tokenizer.definition)
+        found += _unknown_tokens(task, tokenizer.load(), tokenizer.definition)
     return found
 
 
@@ -136,29 +133,22 @@ def _samples(task: Task) -> list[tuple[pd.DataFrame, int]]:
     return [(rows, size) for rows, size in [*samples, (task.pool.sample, len(task.pool))] if size]
 
 
-def _encoded(tokenizer: Tokenizer, rows: pd.DataFrame, pairs: bool) -> Iterator[Encoding]:
-    return encodings(
-        tokenizer, rows["text"].tolist(), rows["text_pair"].tolist() if pairs else None
+def _texts(rows: pd.DataFrame, pairs: bool) -> tuple[list[str], list[str] | None]:
+    return rows["text"].tolist(), rows["text_pair"].tolist() if pairs else None
+
+
+def cut_short(task: Task, spec: TokenizerSpec) -> list[str]:
+    """A warning, if an encoder that reads so loses a part of any text."""
+    tokenizer, samples = spec.load(), _samples(task)
+    count = sum(
+        is_cut(tokenizer, *_texts(rows, task.pairs), spec.chunking).mean() * size
+        for rows, size in samples
     )
-
-
-def _truncated(task: Task, tokenizer: Tokenizer, spec: TokenizerSpec, chunks: int) -> list[str]:
-    def cut(rows: pd.DataFrame) -> list[bool]:
-        if chunks > 1:
-            return list(rows["text"].str.len() > chunks * spec.chunking.width)
-        return [bool(row.overflowing) for row in _encoded(tokenizer, rows, task.pairs)]
-
-    samples = _samples(task)
-    count = sum(float(np.mean(cut(rows))) * size for rows, size in samples)
-    if not count:
-        return []
     about = "About " if any(len(rows) < size for rows, size in samples) else ""
     return [
-        f"{about}{round(count):,} of {task.size:,} texts will be cut short, at "
-        + f"{chunks} chunks of " * (chunks > 1)
-        + f"{spec.max_tokens} tokens. To keep more, raise the setting "
-        + ("max_tokens." if task.pairs else "chunks.")
-    ]
+        f"{about}{round(count):,} of {task.size:,} texts will be cut short, at {spec.limit}. "
+        f"To keep more, raise the setting {'max_tokens' if task.pairs else 'chunks'}."
+    ] * bool(count)
 
 
 def _unknown_tokens(task: Task, tokenizer: Tokenizer, definition: str) -> list[str]:
@@ -171,7 +161,8 @@ def _unknown_tokens(task: Task, tokenizer: Tokenizer, definition: str) -> list[s
     found, count = list[str](), 0.0
     for sample, size in samples:
         rows = sample[~is_blank(sample["text"])]
-        for text, row in zip(rows["text"], _encoded(tokenizer, rows, task.pairs), strict=True):
+        encoded = encodings(tokenizer, *_texts(rows, task.pairs))
+        for text, row in zip(rows["text"], encoded, strict=True):
             tokens = zip(row.ids, row.special_tokens_mask, strict=True)
             if all(special or token in unknown for token, special in tokens):
                 found.append(text)

@@ -131,6 +131,12 @@ class Learned:
             found |= self.records[key].matches(np.concatenate(chunks), level)
         return found
 
+    def count_among(self, records: pd.DataFrame) -> tuple[int, bool]:
+        """How many of these rows were trained on, and whether that is exact or an estimate."""
+        listed, matched = (int(self.among([records], level).sum()) for level in (0, 0.001))
+        # Of the other rows, a filter rules out a quarter.
+        return max(listed, 4 * matched - 3 * len(records)), listed == matched
+
     def _record(self, key: str) -> _Record:
         return self.records.get(key, _Record())
 

@@ -186,19 +186,21 @@ class Task:
 
     def learned_with(self, rows: Array) -> Learned:
         """What the encoder will have learned, once it is tuned on these rows."""
-        return self.learned.adding(self._duplicates[1][rows[rows < self.size]])
+        return self.learned.adding(self.hashes_of(rows))
+
+    def hashes_of(self, rows: Array) -> Array:
+        """Of their distinct wordings."""
+        return np.unique(self._duplicates[1][rows[rows < self.size]])
 
     @cached_property
     def seen(self) -> Array:
         """The rows that the encoder may have learned before, and their duplicates."""
         if not self.learned:
             return np.empty(0, np.int64)
-        found = [
-            rows.rows[
-                self.learned.among([self.tables[role].records], 1 if role == "labeled" else 0.01)
-            ]
-            for role, rows in self.known.items()
-        ]
+        found = []
+        for role, rows in self.known.items():
+            level = 1 if role == "labeled" else 0.01
+            found.append(rows.rows[self.learned.among([self.tables[role].records], level)])
         if self.noisy:
             pool = (chunk for piece in self.pool.pieces for chunk in piece.records())
             found.append(self.first_pool_row + np.flatnonzero(self.learned.among(pool, 0.01)))

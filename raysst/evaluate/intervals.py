@@ -119,12 +119,32 @@ def macro_f1_gap(
     )
 
 
-def accuracy_gap(ours: int, theirs: int, neither: int, share: float) -> Difference:
+def accuracy_gap(ours: float, theirs: float, neither: float, share: float) -> Difference:
     """From who was right on a random sample of the `share` of rows on which the models differ."""
     mass = generator(0, "bootstrap").gamma([ours, theirs, neither, 1], size=(10 * _DRAWS, 4))
     ahead, extra, whole = mass[:, 0] - mass[:, 1], mass[:, 3], mass.sum(1) / share
     difference = share * (ours - theirs) / (ours + theirs + neither)
     return _gap(difference, (ahead - extra) / whole, (ahead + extra) / whole)
+
+
+def paired_accuracy_gap(gains: Array, groups: Array) -> Difference:
+    """`gains` is 1 where only our model is right, and -1 where only theirs is.
+
+    Copies are no further evidence. So the interval spans two: that of all rows, deflated by their
+    design effect (Rao and Scott 1981), and that of one row for each of the `groups`.
+    """
+
+    def gap(gains: Array, deflated: float) -> Difference:
+        ours, theirs, neither = ((gains == gain).sum() / deflated for gain in (1, -1, 0))
+        return accuracy_gap(ours, theirs, neither, 1.0)
+
+    group = np.unique(groups, return_inverse=True)[1]
+    sums, values = np.bincount(group, gains), gains if gains.any() else np.ones(len(gains))
+    effect = np.square(np.bincount(group, values)).sum() / np.square(values).sum()
+    rows, distinct = gap(gains, max(effect, 1)), gap(np.sign(sums), 1)
+    return Difference(
+        float(gains.mean()), min(rows.low, distinct.low), max(rows.high, distinct.high)
+    )
 
 
 def _gap(difference: float, lows: Array, highs: Array) -> Difference:

@@ -32,9 +32,11 @@ class Chunking:
         """If not, the tokenizer gets a text as it is."""
         return self.columns or self.most > 1
 
+    def cells(self, text: str) -> list[str]:
+        return text.split(BETWEEN_COLUMNS) if self.columns else [text]
+
     def __call__(self, text: str) -> list[str]:
-        columns = text.split(BETWEEN_COLUMNS) if self.columns else [text]
-        return chunks_of(columns, self.width, self.most)
+        return chunks_of(self.cells(text), self.width, self.most)
 
     @property
     def source(self) -> str:

@@ -27,7 +27,7 @@ def because(
 def _words(predictor: Predictor, row: Sequence[str], answer: Array) -> list[str]:
     spec, target = predictor.classifiers[0].featurizer.tokenizer, predictor.target
     read = spec.chunking.most * (spec.chunking.width if spec.chunking.cuts else 8 * spec.max_tokens)
-    columns = [part.split(BETWEEN_COLUMNS) if spec.chunking.columns else [part] for part in row]
+    columns = list(map(spec.chunking.cells, row))
     spellings: dict[str, str] = {}
     for cell in chain.from_iterable(columns):
         parts = segments(cell[: 2 * read])

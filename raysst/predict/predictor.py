@@ -16,7 +16,7 @@ from raysst.predict.exits import Exits
 from raysst.predict.featurizer import Featurizer
 from raysst.predict.novelty import NoveltyDetector
 from raysst.predict.risk import SelectiveRisk
-from raysst.predict.tokens import SPAN, Tokens, tokenize
+from raysst.predict.tokens import SPAN, Tokens, is_cut, tokenize
 
 _LOADING = threading.Lock()  # building a transformer uses torch's one random generator
 NEAR_TIE = 0.4  # a lead, in logits, that fewer bits could overturn
@@ -130,6 +130,11 @@ class Predictor:
         """Each classifier's, in fewer bits: for measures that need not be exact."""
         each = zip(self._load()[1], self._tokens(texts, pairs), strict=True)
         return [runtime.features(tokens, True) for runtime, tokens in each]
+
+    def is_cut(self, texts: Sequence[str], pairs: Sequence[str] | None = None) -> Array:
+        """Which rows the first classifier reads only a part of."""
+        chunking = self.classifiers[0].featurizer.tokenizer.chunking
+        return is_cut(self._load()[0][0], texts, pairs, chunking)
 
     def logits(self, features: Sequence[Array]) -> Array:
         """(classifiers, n, classes), from each one's features."""

@@ -1,15 +1,15 @@
 """Texts to token ids, and token ids to batches of similar length. No torch here."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
 from typing import Any, Protocol
 
 import numpy as np
 from tokenizers import Encoding, Tokenizer
 
 from raysst.core.arrays import Array
-from raysst.predict.chunks import Chunking
+from raysst.predict.chunks import Chunking, as_one_text
 
 SPAN = 1024
 """Rows are encoded and scored in spans of this many, so no batch depends on who computes it."""
@@ -36,6 +36,15 @@ class TokenizerSpec:
         tokenizer.no_padding()
         tokenizer.enable_truncation(self.max_tokens)
         return tokenizer
+
+    def reading(self, chunks: int) -> "TokenizerSpec":
+        return replace(self, chunking=replace(self.chunking, most=chunks))
+
+    @property
+    def limit(self) -> str:
+        """How much of a row is read, in words."""
+        most = self.chunking.most
+        return f"{most} chunks of " * (most > 1) + f"{self.max_tokens} tokens"
 
 
 class Corpus(Protocol):
@@ -65,6 +74,21 @@ def tokenize(
         2 * np.array(row.ids, np.int32) + (np.array(row.type_ids) == 1).astype(np.int32)
         for row in encodings(tokenizer, texts, pairs)
     ]
+
+
+def is_cut(
+    tokenizer: Tokenizer, texts: Sequence[str], pairs: Sequence[str] | None, chunking: Chunking
+) -> Array:
+    """Which rows `tokenize` leaves a part out of: beyond the last chunk, or at any chunk's end."""
+    cut, rows, pieces = np.zeros(len(texts), bool), np.arange(len(texts)), list(texts)
+    if chunking.cuts:
+        chunks = list(map(chunking, texts))
+        whole = (as_one_text(chunking.cells(text)) for text in texts)
+        cut[:] = [sum(map(len, row)) < len(text) for row, text in zip(chunks, whole, strict=True)]
+        rows, pieces = np.repeat(rows, list(map(len, chunks))), list(chain.from_iterable(chunks))
+    overflows = [bool(row.overflowing) for row in encodings(tokenizer, pieces, pairs)]
+    cut[rows[np.array(overflows, bool)]] = True
+    return cut
 
 
 def encodings(

@@ -1,9 +1,13 @@
 """A run folder: whether a run may start in it, finishing it, and opening it later."""
 
+import io
 import json
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
+from raysst.core.arrays import Array
 from raysst.core.errors import InputError
 from raysst.core.settings import DISTILLED, JOINT
 from raysst.core.storage import StoragePath
@@ -14,7 +18,9 @@ EARLIER = "is from an earlier raysst"
 MODEL_FOLDERS = ("model", "alternative", "distilled", *JOINT)
 REFERENCE, MOST_COMPARED = "reference.parquet", 2000  # pool texts, which `drift` compares with
 TABLES = ("audit.parquet", "label-next.csv", "disputed.csv", "disputed.json", REFERENCE)
-_OURS = (*MODEL_FOLDERS, *TABLES, "audit.csv", "corrected.csv", "report.html", "learned.npy")
+# Hashes of the texts that the encoder was tuned on, and of those whose labels any part learned.
+LEARNED, LABELED = "learned.npy", "labeled.npy"
+_OURS = (*MODEL_FOLDERS, *TABLES, "audit.csv", "corrected.csv", "report.html", LEARNED, LABELED)
 
 
 class RunFolder:
@@ -87,6 +93,19 @@ class RunFolder:
                 "Name the texts that it was trained on with --reference."
             )
         return self.read(REFERENCE)
+
+    def hashes(self, name: str) -> Array:
+        if not (self.place / name).exists():
+            return np.empty(0, np.uint64)
+        try:
+            return np.asarray(np.load(io.BytesIO((self.place / name).read())), np.uint64)
+        except (ValueError, EOFError) as error:
+            raise InputError(f"{self.place / name} is damaged. Restore or remove it.") from error
+
+    def write_hashes(self, name: str, hashes: Array) -> None:
+        if len(hashes):
+            with (self.place / name).writing() as stream:
+                np.save(stream, hashes)
 
     def has_progress(self) -> bool:
         return any(name.endswith(".npz") for name in self.checkpoints.files())

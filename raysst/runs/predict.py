@@ -30,7 +30,7 @@ from raysst.runs.saved import SavedModel
 log = logging.getLogger("raysst")
 
 Texts = tuple[list[str], list[str] | None]
-Columns = dict[str, Array]  # "outputs", and "because" if it was asked for
+Columns = dict[str, Array]  # "outputs", "cut", and "because" if it was asked for
 
 
 @dataclass(frozen=True)
@@ -73,10 +73,20 @@ def outputs_for(
     saved: SavedModel, source: Source, reading: ReadOptions, unfamiliar: bool, early: bool
 ) -> Array:
     """What `Predictor.predict` gives, for every row."""
-    predictor = saved.predictor
-    chunks = chunks_of(saved, source, reading)
-    parts = [chunk.spread(predictor.predict(*chunk.texts, unfamiliar, early)) for chunk in chunks]
-    return np.concatenate([np.empty((0, len(predictor.target) + unfamiliar), np.float32), *parts])
+    model, cut = _Outputs(saved.predictor, unfamiliar, early, explain=False), 0
+    parts = [np.empty((0, len(saved.predictor.target) + unfamiliar), np.float32)]
+    for chunk in chunks_of(saved, source, reading):
+        found = model.of(chunk.texts)
+        parts.append(chunk.spread(found["outputs"]))
+        cut += int(found["cut"].sum())
+    _warn_of_cuts(saved.predictor, cut, sum(map(len, parts)))
+    return np.concatenate(parts)
+
+
+def _warn_of_cuts(predictor: Predictor, cut: int, rows: int) -> None:
+    if cut:
+        limit = predictor.classifiers[0].featurizer.tokenizer.limit
+        log.warning(f"{cut:,} of {rows:,} texts were cut short: the model reads {limit}.")
 
 
 def reasons_for(saved: SavedModel, source: Source, reading: ReadOptions) -> list[str]:
@@ -123,10 +133,10 @@ def predict_file(
         raise InputError(f"{source} is empty. Give a table with a header.")
     unfamiliar = options.unfamiliar or gate.reads_unfamiliar
     model = _Outputs(predictor, unfamiliar, gate.is_open, options.explain)
-    count = answered = 0
+    count = answered = cut = 0
 
     def frames(outputs_of: Callable[[Texts], Columns]) -> Iterator[pd.DataFrame]:
-        nonlocal count, answered
+        nonlocal count, answered, cut
         for chunk in chain([first], chunks):
             found = outputs_of(chunk.texts)
             outputs = chunk.spread(found["outputs"]).astype(float)
@@ -142,6 +152,7 @@ def predict_file(
                 values.append(pd.array(chunk.spread_words(found["because"]), "string"))
             new = pd.DataFrame(dict(zip(added, values, strict=True)), index=chunk.frame.index)
             count, answered = count + len(new), answered + int(given(labels).sum())
+            cut += int(found["cut"].sum())
             yield pd.concat([chunk.frame, new], axis=1)
 
     with ExitStack() as stack:
@@ -151,6 +162,7 @@ def predict_file(
             cluster = _on_cluster(model, parts, saved.roles, reading, options.gpus, address)
             outputs_of = stack.enter_context(cluster)
         write_table(escaping_formulas(frames(outputs_of), out), out)
+    _warn_of_cuts(predictor, cut, count)
     return count, answered
 
 
@@ -173,7 +185,7 @@ class _Outputs:
     def of(self, texts: Texts) -> Columns:
         outputs = self.predictor.predict(*texts, self.unfamiliar, self.early)
         words = because(self.predictor, *texts, outputs) if self.explain else None
-        return {"outputs": outputs} | (
+        return {"outputs": outputs, "cut": self.predictor.is_cut(*texts)} | (
             {} if words is None else {"because": np.array(words, object)}
         )
 
@@ -206,6 +218,7 @@ def _on_cluster(
         shape = len(taken), len(model.predictor.target) + model.unfamiliar
         return {
             "outputs": np.reshape([row.outputs for row in taken], shape),
+            "cut": np.array([row.cut for row in taken], bool),
             "because": np.array([getattr(row, "because", "") for row in taken], object),
         }
 

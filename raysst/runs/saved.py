@@ -13,13 +13,14 @@ from raysst.core.settings import JOINT
 from raysst.core.storage import StoragePath, fetched
 from raysst.core.target import Target
 from raysst.data.columns import ReadOptions, header_key
+from raysst.data.learned import Learned
 from raysst.data.options import read_options_from
 from raysst.data.sources import Source, parts_of
 from raysst.predict.export import load_predictor
 from raysst.predict.predictor import Predictor
 from raysst.predict.recipe import MANIFEST
 from raysst.runs.config import read_config
-from raysst.runs.folder import EARLIER, RunFolder
+from raysst.runs.folder import EARLIER, LABELED, LEARNED, RunFolder
 from raysst.runs.teachers import Joint
 
 log = logging.getLogger("raysst")
@@ -57,15 +58,17 @@ class SavedModel:
     predictor: Predictor
     trained_on: ReadOptions
     metrics: dict[str, Any]
+    learned: Learned  # the rows whose labels it was trained on
 
     @classmethod
     def open(cls, place: StoragePath, use: str | None = None) -> "SavedModel":
         """`place` is a run folder, or a model folder from one. `use` names a run's model."""
-        metrics, stored = {}, {}
+        metrics, stored, (tuned, labeled) = {}, {}, np.empty((2, 0), np.uint64)
         if not (place / MANIFEST).exists():
             metrics = RunFolder(place).metrics()
             if (place / "config.yaml").exists():
                 stored = read_config(place / "config.yaml")
+            tuned, labeled = map(RunFolder(place).hashes, (LEARNED, LABELED))
             run, place = place, RunFolder(place).model(use)
             if place.name in JOINT:
                 with fetched(place) as folder:
@@ -80,7 +83,8 @@ class SavedModel:
         stored = {"text_column": list(predictor.columns) or None} | stored
         columns = {key: stored.get(key) for key in ReadOptions().as_given() if key != "encoding"}
         columns["multi_label"] = predictor.target.several
-        return cls(predictor, read_options_from(columns), metrics)
+        learned = Learned.of(predictor.classifiers[0].featurizer.config, tuned).adding(labeled)
+        return cls(predictor, read_options_from(columns), metrics, learned)
 
     def joined(self, joint: Joint) -> "SavedModel":
         return replace(self, predictor=joint.predictor(self.predictor))

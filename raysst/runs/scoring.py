@@ -14,13 +14,14 @@ from raysst.core.seeds import generator
 from raysst.core.storage import StoragePath
 from raysst.data.checks import notes_on
 from raysst.data.columns import header_key, listing
+from raysst.data.copies import groups_in
 from raysst.data.label_sets import classes_of
 from raysst.data.labels import Classes
 from raysst.data.records import Reader, check_pairs, is_blank
 from raysst.data.sources import Source, parts_of
 from raysst.data.writers import spreadsheet_safe, write_table
 from raysst.evaluate.disputes import AGAINST, Disputes, disputed_among
-from raysst.evaluate.intervals import accuracy_gap
+from raysst.evaluate.intervals import paired_accuracy_gap
 from raysst.runs.saved import SavedModel
 
 log = logging.getLogger("raysst")
@@ -34,7 +35,8 @@ def evaluate(saved: SavedModel, source: Source, columns: dict[str, Any]) -> dict
     scored = records[~is_blank(records["text"]) & ~is_blank(records["label"])]
     classes, labels = _labels_in(scored, where, saved)
     scores = _scores(saved, classes, labels, _predicted(saved, scored, classes))
-    return scores | {"skipped_rows": len(records) - len(scored)}
+    learned = _learned_rows("The model", saved, scored)
+    return scores | {"skipped_rows": len(records) - len(scored), "learned_rows": learned}
 
 
 def against(
@@ -65,7 +67,12 @@ def against(
     both = [_predicted(ours, scored, classes), _predicted(theirs, other[labeled], classes)]
     right = [same(predicted, labels) for predicted in both]
     fixed, broken = int((right[0] & ~right[1]).sum()), int((right[1] & ~right[0]).sum())
-    gap = accuracy_gap(fixed, broken, len(labels) - fixed - broken, 1.0)
+    groups = groups_in(scored)
+    gap, texts = paired_accuracy_gap(right[0].astype(int) - right[1], groups), len(set(groups))
+    learned = {
+        name: _learned_rows(name, ours, scored),
+        baseline: _learned_rows(baseline, theirs, other[labeled]),
+    }
     cells = {"label": labels, "predicted": both[0], "against": both[1]}
     changed = scored[["id", *ours.roles]].assign(
         **{k: classes.written(v) for k, v in cells.items()}
@@ -75,13 +82,29 @@ def against(
     return gap.as_json() | {
         "rows": len(labels),
         "skipped_rows": len(records) - len(labels),
+        "distinct_rows": texts,
         "right": {name: fixed, baseline: broken},
-        "scores": {k: _scores(saved, classes, labels, said) for (k, saved), said in each},
+        "scores": {
+            k: _scores(saved, classes, labels, said) | {"learned_rows": learned[k]}
+            for (k, saved), said in each
+        },
         "changed": changed.to_dict("records"),
         "sentence": f"{gap.headline(name, baseline)} {gap.describe('accuracy')} on "
         f"{len(labels):,} rows. Of the {len(changed):,} that changed, {name} has {fixed:,} right "
-        f"and {baseline} {broken:,}.",
+        f"and {baseline} {broken:,}."
+        + f" The interval counts copies once: {texts:,} texts are distinct." * (texts < len(labels))
+        + "".join(f" {k} was trained on {n:,} of the rows." for k, n in learned.items() if n),
     }
+
+
+def _learned_rows(name: str, saved: SavedModel, records: pd.DataFrame) -> int:
+    count, exact = saved.learned.count_among(records)
+    if count:
+        log.warning(
+            f"{name} was trained on {'about ' * (not exact)}{count:,} of these {len(records):,} "
+            "rows, which flatters its score. Evaluate on rows that it has not seen."
+        )
+    return count
 
 
 def _read(
@@ -154,7 +177,11 @@ def _disputed(
     found = outcome | {"difference": None, "interval": None, "differ": share, "disputed": None}
     if not share:
         return found | {"sentence": f"The two runs agree on all {len(records):,} rows."}
-    chosen = disputed_among(both[0], both[1], generator(0, "disputed"))
+    # `settle` takes each answer as evidence of its own, so no two are copies.
+    differing = np.flatnonzero(~same(*both))
+    distinct = differing[np.unique(groups_in(records)[differing], return_index=True)[1]]
+    ours, theirs = (predicted[distinct] for predicted in both)
+    chosen = distinct[disputed_among(ours, theirs, generator(0, "disputed"))]
     rows, predicted = records.iloc[chosen], np.stack(both, 1)[chosen].tolist()
     # The same question leads to the same folder, where answers may have been filled in.
     question = repr((names, classes.names, share, rows["text"].tolist(), predicted))

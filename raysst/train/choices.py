@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from raysst.core.settings import MULTILINGUAL, MULTILINGUAL_BY_PRESET, WHOLE
-from raysst.data.checks import warnings_for
+from raysst.data.checks import cut_short, warnings_for
 from raysst.data.task import Task
 from raysst.predict.chunks import Chunking
 from raysst.predict.tokens import TokenizerSpec
@@ -91,9 +91,10 @@ def _width(texts: list[str], tokenizer: TokenizerSpec) -> int:
 
 
 def warnings_about(plan: Plan, task: Task, tokenizer: TokenizerSpec | None) -> list[str]:
-    """Of the tables, and of how this encoder will read them."""
-    chunks = WHOLE if task.long else plan.settings.chunks or 1
-    warnings = warnings_for(task, tokenizer, chunks)
+    """Of the tables, and of how this encoder will read them, unless that is yet to be chosen."""
+    warnings = warnings_for(task, tokenizer)
+    if tokenizer and not task.long:
+        warnings += cut_short(task, tokenizer.reading(plan.settings.chunks or 1))
     if tokenizer and plan.own_model and _knows_only_english(tokenizer):
         share, languages = foreign_languages(task)
         if share >= _FOREIGN:

@@ -1,6 +1,5 @@
 """What an encoder learned in the run that made it."""
 
-import io
 import json
 from pathlib import Path
 
@@ -10,14 +9,7 @@ import yaml
 from raysst.core.storage import StoragePath, is_uri
 from raysst.data.learned import KEY, Learned
 from raysst.predict.recipe import MANIFEST
-
-FILE = "learned.npy"
-
-
-def save_learned(learned: Learned, run: StoragePath) -> None:
-    if len(learned.exact):
-        with (run / FILE).writing() as stream:
-            np.save(stream, learned.exact)
+from raysst.runs.folder import LEARNED, RunFolder
 
 
 def learned_by(model: str, folder: str, config: str) -> Learned:
@@ -27,8 +19,7 @@ def learned_by(model: str, folder: str, config: str) -> Learned:
         whole = model.rstrip("/") if is_uri(model) else Path(model).resolve().as_posix()
         run = StoragePath.of(whole.rpartition("/")[0] or "/")
     if KEY in json.loads(config):
-        listed = run and (run / FILE).exists() and (run / FILE).read()
-        return Learned.of(config, np.load(io.BytesIO(listed)) if listed else np.empty(0, np.uint64))
+        return Learned.of(config, RunFolder(run).hashes(LEARNED) if run else np.empty(0, np.uint64))
     if not run or not Path(folder, MANIFEST).exists():
         return Learned()
     # Formats 1 and 2 kept no record, so only a run that tuned nothing has learned no row.

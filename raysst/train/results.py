@@ -15,6 +15,7 @@ from raysst.core.seeds import generator
 from raysst.core.settings import DISTILLED, JOINT, Settings
 from raysst.core.storage import StoragePath, staged
 from raysst.data.blocks import Blocks
+from raysst.data.checks import cut_short
 from raysst.data.learned import Learned
 from raysst.data.writers import write_table
 from raysst.evaluate import audit as audits
@@ -25,10 +26,9 @@ from raysst.evaluate.report import card, report
 from raysst.predict.export import save_predictor
 from raysst.predict.featurizer import Pretrained
 from raysst.predict.predictor import Predictor
-from raysst.runs.folder import MODEL_FOLDERS, MOST_COMPARED, REFERENCE
+from raysst.runs.folder import LABELED, LEARNED, MODEL_FOLDERS, MOST_COMPARED, REFERENCE, RunFolder
 from raysst.runs.teachers import save_joint
 from raysst.train.exits import with_exits
-from raysst.train.lineage import save_learned
 
 log = logging.getLogger("raysst")
 
@@ -45,11 +45,13 @@ def write_results(
 ) -> dict[str, Any]:
     """Write every file but metrics.json, and return what that is to hold."""
     task, audit, kept = evaluation.task, evaluation.audit, evaluation.verdict.kept
-    for warning in audit.warnings:
+    reads = evaluation.fitted.models[kept].classifiers[0].featurizer.tokenizer
+    found = audit.warnings + (cut_short(task, reads) if task.long else [])
+    for warning in found:
         log.warning(warning)
     folders = {kept: "model", DISTILLED: "distilled"} | {name: name for name in JOINT}
     models = {name: folders.get(name, "alternative") for name in evaluation.fitted.models}
-    metrics = evaluation.metrics() | {"warnings": warnings + audit.warnings, "models": models}
+    metrics = evaluation.metrics() | {"warnings": warnings + found, "models": models}
     audits.write_audit(audit, blocks, task, out)
     audits.write_csv(evaluation.label_next, blocks, task.pairs, out / "label-next.csv")
     _write_disputes(evaluation, blocks, out)
@@ -58,7 +60,10 @@ def write_results(
     for name in MODEL_FOLDERS:
         (out / name).remove()  # what an interrupted attempt wrote
     learned = task.learned_with(_tuned_on(evaluation.fitted.whole, evaluation.settings))
-    save_learned(learned, out)
+    run, whole = RunFolder(out), evaluation.fitted.whole
+    run.write_hashes(LEARNED, learned.exact)
+    noisy = np.setdiff1d(whole.pool.with_labels().rows, unlearned_in(whole, evaluation.settings))
+    run.write_hashes(LABELED, task.hashes_of(np.append(task.known["labeled"].rows, noisy)))
     predictors = {name: _noting(learned, evaluation.predictor(name)) for name in models}
     seen, seed = evaluation.fitted.models[kept], evaluation.settings.seed
     predictors[kept], fast = with_exits(predictors[kept], seen.rows, seen.features, blocks, seed)
@@ -113,13 +118,22 @@ def _write_disputes(evaluation: Evaluation, blocks: Blocks, out: StoragePath) ->
 
 
 def _write_reference(evaluation: Evaluation, blocks: Blocks, out: StoragePath) -> None:
-    """Texts that the encoder has learned stand out to it, so the others come first."""
-    whole, settings, pool = evaluation.fitted.whole, evaluation.settings, evaluation.task.usable
-    rows = generator(settings.seed, "reference").permutation(pool.rows)
+    """Texts that the encoder has learned stand out to it, so the others come first.
+
+    The rows that training left out, such as stock messages and empty texts, keep their share.
+    """
+    task, whole, settings = evaluation.task, evaluation.fitted.whole, evaluation.settings
+    rng = generator(settings.seed, "reference")
+    rows = rng.permutation(task.usable.rows)
     if has_student(whole, settings):
         learned = np.isin(rows, teachers_sample(whole, settings))
         rows = rows[np.argsort(learned, kind="stable")[: max(_FEWEST_COMPARED, (~learned).sum())]]
-    write_table([blocks.texts(rows[:MOST_COMPARED]).drop(columns="id")], out / REFERENCE)
+    once = ~pd.Series(task.pool.text_hashes).duplicated(keep=False).to_numpy()
+    tuned_on = task.overlap & once & (not settings.frozen)  # and so not to be met again
+    rest = np.setdiff1d(task.first_pool_row + np.flatnonzero(~tuned_on), task.usable.rows)
+    share = min(len(rows) / len(task.usable), MOST_COMPARED / (~task.pool.empty).sum())
+    parts = rows[: round(share * len(task.usable))], rng.permutation(rest)[: int(share * len(rest))]
+    write_table([blocks.texts(np.concatenate(parts)).drop(columns="id")], out / REFERENCE)
 
 
 def _write_model(

@@ -152,6 +152,69 @@ def test_drift_finds_foreign_texts_and_moved_shares_but_not_fresh_rows(deep, cli
     assert skewed["shares"]["moved"][0] == "food" and "food from 3" in skewed["sentence"]
 
 
+@pytest.fixture(scope="module")
+def stocked(given, tmp_path_factory):
+    """A run and its pool, of which a third is labeled stock messages and a tenth is empty."""
+    labeled, pool = topics.table(60, 0), topics.table(600, 1)[["id", "text"]]
+    pool.loc[:199, "text"] = np.resize(labeled["text"][:12:3], 200)
+    pool.loc[200:259, "text"] = ""
+    arguments = given("rst", frozen=True, labeled=labeled, unlabeled=pool, rounds=1)
+    return raysst.rst(out=tmp_path_factory.mktemp("stocked"), **arguments), pool
+
+
+def test_a_pool_with_labeled_stock_messages_and_empty_texts_has_not_drifted(stocked):
+    run, pool = stocked
+    found = run.drift(pool)
+    assert not found["drifted"] and found["empty"]["before"] == found["empty"]["now"] == 0.1
+    assert not run.drift(pd.concat([pool[:260], FRESH[:340]])[["id", "text"]])["drifted"]
+
+
+@pytest.mark.parametrize("form", [str, str.upper])
+def test_fresh_texts_that_are_listed_again_are_no_drift(form, deep):
+    texts = FRESH["text"][:300].tolist()
+    assert not deep.drift([*texts, *map(form, texts), *texts])["drifted"]
+
+
+def test_drift_counts_empty_texts_and_finds_a_rise_in_them(deep):
+    found = deep.drift(FRESH.assign(text=FRESH["text"].mask(FRESH.index < 360, " ")))
+    assert found["drifted"] and not found["texts"]["drifted"]
+    assert (found["empty"]["rows"], found["rows"]) == (360, 240)
+    assert "60% of the rows are empty, against 0%" in found["sentence"]
+    few = deep.drift(FRESH.assign(text=FRESH["text"].mask(FRESH.index < 2, "")))
+    assert not few["drifted"] and "empty texts left out: 2" in few["sentence"]
+    with pytest.raises(raysst.InputError, match="0 different texts and 600 empty"):
+        deep.drift(FRESH.assign(text=""), reference=FRESH.assign(text=""))
+
+
+def test_repeated_rows_do_not_settle_a_close_comparison(deep, narrow, tmp_path):
+    ours, theirs = (FRESH["label"] == run.predict(FRESH) for run in (deep, narrow))
+    rows = pd.concat([FRESH[ours & ~theirs][:3], FRESH[ours & theirs][:30]])
+    again = pd.concat([rows, rows.assign(text=rows["text"].str.upper())] * 10)
+    once, repeated = (deep.evaluate(table, against=narrow) for table in (rows, again))
+    assert once["outcome"] == repeated["outcome"] == "too close"
+    assert repeated["interval"] == pytest.approx(once["interval"])
+    assert (repeated["rows"], repeated["distinct_rows"]) == (660, 33)
+    run = raysst.load(shutil.copytree(narrow.path, tmp_path / "run"))
+    asked = pd.read_csv(run.evaluate(again[["text"]], against=deep)["disputed"])
+    assert len(asked) == len(once["changed"])
+
+
+def test_evaluate_says_how_many_rows_the_model_was_trained_on(finished, deep, files, cli):
+    run, labeled = finished["rst"], pd.read_csv(files.labeled)
+    assert (
+        "on 60 rows, of which the model was trained on 60"
+        in cli("evaluate", run.path, files.labeled).out
+    )
+    mixed = pd.concat([labeled[:25].assign(text=labeled["text"].str.title()), FRESH[:50]])
+    assert run.evaluate(mixed)["learned_rows"] == 25
+    assert deep.evaluate(topics.table(150, 0)[1:])["learned_rows"] == 149  # a frozen run
+    assert finished["wct"].evaluate(files.noisy)["learned_rows"] > 200
+    assert f"{run.path} was trained on 25 of" in run.evaluate(mixed, against=deep)["sentence"]
+    alone = raysst.load(Path(run.path, "model"))
+    assert alone.evaluate(labeled)["learned_rows"] == 60
+    assert alone.evaluate(FRESH)["learned_rows"] == run.evaluate(FRESH)["learned_rows"] == 0
+
+
 def test_drift_of_a_model_alone_takes_a_reference(deep, files, cli):
     command = "drift", Path(deep.path, "model"), files.test
     assert "--reference" in cli(*command).err

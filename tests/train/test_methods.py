@@ -25,6 +25,7 @@ FILES = {
     "audit.parquet",
     "config.yaml",
     "label-next.csv",
+    "labeled.npy",
     "reference.parquet",
     "report.html",
     "disputed.csv",

@@ -9,9 +9,11 @@ import yaml
 
 import raysst
 from raysst.core.settings import MULTILINGUAL, Settings
+from raysst.data.checks import tokenizer_of
 from raysst.data.loading import read_task
 from raysst.methods.length import Lengths
-from raysst.predict.chunks import chunks_of
+from raysst.predict.chunks import Chunking, chunks_of
+from raysst.predict.tokens import is_cut
 from raysst.train.choices import for_language
 from raysst.train.plan import resolve
 from tests import topics
@@ -73,6 +75,34 @@ def test_the_labeled_rows_choose_how_much_is_read(method, more, telling, said, l
     metrics = getattr(raysst, method)(**long(method, telling, **more)).metrics
     assert said in metrics["decided"][-1]
     assert metrics["scores"][method]["accuracy"] > 0.75
+    if telling == "start":
+        [warning] = [warning for warning in metrics["warnings"] if "cut short" in warning]
+        rows = 290 if "labeled" in more else 350
+        assert warning.startswith(f"{rows} of {rows} texts will be cut short, at 16 tokens")
+
+
+def test_a_text_is_cut_if_any_of_its_words_is_not_read(tiny):
+    spec = tokenizer_of(tiny, None, 8)
+    texts = ["bread soup", "a " * 7, "harbour " * 5, "harbour " * 9, "harbour\n\n\nharbour "]
+    for chunking, cut in [
+        (Chunking(), [False, True, False, True, False]),
+        (Chunking(24, 2), [False, True, False, True, False]),
+        (Chunking(24, 4), [False, True, False, False, False]),
+        (Chunking(12, 1, columns=True), [False, True, False, True, True]),
+    ]:
+        assert is_cut(spec.load(), texts, None, chunking).tolist() == cut
+    assert is_cut(spec.load(), ["a a a"] * 2, ["a", "a a a"], Chunking()).tolist() == [False, True]
+
+
+def test_predict_says_how_many_texts_it_cut(whole, cli, tmp_path):
+    def warnings(texts):
+        pd.DataFrame({"text": texts}).to_csv(source := tmp_path / "in.csv")
+        return cli("predict", whole.path, source, "--out", tmp_path / f"{len(texts)}.csv").err
+
+    short = ["bread", "", "harbour " * 20]
+    assert "cut" not in warnings(short)
+    said = "2 of 5 texts were cut short: the model reads 8 chunks of 16 tokens."
+    assert said in warnings([*short, "harbour " * 200, "a " * 20])
 
 
 def test_the_setting_overrules_them_and_is_stored(long, whole, tmp_path):
