@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -128,3 +129,26 @@ with session():
 @pytest.mark.ray
 def test_a_job_over_a_table_grows_past_one_gpu_unless_it_is_kept_to_cpus(autoscaled):
     assert autoscaled(sys.executable, "-c", MAPPING)[1] == 3
+
+
+SERVING = """
+import signal, sys
+import ray
+from raysst.core.storage import StoragePath
+from raysst.runs.saved import SavedModel
+from raysst.serve.run import Guard, Listener, serve
+
+def ready(url):
+    print("reserved", ray.cluster_resources()["GPU"] - ray.available_resources().get("GPU", 0))
+    signal.raise_signal(signal.SIGTERM)
+
+saved = SavedModel.open(StoragePath.of(sys.argv[1]))
+serve(saved, Listener("127.0.0.1", int(sys.argv[2])), Guard(), None, ready)
+"""
+
+
+@pytest.mark.ray
+def test_a_replica_reserves_the_gpu_of_a_cluster_that_had_no_worker(autoscaled):
+    run = Path(__file__).parent / "stored/format-2/rst"
+    result, _ = autoscaled(sys.executable, "-c", SERVING, run, str(free_port()))
+    assert "reserved 1.0" in result.stdout.splitlines()

@@ -72,11 +72,13 @@ def serve(
         raise InputError("Serving needs the extra `serve`: pip install 'ray[serve]'")
     from raysst.core.storage import StoragePath
     from raysst.runs.saved import SavedModel
-    from raysst.serve.run import Listening, serve
+    from raysst.serve.guard import Guard
+    from raysst.serve.listener import Listener
+    from raysst.serve.run import serve
 
-    listening = Listening.checked(host, port, no_token)
+    guard = Guard.for_host(host, no_token)
     saved = SavedModel.open(StoragePath.of(run), use).running(fast, gpus)
-    serve(saved, listening, address, lambda url: say(f"Serving {run} at {url}"))
+    serve(saved, Listener(host, port), guard, address, lambda url: say(f"Serving {run} at {url}"))
 
 
 def evaluate(

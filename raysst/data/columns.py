@@ -29,11 +29,12 @@ class ReadOptions:
     abstain: tuple[str, ...] = ()  # the noisy labels that mean "no vote"
     multi_label: bool | None = None  # default: as the cells show
     more_text: tuple[str, ...] = ()  # the columns that follow `text_column` in a text
+    one_of_several: bool = False  # whether a lone `text_column` is for a model of several columns
 
     def as_given(self) -> dict[str, Any]:
         """As keywords, or in a config file."""
         values = asdict(self)
-        del values["more_text"], values["descriptions"]
+        del values["more_text"], values["one_of_several"], values["descriptions"]
         described = dict(zip(self.classes, self.descriptions, strict=False))
         values |= {"classes": described or list(self.classes), "abstain": list(self.abstain)}
         return values | ({"text_column": list(self.text_columns)} if self.more_text else {})

@@ -70,7 +70,7 @@ def to_records(
     except (InputError, UnicodeError) as error:
         raise InputError(f"In {where}, {error}.") from error
     records = pd.DataFrame(columns, frame.index)
-    if more := [role for role in found if role.startswith("text ")]:
+    if (more := [role for role in found if role.startswith("text ")]) or options.one_of_several:
         rows = zip(records["text"], *map(records.pop, more), strict=True)
         records["text"] = pd.array(list(map(as_one_text, rows)), records["text"].dtype)
     for role in ("text", "text_pair"):

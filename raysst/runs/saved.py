@@ -132,7 +132,9 @@ class SavedModel:
                         more = usual.more_text if is_text else reading.more_text
                         reading = replace(reading, more_text=more, **{key: name})
                 break
-        return reading
+        # In a run's own tables, `text` holds the columns already joined. Any other is one column.
+        one = bool(self.trained_on.more_text) and header_key(reading.text_column) != "text"
+        return replace(reading, one_of_several=one and not reading.more_text)
 
 
 def _lacking(what: str) -> InputError:

@@ -2,28 +2,31 @@
 
 import asyncio
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, softmax
 from starlette.exceptions import HTTPException
 
 from raysst.core.arrays import Array
 from raysst.core.labels import given
-from raysst.core.target import AnyOf
+from raysst.core.target import AnyOf, Target
 from raysst.predict.explain import because
 from raysst.runs.saved import Gate, SavedModel
-from raysst.serve.schema import Question
+from raysst.serve.schema import Question, own_function
 
 MOST_WAITING = 1024  # rows
-_BATCH = 64  # rows, unless one request has more
+_BATCH = 64  # rows
 _EXPLAINING = 16  # times the work of a plain row
 
 Answer = list[dict[str, Any]]  # one row's classes, each as a `Score`
 
 
 @dataclass(frozen=True)
-class _Waiting:
+class _Piece:
+    """Some rows of a request: few, so that little is computed for a client that has left."""
+
     question: Question
     gate: Gate
     answers: asyncio.Future[list[Answer]]
@@ -33,70 +36,96 @@ class _Waiting:
         """`unfamiliar` and `early`, for `Predictor.predict`. A batch has one kind."""
         return self.question.parameters.unfamiliar or self.gate.reads_unfamiliar, self.gate.is_open
 
-    @property
-    def size(self) -> int:
-        return len(self.question.rows) * (_EXPLAINING if self.question.parameters.explain else 1)
-
 
 class Batcher:
-    def __init__(self, saved: SavedModel) -> None:
-        self._saved, self._queue, self._size = saved, deque[_Waiting](), 0
+    def __init__(self, saved: SavedModel, most_waiting: float = MOST_WAITING) -> None:
+        self.saved, self._most_waiting, self._queue = saved, most_waiting, deque[_Piece]()
+        self.waiting = 0  # rows of the requests under way
         self._working: asyncio.Task[None] | None = None
 
     async def answers(self, question: Question) -> list[Answer]:
-        gate = self._saved.gate(question.parameters.precision, quiet=True)
-        waiting = _Waiting(question, gate, asyncio.get_running_loop().create_future())
-        if self._size + waiting.size > MOST_WAITING:
-            full = f"The queue is full: it holds {MOST_WAITING:,} rows. Try again shortly."
+        """Cancel it, and its rows leave the queue."""
+        gate, rows = self.saved.gate(question.parameters.precision, quiet=True), question.rows
+        if self.waiting + _size(question) > self._most_waiting:
+            full = f"The queue is full: it holds {self._most_waiting:,} rows. Try again shortly."
             raise HTTPException(503, full, {"Retry-After": "1"})
-        self._queue.append(waiting)
-        self._size += waiting.size
+        step, loop = 1 if question.parameters.explain else _BATCH, asyncio.get_running_loop()
+        pieces = [
+            _Piece(replace(question, rows=rows[at : at + step]), gate, loop.create_future())
+            for at in range(0, len(rows), step)
+        ]
+        self._queue += pieces
+        self.waiting += _size(question)
         if self._working is None or self._working.done():
             self._working = asyncio.create_task(self._work())
-        return await waiting.answers
+        try:
+            answered = await asyncio.gather(*(piece.answers for piece in pieces))
+        finally:
+            self.waiting -= _size(question)
+        return [answer for answers in answered for answer in answers]
 
     async def _work(self) -> None:
-        while self._queue:
-            batch = [self._queue.popleft()]
-            size = batch[0].size
-            while self._queue and self._queue[0].kind == batch[0].kind:
-                if size + self._queue[0].size > _BATCH:
-                    break
-                batch.append(self._queue.popleft())
-                size += batch[-1].size
+        while batch := self._next_batch():
             work = asyncio.ensure_future(asyncio.to_thread(self._answered, batch))
             await asyncio.wait([work])
-            self._size -= size
-            for at, waiting in enumerate(batch):
-                if not waiting.answers.done():  # its client may have left
-                    error, future = work.exception(), waiting.answers
+            for at, piece in enumerate(batch):
+                if not piece.answers.cancelled():
+                    error, future = work.exception(), piece.answers
                     future.set_exception(error) if error else future.set_result(work.result()[at])
 
-    def _answered(self, batch: list[_Waiting]) -> list[list[Answer]]:
-        rows = [row for waiting in batch for row in waiting.question.rows]
-        outputs = self._saved.predictor.predict(*_texts(rows), *batch[0].kind)
-        ends = np.cumsum([len(waiting.question.rows) for waiting in batch])
-        return list(map(self._worded, batch, np.split(outputs, ends[:-1])))
+    def _next_batch(self) -> list[_Piece]:
+        batch, room = list[_Piece](), _BATCH
+        while self._queue:
+            piece = self._queue[0]
+            if not piece.answers.cancelled():
+                room -= _size(piece.question)
+                if room < 0 or (batch and piece.kind != batch[0].kind):
+                    break
+                batch.append(piece)
+            self._queue.popleft()
+        return batch
 
-    def _worded(self, waiting: _Waiting, outputs: Array) -> list[Answer]:
-        predictor, asked = self._saved.predictor, waiting.question.parameters
+    def _answered(self, batch: list[_Piece]) -> list[list[Answer]]:
+        rows = [row for piece in batch for row in piece.question.rows]
+        outputs = self.saved.predictor.predict(*_texts(rows), *batch[0].kind)
+        ends = np.cumsum([len(piece.question.rows) for piece in batch])
+        return [
+            [] if piece.answers.cancelled() else self._worded(piece, own)
+            for piece, own in zip(batch, np.split(outputs, ends[:-1]), strict=True)
+        ]
+
+    def _worded(self, piece: _Piece, outputs: Array) -> list[Answer]:
+        predictor, asked = self.saved.predictor, piece.question.parameters
         target, extras = predictor.target, dict[str, list[Any]]()
-        labels, probabilities = waiting.gate.labels_for(outputs, target), outputs[:, : len(target)]
+        labels, probabilities = piece.gate.labels_for(outputs, target), outputs[:, : len(target)]
         if isinstance(target, AnyOf):
             extras["predicted"] = target.listed(labels)
         if asked.unfamiliar:
             extras["unfamiliar"] = outputs[:, -1].tolist()
         if asked.explain:
-            extras["because"] = because(predictor, *_texts(waiting.question.rows), outputs)
+            extras["because"] = because(predictor, *_texts(piece.question.rows), outputs)
         answers, confidence = [], target.confidence(probabilities).tolist()
+        shown = _scores(probabilities, target, asked.function_to_apply)
         for at, (answered, row) in enumerate(zip(given(labels), probabilities, strict=True)):
-            likeliest = np.argsort(-row, kind="stable")[: asked.top_k]
-            scores = [
-                {"label": target.names[code], "score": float(row[code])} for code in likeliest
-            ]
+            likeliest = np.argsort(-row, kind="stable")[: asked.listed]
+            scores = [{"label": target.names[k], "score": float(shown[at, k])} for k in likeliest]
             first, *rest = scores if answered else [{"label": "", "score": confidence[at]}]
             answers.append([first | {name: column[at] for name, column in extras.items()}, *rest])
         return answers
+
+
+def _scores(probabilities: Array, target: Target, function: str | None) -> Array:
+    if function in (None, "default", own_function(target)):
+        return probabilities
+    logits = target.logits(probabilities)
+    if own_function(target) == "softmax":  # which leaves their mean open
+        logits = logits - logits.mean(1, keepdims=True)
+    applied = {"none": logits, "sigmoid": expit(logits), "softmax": softmax(logits, 1)}
+    return np.asarray(applied[function])
+
+
+def _size(question: Question) -> int:
+    return len(question.rows) * (_EXPLAINING if question.parameters.explain else 1)
 
 
 def _texts(rows: list[tuple[str, ...]]) -> tuple[list[str], list[str] | None]:

@@ -1,41 +1,30 @@
 """The ASGI app. It logs nothing, so that no text can reach a log."""
 
-import hashlib
-import hmac
-import time
+import asyncio
+from collections.abc import Coroutine
 from typing import Any
 
-import prometheus_client as prometheus
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse, Response
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from raysst.core.errors import InputError
-from raysst.runs.saved import SavedModel
 from raysst.serve.answers import Answer, Batcher
-from raysst.serve.schema import MOST_BYTES, Body, Parameters, Score, question_in
+from raysst.serve.guard import Guard
+from raysst.serve.metrics import CLIENT_LEFT, Metrics
+from raysst.serve.schema import MOST_BYTES, Body, Parameters, Score, question_in, refuse_misplaced
+
+# Seconds. A server that is stopping waits for the bodies under way, so they must end.
+_LONGEST_PAUSE, _LONGEST_UPLOAD = 5, 30
 
 
-def digest_of(token: bytes) -> bytes:
-    """Only this reaches a server, so a cluster stores no token."""
-    return hashlib.sha256(token).digest()
-
-
-def app_for(saved: SavedModel, token_digest: bytes | None, replica: str = "") -> FastAPI:
-    """`replica` keeps apart the metrics of several that share an address."""
-    saved.predictor.prepare()
+def app_for(batcher: Batcher, guard: Guard, replica: str = "") -> FastAPI:
+    batcher.saved.predictor.prepare()
     app = FastAPI(title="raysst", summary="Text classification", redoc_url=None)
-    batcher, metrics = Batcher(saved), _Metrics(replica)
-
-    def authorize(request: Request) -> None:
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        sent = digest_of(token.strip().encode("latin-1"))
-        if token_digest and not (
-            scheme.lower() == "bearer" and hmac.compare_digest(sent, token_digest)
-        ):
-            wanted = "Send the server's token, as `Authorization: Bearer TOKEN`."
-            raise HTTPException(401, wanted, {"WWW-Authenticate": "Bearer"})
+    metrics = Metrics(replica)
+    app.add_middleware(guard.around, public=["/health", "/docs", "/openapi.json"])
+    app.add_middleware(metrics.around)
 
     @app.exception_handler(HTTPException)
     async def refuse(_: Request, error: HTTPException) -> Response:
@@ -45,30 +34,25 @@ def app_for(saved: SavedModel, token_digest: bytes | None, replica: str = "") ->
     @app.post("/", response_model=list[list[Score]], openapi_extra=_documented_body())
     async def classify(request: Request) -> Response:
         """For each row, its classes, the likeliest first."""
-        began, status = time.monotonic(), 500
         try:
-            authorize(request)
-            answers = await batcher.answers(question_in(await _content(request), saved))
-            metrics.count(answers)
-            response: Response = JSONResponse(answers)
-            status = 200
-        except (InputError, HTTPException) as error:
-            refusal = error if isinstance(error, HTTPException) else HTTPException(400, str(error))
-            response, status = await refuse(request, refusal), refusal.status_code
-        finally:
-            metrics.time(status, time.monotonic() - began)
-        return response
+            question = question_in(await _content(request), batcher.saved)
+            refuse_misplaced(request.query_params, "The URL")
+            answers = await _while_connected(request, batcher.answers(question))
+        except InputError as error:
+            raise HTTPException(400, str(error)) from None
+        except ClientDisconnect:
+            return Response(status_code=CLIENT_LEFT)
+        metrics.count(answers)
+        return JSONResponse(answers)
 
     @app.get("/health")
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
     @app.get("/metrics", response_class=Response)
-    async def report(request: Request) -> Response:
+    async def report() -> Response:
         """For Prometheus."""
-        authorize(request)
-        content = prometheus.generate_latest(metrics.registry)
-        return Response(content, media_type=prometheus.CONTENT_TYPE_LATEST)
+        return metrics.report()
 
     return app
 
@@ -79,13 +63,31 @@ async def _content(request: Request) -> bytes:
     if stated.isdecimal() and int(stated) > MOST_BYTES:
         raise too_large
     try:
-        async for part in request.stream():
-            content += part
-            if len(content) > MOST_BYTES:
-                raise too_large
-    except ClientDisconnect:
-        raise InputError("The body was cut off.") from None
+        async with asyncio.timeout(_LONGEST_UPLOAD), asyncio.timeout(_LONGEST_PAUSE) as pause:
+            async for part in request.stream():
+                content += part
+                if len(content) > MOST_BYTES:
+                    raise too_large
+                pause.reschedule(asyncio.get_running_loop().time() + _LONGEST_PAUSE)
+    except TimeoutError:
+        slow = f"The body paused for {_LONGEST_PAUSE} seconds, or took over {_LONGEST_UPLOAD}."
+        raise HTTPException(408, slow, {"Connection": "close"}) from None
     return bytes(content)
+
+
+async def _while_connected(
+    request: Request, work: Coroutine[Any, Any, list[Answer]]
+) -> list[Answer]:
+    """After the body, ASGI has one message left to give: that the client is gone."""
+    working, leaving = asyncio.create_task(work), asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
+        if not working.done():
+            raise ClientDisconnect
+        return working.result()
+    finally:
+        working.cancel()
+        leaving.cancel()
 
 
 def _documented_body() -> dict[str, Any]:
@@ -93,27 +95,3 @@ def _documented_body() -> dict[str, Any]:
     del schema["$defs"]
     schema["properties"]["parameters"] = Parameters.model_json_schema()
     return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
-
-
-class _Metrics:
-    def __init__(self, replica: str) -> None:
-        self.registry = prometheus.CollectorRegistry()
-        self._own = {"replica": replica} if replica else {}
-
-        def metric(kind: Any, name: str, meaning: str, *labels: str) -> Any:
-            return kind(f"raysst_{name}", meaning, [*labels, *self._own], registry=self.registry)
-
-        self._requests = metric(prometheus.Counter, "requests", "By HTTP status.", "status")
-        self._seconds = metric(prometheus.Histogram, "request_seconds", "Latency.", "status")
-        self._rows = metric(prometheus.Counter, "rows", "Unanswered under precision.", "answered")
-        self._classes = metric(prometheus.Counter, "predictions", "By class.", "label")
-
-    def time(self, status: int, seconds: float) -> None:
-        self._requests.labels(status=status, **self._own).inc()
-        self._seconds.labels(status=status, **self._own).observe(seconds)
-
-    def count(self, answers: list[Answer]) -> None:
-        for first, *_ in answers:
-            self._rows.labels(answered=str(bool(first["label"])).lower(), **self._own).inc()
-            for label in filter(None, first.get("predicted", [first["label"]])):
-                self._classes.labels(label=label, **self._own).inc()

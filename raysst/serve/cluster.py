@@ -1,83 +1,106 @@
 """The same app on Ray Serve, with replicas that follow the load."""
 
+import math
 import signal
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import ray
 from ray import serve
+from ray.serve.config import AutoscalingContext
 
 from raysst.core.errors import ClusterError, InputError
+from raysst.core.settings import Settings
+from raysst.engine.growth import capacity_for
 from raysst.engine.session import session
 from raysst.runs.saved import SavedModel
+from raysst.serve.answers import Batcher
 from raysst.serve.app import app_for
-
-if TYPE_CHECKING:
-    from raysst.serve.run import Listening
+from raysst.serve.guard import Guard
+from raysst.serve.listener import GRACE, KEEP_ALIVE, Listener
 
 NAME = "raysst"
-_SCALING = {
-    "min_replicas": 1,
-    "max_replicas": 16,
-    "target_ongoing_requests": 16,
-    "upscale_delay_s": 10,
-}
+_REQUESTS, _ROWS = 16, 256  # under way, that call for one replica
 _QUIET = {"enable_access_log": False}
 
 
 class Classifier:
-    def __init__(self, stored: list[Any], token_digest: bytes | None) -> None:
-        [self._saved], self._token_digest = ray.get(stored), token_digest
+    def __init__(self, stored: list[Any], guard: Guard) -> None:
+        [saved], self._guard = ray.get(stored), guard
+        # An actor sees every GPU of its node, even if it has reserved none.
+        saved = saved.running(saved.predictor.fast, len(ray.get_gpu_ids()))
+        # Serve limits the requests. One that a replica refused would not count as load.
+        self._batcher = Batcher(saved, most_waiting=math.inf)
 
     def __serve_build_asgi_app__(self) -> Any:
-        return app_for(self._saved, self._token_digest, serve.get_replica_context().replica_tag)
+        return app_for(self._batcher, self._guard, serve.get_replica_context().replica_tag)
+
+    async def record_autoscaling_stats(self) -> dict[str, int]:
+        return {"rows": self._batcher.waiting}
+
+
+def replicas_for(load: AutoscalingContext) -> tuple[float, dict[str, Any]]:
+    """Serve's own policy counts requests alone, though one may have hundreds of rows."""
+    rows = sum((load.aggregated_metrics or {}).get("rows", {}).values())
+    return max(load.total_num_requests / _REQUESTS, rows / _ROWS), {}
 
 
 def serve_on_ray(
-    saved: SavedModel, listening: "Listening", address: str | None, ready: Callable[[str], None]
+    saved: SavedModel,
+    listener: Listener,
+    guard: Guard,
+    address: str | None,
+    ready: Callable[[str], None],
 ) -> None:
-    if not listening.port:
+    if not listener.port:
         raise InputError("Ray Serve needs a --port other than 0.")
     with session(address), ExitStack() as stack:
+        # A cluster with no worker yet shows its GPUs only once it has been asked for one.
+        capacity = capacity_for(1, None if saved.predictor.gpu else 0, Settings.wait_minutes)
         stopped = threading.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: stopped.set())
-        _start(listening, stack)
-        gpus = int(saved.predictor.gpu and ray.cluster_resources().get("GPU", 0) > 0)
+        _start(listener, stack)
+        gpus = int(saved.predictor.gpu and capacity.gpus > 0)
         deployment = serve.deployment(
             serve.ingress()(Classifier),
-            autoscaling_config=_SCALING,
+            autoscaling_config={
+                "min_replicas": 1,
+                "max_replicas": 16,
+                "upscale_delay_s": 10,
+                "policy": {"policy_function": replicas_for},
+            },
             max_ongoing_requests=64,
             max_queued_requests=1000,
             health_check_period_s=2,
-            graceful_shutdown_timeout_s=60,
+            graceful_shutdown_timeout_s=GRACE,
             ray_actor_options={"num_cpus": 1, "num_gpus": gpus},
             logging_config=_QUIET,
         )
         stack.callback(serve.delete, NAME)
         try:
-            serve.run(deployment.bind([ray.put(saved)], listening.token_digest), name=NAME)
+            serve.run(deployment.bind([ray.put(saved)], guard), name=NAME)
         except RuntimeError as error:
             raise ClusterError(f"Ray Serve cannot start the model: {error}") from error
-        ready(listening.url(listening.port))
+        ready(listener.url)
         stopped.wait()
 
 
-def _start(listening: "Listening", stack: ExitStack) -> None:
+def _start(listener: Listener, stack: ExitStack) -> None:
     """A cluster has one Serve, which keeps the host and port that it was started with."""
     running = serve.context._get_global_client(raise_if_no_controller_running=False)
     if running is None:
         stack.callback(serve.shutdown)
-        options = {"host": listening.host, "port": listening.port}
+        options = {"host": listener.host, "port": listener.port, "keep_alive_timeout_s": KEEP_ALIVE}
         try:
             serve.start(http_options=options, logging_config=_QUIET)
         except ray.exceptions.RayError as error:
             raise ClusterError(f"Ray Serve cannot start. Is --port free? {error}") from error
         return
     host, port = running.http_config.host, running.http_config.port
-    if (host, port) != (listening.host, listening.port):
+    if (host, port) != (listener.host, listener.port):
         raise ClusterError(f"Ray Serve already listens on {host}:{port}. Name that host and port.")
     for name, found in running.get_serve_details()["applications"].items():
         if name == NAME or found["route_prefix"] == "/":

@@ -28,6 +28,11 @@ def test_ray_serve_replaces_a_killed_replica_and_no_answer_is_wrong(cluster, fin
     with serving(run.path, *flags) as server, ThreadPoolExecutor(8) as threads:
         assert all(threads.map(answered, texts))
         assert requests.post(server.url, json={"inputs": 1}).status_code == 400
+        foreign = requests.post(server.url, json={"inputs": "a"}, headers={"Host": "site.example"})
+        assert foreign.status_code == 403
+        batch = {"inputs": [texts[0] * 20] * 256}
+        sent = threads.map(lambda _: requests.post(server.url, json=batch), range(8))
+        assert [len(answer.json()) for answer in sent] == [256] * 8
         [first], under_way = replicas(), threads.map(answered, texts * 5)
         ray.kill(ray.get_actor(**first))
         list(under_way)

@@ -11,13 +11,15 @@ import pytest
 import requests
 from fastapi.testclient import TestClient
 from huggingface_hub import InferenceClient
+from scipy.special import expit, softmax
 
 import raysst
 from raysst.core.storage import StoragePath
 from raysst.predict.predictor import Predictor
 from raysst.runs.saved import SavedModel
-from raysst.serve import answers
+from raysst.serve.answers import Batcher
 from raysst.serve.app import app_for
+from raysst.serve.guard import Guard
 from tests import topics
 from tests.runner import serving
 
@@ -28,13 +30,17 @@ def opened(run):
     return SavedModel.open(StoragePath.of(run.path))
 
 
+def client_of(saved, **queue):
+    return TestClient(app_for(Batcher(saved, **queue), Guard()), "http://localhost")
+
+
 def by_class(rows, labels):
     return [[{score["label"]: score["score"] for score in row}[k] for k in labels] for row in rows]
 
 
 @pytest.fixture(scope="module")
 def client(finished):
-    with TestClient(app_for(opened(finished["rst"]), None)) as client:
+    with client_of(opened(finished["rst"])) as client:
         yield client
 
 
@@ -112,7 +118,13 @@ def test_parameters_give_what_predict_gives_and_the_metrics_count_it(finished, c
         ({"inputs": {"text": 1}}, 400, "not a text"),
         ({"inputs": "a", "parameters": {"precision": 95}}, 400, "parameters.precision"),
         ({"inputs": "a", "parameters": {"explian": True}}, 400, "parameters.explian"),
-        ({"inputs": "a", "parameters": {"function_to_apply": "sigmoid"}}, 400, "softmax"),
+        ({"inputs": "a", "parameters": {"function_to_apply": "tanh"}}, 400, "softmax"),
+        ({"inputs": "a", "parameters": {"max_length": 4}}, 400, "parameters.max_length"),
+        ({"inputs": "a", "precision": 0.9}, 400, 'top level has "precision"'),
+        ({"inputs": "a", "params": {"precision": 0.9}}, 400, "params: Extra"),
+        ({"inputs": "a", "options": {"precision": 0.9}}, 400, 'options has "precision"'),
+        ({"inputs": [{"text": "a", "precision": 0.9}]}, 400, 'inputs[0] has "precision"'),
+        ({"inputs": {"text": "a", "parameters": {}}}, 400, 'inputs has "parameters"'),
         ({"inputs": ["a"] * 257}, 413, "256 rows"),
         ({"inputs": ["a"] * 17, "parameters": {"explain": True}}, 413, "16 rows"),
         ({"inputs": "a" * 10**6}, 413, "bytes"),
@@ -125,11 +137,31 @@ def test_a_bad_request_gets_its_cause(body, status, cause, client):
     assert answer.status_code == status and cause in answer.json()["error"]
 
 
-def test_waiting_requests_share_a_batch_and_a_full_queue_refuses_at_once(
-    finished, client, monkeypatch
-):
+def test_a_parameter_in_the_url_is_refused(client):
+    assert "URL" in client.post("/?precision=0.9", json={"inputs": "a"}).json()["error"]
+    assert 'raysst_requests_total{status="400"}' in client.get("/metrics").text
+
+
+def test_hugging_faces_parameters_do_what_they_do_there(finished, client):
+    def asked(**parameters):
+        body = {"inputs": TEXTS * 2, "parameters": parameters, "options": {"wait_for_model": True}}
+        return client.post("/", json=body).json()
+
+    labels, plain = finished["rst"].labels, asked()
+    probabilities = finished["rst"].predict_proba(TEXTS * 2)
+    np.testing.assert_allclose(by_class(plain, labels), probabilities, atol=1e-5)
+    assert asked(truncation=True, padding=True, max_length=512, return_all_scores=True) == plain
+    assert asked(function_to_apply="softmax") == asked(return_all_scores=False, top_k=None) == plain
+    assert asked(return_all_scores=False) == [row[:1] for row in plain]
+    logits, sigmoids = (by_class(asked(function_to_apply=f), labels) for f in ("none", "sigmoid"))
+    np.testing.assert_allclose(softmax(logits, 1), probabilities, atol=1e-5)
+    np.testing.assert_allclose(expit(logits), sigmoids, atol=1e-5)
+
+
+def test_waiting_requests_share_a_batch_and_a_full_queue_refuses_at_once(finished, monkeypatch):
     run, held, sizes, real = finished["rst"], threading.Event(), [], Predictor.predict
     expected = run.predict_proba(TEXTS)
+    client = client_of(opened(run), most_waiting=len(TEXTS) - 1)
 
     def predict(self, texts, *more):
         held.wait(60)
@@ -142,8 +174,7 @@ def test_waiting_requests_share_a_batch_and_a_full_queue_refuses_at_once(
         return answer
 
     monkeypatch.setattr(Predictor, "predict", predict)
-    monkeypatch.setattr(answers, "MOST_WAITING", len(TEXTS) - 1)
-    with ThreadPoolExecutor(len(TEXTS)) as threads:
+    with client, ThreadPoolExecutor(len(TEXTS)) as threads:
         found = list(threads.map(ask, TEXTS))
     fine = np.array([answer.status_code != 503 for answer in found])
     assert fine.sum() == sum(sizes) == len(TEXTS) - 1 and len(sizes) <= 2
@@ -155,7 +186,7 @@ def test_pairs_are_objects_or_lists(finished):
     saved = opened(finished["rst"])
     saved = replace(saved, predictor=replace(saved.predictor, pairs=True))
     pair, expected = TEXTS[:2], saved.predictor.predict(TEXTS[:1], TEXTS[1:2])
-    with TestClient(app_for(saved, None)) as client:
+    with client_of(saved) as client:
         inputs = [pair, dict(zip(("text", "text_pair"), pair, strict=True))]
         found = by_class(client.post("/", json={"inputs": inputs}).json(), finished["rst"].labels)
         assert "a pair" in client.post("/", json={"inputs": pair}).json()["error"]
@@ -171,8 +202,15 @@ def test_several_columns_and_labels_are_read_as_predict_reads_them(given, tmp_pa
     arguments = given("rst", frozen=True, text_column=["subject", "body"], **tables)
     run, rows = raysst.rst(out=tmp_path, **arguments), tickets(6, 2)
     rows.loc[0, "subject"], rows.loc[1, "body"] = "", " bread\n\n\nsoup "
-    with TestClient(app_for(opened(run), None)) as client:
+    letters = [f"{text}\n\n{'soup ' * 200}\n\n{'goal ' * 200}" for text in rows["body"]]
+    forms = letters, rows[["subject", "body"]].to_numpy().tolist(), [{"text": k} for k in letters]
+    with client_of(opened(run)) as client:
+        for form in forms:
+            served = by_class(client.post("/", json={"inputs": form}).json(), run.labels)
+            np.testing.assert_allclose(served, run.predict_proba(form), atol=1e-5)
         found = client.post("/", json={"inputs": rows.to_dict("records")}).json()
         assert '"body"' in client.post("/", json={"inputs": {"subject": "a"}}).json()["error"]
     assert [row[0]["predicted"] for row in found] == run.predict(rows)
     np.testing.assert_allclose(by_class(found, run.labels), run.predict_proba(rows), atol=1e-5)
+    named = run.predict_proba(rows.assign(letter=letters), text_column="letter")
+    np.testing.assert_allclose(named, run.predict_proba(letters), atol=1e-5)
