@@ -30,7 +30,7 @@ class Run:
     """A finished run with one of its models in memory. Get one from `rst`, `wct` or `load`.
 
     `texts` is a list of texts or of pairs, a DataFrame, a dataset or a path. `columns` takes
-    text_column, pair_column, label_column and encoding.
+    text_column, pair_column, label_column, label_separator, empty_list, classes and encoding.
     """
 
     def __init__(

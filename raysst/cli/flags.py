@@ -67,6 +67,15 @@ MultiLabel = Annotated[
 ]
 PairColumn = Annotated[str | None, Option(help="A pair's second text. Default: text_pair.")]
 LabelColumn = Annotated[str | None, Option(help="Default: label.")]
+LabelColumns = Annotated[
+    list[str] | None, Option(help="Default: label. Repeat it for a yes-or-no column a label.")
+]
+LabelSeparator = Annotated[
+    str | None, Option(help="What joins a cell's labels. It implies --multi-label.", metavar="S")
+]
+EmptyList = Annotated[
+    str | None, Option(help="Whether [] is a row of no class.", metavar="none|unlabeled")
+]
 IdColumn = Annotated[str | None, Option(help="Default: id.")]
 SourceColumn = Annotated[
     str | None, Option(help="Who gave each noisy label. Default: source, if ids repeat.")
@@ -97,7 +106,9 @@ CONFIG = {"config": Config, "set_": Set, "resume": Resume}
 COLUMNS = {
     "text_column": TextColumns,
     "pair_column": PairColumn,
-    "label_column": LabelColumn,
+    "label_column": LabelColumns,
+    "label_separator": LabelSeparator,
+    "empty_list": EmptyList,
     "id_column": IdColumn,
 }
 NOISY_COLUMNS = COLUMNS | {

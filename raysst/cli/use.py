@@ -91,7 +91,12 @@ def evaluate(
     use: flags.Use = None,
     text_column: flags.TextColumns = None,
     pair_column: flags.PairColumn = None,
-    label_column: flags.LabelColumn = None,
+    label_column: flags.LabelColumns = None,
+    label_separator: flags.LabelSeparator = None,
+    empty_list: flags.EmptyList = None,
+    classes: Annotated[
+        str | None, Option(help="The places of 0/1 vectors. Default: the run's.", metavar="A,B")
+    ] = None,
     encoding: flags.Encoding = None,
 ) -> None:
     """Score a run's model on labeled rows, or compare it with another's."""

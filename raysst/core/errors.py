@@ -28,7 +28,8 @@ class StorageError(RaysstError):
 
 _FLAGS = (
     "labeled|unlabeled|noisy|dev|test|out|model|encoding|shares|gpus|address|preset|config|frozen|"
-    r"teacher|use|reference|resume|classes|abstain|multi-label|single-label|\w+-columns?"
+    r"teacher|use|reference|resume|classes|abstain|multi-label|single-label|\w+-columns?|"
+    "label-separator|empty-list"
 )
 
 
@@ -56,9 +57,10 @@ def _without_flags(message: str) -> str:
         name, value = found[1].replace("-", "_"), found[2] or ""
         if name in ("resume", "frozen", "multi_label", "single_label"):
             return f"{name}=True{value}"
-        if value and (name.endswith(("_column", "encoding", "teacher")) or "/" in value):
+        if value and (name.endswith(("_column", "encoding", "teacher", "list")) or "/" in value):
             return f'{name}="{value[1:]}"'
         return f"`{name}`{value}"
 
+    message = re.sub(r'--label-separator (".+?")', r"label_separator=\1", message)
     message = re.sub(rf"(?<![\w\"-])--({_FLAGS})\b( (?!or )[\w/-]+)?", keyword, message)
     return re.sub(r"`raysst (rst|wct)`", r"`raysst.\1`", message.replace("--set ", ""))

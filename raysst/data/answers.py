@@ -6,31 +6,50 @@ A label's key is its normalized spelling, from `label_key`.
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import numpy as np
 
-from raysst.data.columns import listing
-from raysst.data.labels import NO_CLASS, Classes, label_key
-from raysst.data.records import LISTED
+from raysst.core.words import is_word, segments, words
+from raysst.data.cells import as_json, label_key
+from raysst.data.columns import listing, quoted
+from raysst.data.label_sets import is_none
+from raysst.data.labels import NO_CLASS, Classes
 
 _NO_VOTE = {"abstain", "abstained", "no vote", "skip", "skipped", "?", "nan", "<na>"}
 _NO_VOTE |= {"#n/a", "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"}  # Excel errors
 _MISSING = {"na", "null", "nil", "-", "unsure", "not sure"}  # each may also be a class
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 _FIELD = "(?:answer|category|class|classification|intent|label|output|prediction|sentiment|topic)"
+_HEADING = re.compile(rf"(?i)[\s*#{{\"']*(?:the |final )?{_FIELD}(?: is:?|[\s*\"']*?[:=])[\s*]*")
 _WRAPPINGS = re.compile(
-    r"(?:\*+|_+|`+|[\"'\u201c\u2018\[(<]+)(?P<a>.+?)(?:\*+|_+|`+|[\"'\u201d\u2019\])>]+)[.!]?"
-    rf"|\W*(?:the |final )?{_FIELD}(?: is:?|\W*?[:=])[\s*]*(?P<b>.+?)\s*}}?"
-    r"|(?P<c>.+?)!"
+    r"(?i)(?:\*+|_+|`+|[\"'\u201c\u2018\[(<]+)(?P<a>.+?)(?:\*+|_+|`+|[\"'\u201d\u2019\])>]+)[.!:]?"
+    rf"|{_HEADING.pattern[4:]}(?P<b>.+?)\s*}}?|(?P<c>.+?)!"
 )
 _REFUSAL = re.compile(
     r"\b(?:cannot|can['\u2019]t|unable to|not able to|(?:im|not )possible to) (?:be )?"
     r"(?:answer|assist|categori|classif|decide|determine|help with|provide)"
     r"|^(?:i['\u2019]m |i am )?sorry,|^as an ai\b|^i(?: don['\u2019]t| do not) know$"
 )
-_NEGATION = re.compile(r"\b(?:no|non|not|neither|nor|cannot)\b|n['\u2019]t\b")
+_REASON = re.compile(
+    r"(?i)\n|\s[-\u2013(]|\u2014|[:.!;]\**\s|[\uff1a\u3002]"
+    r"|,?\s(?=because |since )|,(?= (?:it|this|as) )"
+)
+_DOUBT = r"(?:no|non|not|never|neither|nor|cannot|false|unlikely|doubt\w*|hardly|\w+n['\u2019]t)"
+# No list of negations is complete. So a sentence gives a class only if it says nothing else.
+_AFFIRMING = frozenset(
+    words(
+        f"{_FIELD[3:-1]} i i'd we it it's this that the a an is are was be been would will can "
+        "should as of to in into under for with on about my your given following above final "
+        "correct best overall main primary most likely probably clearly definitely think believe "
+        "say choose classify classified categorize categorized labeled labelled rate considered "
+        "belongs falls fits seems appears looks like sounds has expresses describes discusses "
+        "concerns relates related text message sentence statement review tweet post comment email "
+        "article question ticket passage document request issue tone stance intent emotion sure"
+    )
+)
+_MARKUP = frozenset("*`\"'\u201c\u201d\u2018\u2019[]()<>{}:.!,")
 
 
 @dataclass(frozen=True)
@@ -44,13 +63,32 @@ class NoisyLabels:
     unreviewed: Sequence[str] = ()  # the classes that only this table has
     lenient: bool = True  # whether an invalid label is dropped, rather than refused
 
-    def __call__(self, spelling: str) -> tuple[str, str]:
-        """The label to use for this spelling ("" for no vote), and any warning to count."""
+    def of(self, classes: Classes) -> "NoisyLabels":
+        return replace(self, classes=classes)
+
+    def __call__(self, cell: str) -> tuple[str, str]:
+        """The cell to use in place of this one ("" for no vote), and any warning to count."""
+        parts = self.parts(cell)
+        if self.classes.form.several:
+            read = [(part, "") if is_none(part) else self._read(part) for part in parts]
+            labels = [label for label, _ in read if label]
+            return as_json(labels) if labels else "", max((why for _, why in read), default="")
+        if len(parts) > 1:
+            return ("", "with several labels, which do not count") if self.lenient else (cell, "")
+        return self._read(parts[0] if self.classes.code_of(cell) < 0 and parts else cell)
+
+    def parts(self, cell: str) -> list[str]:
+        explained = self.classes.form.several and self.classes.code_of(cell) < 0
+        return self.classes.parts(opening(cell) if explained else cell)
+
+    def unlearned(self, cell: str) -> list[str]:
+        """A cell's labels that are no class, nor a way to give no vote."""
+        keys = {part: label_key(part) for part in self.parts(cell) if not self._read(part)[0]}
+        voted = (part for part, key in keys.items() if key not in self.marks)
+        return [part for part in voted if not (is_none(part) or _REFUSAL.search(keys[part]))]
+
+    def _read(self, spelling: str) -> tuple[str, str]:
         key, code = label_key(spelling), self.classes.code_of(spelling)
-        if LISTED in spelling:
-            return (
-                ("", "with several labels, which do not count") if self.lenient else (spelling, "")
-            )
         if key in self.marks:
             advice = "" if self.named else " (--abstain names another mark, and --classes a class)"
             return "", f'in which "{key.upper() if spelling.isupper() else key}" is no vote{advice}'
@@ -68,26 +106,54 @@ class NoisyLabels:
         )
 
     def class_in(self, answer: str) -> str:
-        """The class that an answer such as "**Sport**" or "It is about sport." gives, if any."""
-        key = label_key(answer)
-        if (code := self.classes.code_of(_unwrapped(key))) >= 0:
-            return self.classes.names[code]
-        codes = set(map(self.classes.code_of, self._names.findall(key)))
-        doubted = _REFUSAL.search(key) or _NEGATION.search(self._names.sub("", key))
-        if doubted or len(codes) != 1 or min(codes) < 0:
-            return ""
-        return self.classes.names[min(codes)]
+        """The class of "**Sport**", "It is about sport." or "Sport: the text tells of a game."."""
+        last = answer.strip().rpartition("\n")[2]
+        readings = {answer, opening(answer), last if _HEADING.match(last) else ""}
+        codes = set(map(self._affirmed, readings)) - {-1}
+        return self.classes.names[codes.pop()] if len(codes) == 1 else ""
 
-    @cached_property
-    def _names(self) -> re.Pattern[str]:
-        """Matches a class name inside a sentence.
+    def _affirmed(self, sentence: str) -> int:
+        if (code := self.classes.code_of(_unwrapped(sentence.strip()))) >= 0:
+            return code
+        pieces = segments(label_key(sentence)[:300].replace("\u2019", "'").lstrip("# "))
 
-        Longer names come first, so "not spam" wins over "spam". Very short names are left out,
-        because "a" or "1" can occur in any sentence.
-        """
-        keys = sorted(map(label_key, self.classes.names), key=len, reverse=True)
-        names = "|".join(re.escape(key) for key in keys if len(key) > 2) or "(?!)"
-        return re.compile(rf"(?<!\w)(?:{names})(?!\w)")
+        def is_filler(piece: str) -> bool:
+            return piece in _AFFIRMING or piece in _MARKUP or piece.isspace()
+
+        before, after = (len(list(takewhile(is_filler, side))) for side in (pieces, pieces[::-1]))
+        ends = range(len(pieces), len(pieces) - min(after, 30) - 1, -1)
+        for start, end in ((start, end) for start in range(min(before, 40) + 1) for end in ends):
+            name = "".join(pieces[start:end]).strip()
+            within = name in _AFFIRMING and any(map(is_word, pieces[end:]))  # "a" in "It is a text"
+            if not within and (code := self.classes.code_of(name)) >= 0:
+                return code if len(sentence) < 300 else -1
+        return -1
+
+
+def opening(answer: str) -> str:
+    """An answer without the reasons that follow it, unless they take it back."""
+    said = answer.strip()
+    said = said[heading.end() :] if (heading := _HEADING.match(said)) else said
+    if not (found := _REASON.search(said)):
+        return answer
+    head, reasons = _unwrapped(said[: found.start()].strip("# ")), said[found.end() :].strip()
+    first = len(words(reasons.partition("\n")[0][:200]))
+    prose = first > 7 or (first > 2 and reasons.endswith((".", "!", ")", "\u3002")))
+    name = re.escape((words(head) or [""])[-1])
+    denial = (
+        rf"^\W*(?:(?:it|this|that)(?: is|'s) |i )?(?:\w+ )?{_DOUBT}(?: \w+){{0,2}}\s*(?:[,.;)]|$)"
+        rf"|\b{_DOUBT} (?:(?:to|be|an?|really|about|it|this|is|that|considered|likely) )*\W?{name}"
+        r"(?: \w+)?\W?(?:[,.;]|$)"
+    )
+    return head if head and prose and not re.search(denial, reasons, re.I) else answer
+
+
+def without_reasons(cells: Counter[str]) -> Counter[str]:
+    """A long label that several rows have is a class's name, and stays whole."""
+    bare = Counter[str]()
+    for cell, rows in cells.items():
+        bare[opening(cell) if rows < 3 or "\n" in cell else cell] += rows
+    return bare
 
 
 def noisy_labels(
@@ -106,8 +172,7 @@ def noisy_labels(
         confirmed = set(map(label_key, stated.names))
     named, counts = set(map(label_key, abstain)), Counter[str]()
     for spelling, count in found.items():
-        if LISTED not in spelling:
-            counts[label_key(spelling)] += count
+        counts[label_key(spelling)] += count
     left = Counter({key: count for key, count in counts.items() if key not in named})
     candidates = confirmed - named
     if stated is None:
@@ -119,7 +184,7 @@ def noisy_labels(
     new = candidates & counts.keys() - marks - reviewed
     classes, unreviewed = stated, list[str]()
     # Where each table has a class that the other lacks, they name their classes differently.
-    lacking = reviewed - NO_CLASS - counts.keys() - set(map(_unwrapped, counts))
+    lacking = reviewed - NO_CLASS - counts.keys() - {label_key(_unwrapped(k)) for k in counts}
     differ = bool(new) and len(lacking) > several * len(reviewed) / 2  # such labels are often rare
     if classes is None and differ:
         classes = clean
@@ -133,7 +198,7 @@ def noisy_labels(
     invalid = {
         spelling: count
         for spelling, count in found.most_common()
-        if label_key(spelling) not in marks and not rule(spelling)[0]
+        if label_key(spelling) not in marks and not rule._read(spelling)[0]
     }
     total_votes = sum(count for key, count in counts.items() if key not in marks)
     lenient = (stated is not None or not differ) and 2 * sum(invalid.values()) <= total_votes
@@ -152,14 +217,25 @@ def _candidates(counts: Counter[str], confirmed: set[str], punctuated: set[str])
         np.searchsorted(sizes.cumsum(), sizes.sum() / 2)
     ]  # the median vote's class size
     common = confirmed | {key for key, count in counts.items() if count > max(2, typical / 10)}
-    longest = max((len(key.split()) for key in common), default=np.inf)
+    lengths = {key: len(words(key)) for key in common | counts.keys()}
+
+    def is_about_another(key: str) -> bool:
+        """As "It is unlikely to be spam." is, however often it comes."""
+        if lengths[key] < 3 or not (key in punctuated or key.startswith(("it ", "this "))):
+            return False
+        spaced = f" {' '.join(words(key))} "
+        return any(f" {other} " in spaced for other in common if lengths[other] < lengths[key] - 1)
+
+    sentences = set(filter(is_about_another, common - confirmed))
+    longest = max((lengths[key] for key in common - sentences), default=np.inf)
 
     def is_invalid(key: str, count: int) -> bool:
-        bare = _unwrapped(key)
+        bare = label_key(_unwrapped(key))
         return bool(
             (bare != key and (bare in counts or bare in confirmed))
             or _REFUSAL.search(key)
-            or (len(key.split()) > longest + 2 and (count < 3 or key in punctuated))
+            or key in sentences
+            or (lengths[key] > longest + 2 and (count < 3 or key in punctuated))
             or (count < 10 and count * (10 if count == 1 else 100) <= typical)
         )
 
@@ -176,24 +252,23 @@ def _marks(
     marks = _NO_VOTE | (_MISSING if numeric or known else set())
     if numeric:
         marks |= {"none", "n/a"}
-    words = [key for key in others if re.search(r"[^\W\d]", key)]
+    names = [key for key in others if any(map(str.isalpha, key))]
     rest = candidates - marks - {"-1"}
     if len(rest) > 1 and not (named and numeric) and (votes or known or not numeric):
         marks.add("-1")
-    worded = len(words) > 1 and len(words) == len(others - {"0", "-1"})
+    worded = len(names) > 1 and len(names) == len(others - {"0", "-1"})
     signed = {"-1", "1"} <= candidates - set(keys)  # the user's classes are -1 and 1
     if votes and (worded or signed):
         marks.add("0")
     return marks & set(keys)
 
 
-def _unwrapped(key: str) -> str:
+def _unwrapped(answer: str) -> str:
     """Without the markup, the quotation marks and the "Category:" that a language model adds."""
-    while len(key) < 200 and (wrapped := _WRAPPINGS.fullmatch(key)):
-        key = label_key(wrapped["a"] or wrapped["b"] or wrapped["c"])
-    return key
+    while len(answer) < 200 and (wrapped := _WRAPPINGS.fullmatch(answer)):
+        answer = (wrapped["a"] or wrapped["b"] or wrapped["c"]).strip()
+    return answer
 
 
 def _shown(labels: Sequence[str]) -> str:
-    quoted = [f'"{" ".join(label.split())[:40]}"' for label in labels]
-    return listing(quoted[:3]) + (" and more" if len(labels) > 3 else "")
+    return listing(list(map(quoted, labels[:3]))) + (" and more" if len(labels) > 3 else "")

@@ -1,81 +1,80 @@
-"""A task's classes, and whether a row may have several, from the labels in its tables."""
+"""A task's classes, from the labels in its tables."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from raysst.core.errors import InputError
 from raysst.data.answers import NoisyLabels, noisy_labels
-from raysst.data.columns import ReadOptions, listing
-from raysst.data.label_sets import LabelSets, NoisySets, Splitter, is_none, splitter_for
+from raysst.data.cells import LabelForm, label_key
+from raysst.data.columns import ReadOptions, listing, quoted
+from raysst.data.label_sets import LabelSets, is_none
 from raysst.data.labels import Classes
-from raysst.data.records import Reader
-from raysst.data.task import Table
 
-_HEDGED = 0.05  # the share of noisy cells in which a labeler may name two classes for one
-
-Rule = Callable[[str], tuple[str, str]]
-
-
-def splitter_of(
-    tables: Mapping[str, Table], noisy: Counter[str], options: ReadOptions
-) -> tuple[Splitter | None, str]:
-    """The trusted rows decide whether there are several labels, if there are any such rows."""
-    trusted, asked, stated = _cells(tables), options.multi_label, _stated(options)
-    if not trusted:
-        return splitter_for(noisy, asked, stated, max(1, _HEDGED * noisy.total()))
-    splitter, why = splitter_for(trusted, asked, stated)
-    if splitter and noisy:  # the noisy table may have separators of its own
-        splitter = splitter_for(trusted + noisy, asked, stated)[0] or splitter
-    return splitter, why
+MAX_CLASSES = 2_000
+_TOO_FEW_TO_TELL = 5  # rows
 
 
 def classes_in(
-    tables: Mapping[str, Table],
-    noisy: Counter[str],
-    reader: Reader | None,
-    splitter: Splitter | None,
-    options: ReadOptions,
-) -> tuple[Classes, Rule | None]:
-    """With a noisy table's `reader`, also the rule by which its cells are read."""
-    labels = {role: Counter(table.records["label"]) for role, table in tables.items()}
-    if splitter is None:
-        return _classes(labels, noisy, reader, options, several=False)
-    seen = splitter.counted(_cells(tables) + noisy)
-
-    def parts(cells: Counter[str]) -> Counter[str]:
-        return Counter({k: n for k, n in splitter.counted(cells).items() if not is_none(k)})
-
-    labels = {role: parts(cells) for role, cells in labels.items()}
-    found, rule = _classes(labels, parts(noisy), reader, options, several=True)
-    sets = LabelSets(found.names, found.known_from, separator=splitter.separators[:1] or ",")
-    sets.none = next((label for label, _ in seen.most_common() if sets.marks_no_class(label)), "")
-    return sets, rule and NoisySets(sets, rule)
-
-
-def _classes(
     trusted: Mapping[str, Counter[str]],
     noisy: Counter[str],
-    reader: Reader | None,
+    form: LabelForm,
     options: ReadOptions,
-    several: bool,
-) -> tuple[Classes, NoisyLabels | None]:
-    stated = _stated(options)
-    if reader is None:
-        return stated or Classes.found_in(trusted["labeled"]), None
-    rule = noisy_labels(noisy, stated, trusted, options.abstain, reader.takes_votes, several)
-    return rule.classes, rule
-
-
-def _cells(tables: Mapping[str, Table]) -> Counter[str]:
-    """Test rows decide nothing."""
-    columns = (table.records["label"] for role, table in tables.items() if role != "test")
-    return sum(map(Counter, columns), Counter[str]())
-
-
-def _stated(options: ReadOptions) -> Classes | None:
-    if not options.classes:
-        return None
-    classes = Classes(options.classes, "the classes given")
-    if both := [f'"{mark}"' for mark in options.abstain if classes.code_of(mark) >= 0]:
+    votes: bool,
+    where: str,
+) -> tuple[Classes, NoisyLabels]:
+    """And the rule by which noisy cells are read. The counters have each cell's rows."""
+    stated = Classes(options.classes, "the classes given") if options.classes else None
+    if stated and (both := [quoted(mark) for mark in options.abstain if stated.code_of(mark) >= 0]):
         raise InputError(f"--classes and --abstain both name {listing(both)}. Keep it in one.")
-    return classes
+
+    def labels(cells: Counter[str]) -> Counter[str]:
+        counts = form.counted(cells)
+        if form.several:
+            return Counter({label: rows for label, rows in counts.items() if not is_none(label)})
+        return form.counted({c: rows for c, rows in cells.items() if len(form.labels(c)) == 1})
+
+    clean = {role: labels(cells) for role, cells in trusted.items()}
+    clean["labeled"] = clean["labeled"] if form.several else form.counted(trusted["labeled"])
+    rule = noisy_labels(labels(noisy), stated, clean, options.abstain, votes, form.several)
+    learned = trusted["labeled"] + noisy
+    classes = Classes(rule.classes.names, rule.classes.known_from, form)
+    if form.several:
+        classes = sets = LabelSets(classes.names, classes.known_from, form)
+        seen = form.counted(learned + trusted.get("dev", Counter()))
+        sets.none = next((k for k, _ in seen.most_common() if sets.marks_no_class(k)), "")
+    _check(classes, learned, options, where)
+    return classes, rule.of(classes)
+
+
+def _check(classes: Classes, cells: Counter[str], options: ReadOptions, where: str) -> None:
+    """The last two faults are the signs of a misread column."""
+    column = f'If "{options.label_column}" is not the label, name that with --label-column.'
+    if len(classes) == 0:
+        raise InputError(f"{where} has no labels. Give a table that has some.")
+    if len(classes) == 1:
+        raise InputError(
+            f'{where} has only one class, "{classes.names[0]}". Add rows of another class.'
+        )
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"{where} has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. {column}"
+        )
+    if (total := cells.total()) <= _TOO_FEW_TO_TELL:
+        return
+    keys, sizes = {c: set(map(label_key, classes.form.labels(c))) for c in cells}, Counter[str]()
+    for cell, rows in cells.items():
+        sizes.update(dict.fromkeys(keys[cell], rows))
+    everywhere = [name for name in classes.names if sizes[label_key(name)] == total]
+    if everywhere and classes.form.several:
+        raise InputError(
+            f"Every row of {where} has the label {quoted(everywhere[0])}, so it tells no texts "
+            "apart. Remove it, or add rows without it. If each cell is one class, add "
+            "--single-label."
+        )
+    own = [c for c in cells if all(sizes[k] == 1 and classes.code_of(k) >= 0 for k in keys[c])]
+    if 2 * len(own) > total and not options.classes:
+        raise InputError(
+            f"Most rows of {where} have a class of their own, such as {quoted(own[0])}. {column} "
+            "If a cell joins several labels, add --label-separator. Otherwise, name the classes "
+            "with --classes."
+        )

@@ -30,18 +30,27 @@ class ReadOptions:
     multi_label: bool | None = None  # default: as the cells show
     more_text: tuple[str, ...] = ()  # the columns that follow `text_column` in a text
     one_of_several: bool = False  # whether a lone `text_column` is for a model of several columns
+    more_labels: tuple[str, ...] = ()  # with `label_column`, a yes-or-no column for each label
+    label_separator: str = ""  # default: as the cells show
+    empty_list: str = ""  # "none" or "unlabeled"; default: as the table's source says
 
     def as_given(self) -> dict[str, Any]:
         """As keywords, or in a config file."""
         values = asdict(self)
-        del values["more_text"], values["one_of_several"], values["descriptions"]
+        del values["more_text"], values["more_labels"], values["one_of_several"]
+        del values["descriptions"]
         described = dict(zip(self.classes, self.descriptions, strict=False))
         values |= {"classes": described or list(self.classes), "abstain": list(self.abstain)}
+        values |= {"label_column": list(self.label_columns)} if self.more_labels else {}
         return values | ({"text_column": list(self.text_columns)} if self.more_text else {})
 
     @property
     def text_columns(self) -> tuple[str, ...]:
         return (self.text_column, *self.more_text)
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        return (self.label_column, *self.more_labels)
 
     def with_more_text(self, roles: Sequence[str]) -> list[str]:
         """Where a text is needed, so is each of its columns."""
@@ -75,6 +84,11 @@ def listing(items: Sequence[object], total: int | None = None, most: int = 8) ->
     shown = ", ".join(str(item)[:60] for item in items[:most])
     more = (len(items) if total is None else total) - len(items[:most])
     return f"{shown} and {more:,} more" if more else shown
+
+
+def quoted(cell: str) -> str:
+    """The start of a cell, for a message."""
+    return '"' + " ".join(cell.split())[:56] + '"'
 
 
 def names_of(files: Sequence[str]) -> str:

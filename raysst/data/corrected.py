@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -12,11 +12,14 @@ import pandas as pd
 from raysst.core.arrays import Array
 from raysst.core.labels import NO_LABEL, given, same
 from raysst.core.storage import StoragePath
+from raysst.core.target import AnyOf
+from raysst.data.answers import NoisyLabels
+from raysst.data.cells import NONE, parsed
 from raysst.data.columns import ROLES, find_columns, header_key
 from raysst.data.formats import JSON_SUFFIXES
 from raysst.data.own_tables import CHANGED, changed_column, options_for
 from raysst.data.pool import Piece, id_hashes, text_hashes
-from raysst.data.records import LISTED, as_text
+from raysst.data.records import FURTHER_TAGS, as_text
 from raysst.data.task import Task
 from raysst.data.writers import escaping_formulas, plain_value, write_table
 
@@ -26,19 +29,22 @@ Key = str | tuple[str, int]
 _DEFAULT_SOURCE = "raysst"  # of a label on a row that no source voted on
 
 
-def write_corrected(task: Task, labels: Array, place: StoragePath) -> None:
-    """`labels` has those of each pool row. A row with none is left as it is.
+def write_corrected(task: Task, labels: Array, place: StoragePath) -> int:
+    """Returns how many rows are marked as changed. `labels` has those of each pool row.
 
     Every row of every file is written, in order, with all its columns. Each vote on a row gets
     that row's label. A table with a column for each source keeps its votes, and gains a label.
     """
-    header = _header(task.pool.pieces)
-    frames = (
-        pd.DataFrame(columns, dtype=object).reindex(columns=list(header))
-        for columns in _corrected_chunks(task, labels)
-    )
-    named = (frame.set_axis(list(header.values()), axis=1) for frame in frames)
-    write_table(escaping_formulas(named, place), place)
+    header, changed = _header(task.pool.pieces), list[int]()
+
+    def frames() -> Iterator[pd.DataFrame]:
+        for frame in _corrected_chunks(task, labels):
+            changed.append(int(frame["changed"].sum()))
+            columns = {at: frame.get(key) for at, key in enumerate(header)}
+            yield pd.DataFrame(columns, frame.index).set_axis(list(header.values()), axis=1)
+
+    write_table(escaping_formulas(frames(), place), place)
+    return sum(changed)
 
 
 def _header(pieces: list[Piece]) -> dict[Key, Any]:
@@ -76,12 +82,13 @@ def _keys(frame: pd.DataFrame, piece: Piece) -> list[Key]:
     return keys
 
 
-def _corrected_chunks(task: Task, labels: Array) -> Iterator[dict[Key, Any]]:
-    """Chunks of the table, as columns."""
+def _corrected_chunks(task: Task, labels: Array) -> Iterator[pd.DataFrame]:
+    """Chunks of the table, with keys for the columns' names."""
     pool, classes = task.pool, task.classes
     long_format = "source" in pool.pieces[0].reader.required
     by_id, by_text = _first_rows(pool.id_hashes), _first_rows(pool.text_hashes)
-    first = 0
+    first, rule = 0, pool.pieces[0].reader.noisy_labels
+    assert isinstance(rule, NoisyLabels)
     for piece in pool.pieces:
         noisy = piece.reader.noisy_labels is not None
         for frame, every, kept in piece.rows():
@@ -98,22 +105,62 @@ def _corrected_chunks(task: Task, labels: Array) -> Iterator[dict[Key, Any]]:
                 key: list(map(_json_if_nested, frame.iloc[:, at].tolist()))
                 for at, key in enumerate(_keys(frame, piece))
             }
-            if piece.reader.options.voters:
-                cells = classes.written(np.where(rows < 0, NO_LABEL, pool.labels[rows].T).T)
-            elif noisy:
-                cells = every["label"].to_numpy(object)
+            options = piece.reader.options
+            if options.voters:
+                cells = classes.target.written(np.where(rows < 0, NO_LABEL, pool.labels[rows].T).T)
             else:
-                column = pd.Series(columns.get("label", ""), frame.index, object)
-                cells = as_text(column).to_numpy(object)
-            changed = given(best) & ~same(best, classes.known_in(cells))
-            if noisy and not piece.reader.options.voters:
-                cells = np.where(every["label"].str.contains(LISTED), columns["label"], cells)
+                own = every["label"] if noisy else pd.Series(columns.get("label", ""), frame.index)
+                cells = as_text(own, lists=True).to_numpy(object)
+                if piece.part.notes[FURTHER_TAGS]:  # a further row is judged with its text's first
+                    cells = np.where(kept, cells, classes.target.written(pool.labels[rows]))
+            new = _corrections(cells, best, rule)
+            changed = np.array([bool(labels) for labels in new], bool)
+            if options.voters or "label" not in columns:
+                columns["label"] = list(cells)
             if long_format and not noisy:
                 columns["source"] = [_DEFAULT_SOURCE] * len(frame)
-            yield columns | {
-                "label": np.where(changed, classes.written(best), cells),
-                "changed": changed,
-            }
+            columns |= {"changed": changed}
+            if piece.part.notes[FURTHER_TAGS]:
+                each = zip(new, columns["label"], strict=True)
+                columns["label"] = [labels or cell for labels, cell in each]
+                yield _frame(columns)[kept | ~changed].explode("label", ignore_index=True)
+                continue
+            for at in np.flatnonzero(changed):
+                columns["label"][at] = classes.form.written(new[at], cells[at])
+            if options.more_labels and (header_key(options.more_labels[0]), 1) in columns:
+                _spread(columns, options.label_columns, new)
+            yield _frame(columns)
+
+
+def _frame(columns: dict[Key, Any]) -> pd.DataFrame:
+    frame = pd.DataFrame(dict(enumerate(columns.values())), dtype=object)
+    return frame.set_axis(pd.Index(list(columns), dtype=object, tupleize_cols=False), axis=1)
+
+
+def _corrections(cells: Array, best: Array, rule: NoisyLabels) -> list[list[str]]:
+    """Each row's new labels, or none if it stays. What the model did not learn stays as given."""
+    inverse, spellings = pd.factorize(cells)
+    unlearned, target = list(map(rule.unlearned, spellings)), rule.classes.target
+    read = rule.classes.known_in(np.array([rule(cell)[0] for cell in spellings], object))[inverse]
+    foreign = np.array(list(map(bool, unlearned)), bool)[inverse] & ~given(read)
+    new: list[list[str]] = [[] for _ in cells]
+    for at in np.flatnonzero(given(best) & ~same(best, read) & ~foreign):
+        if isinstance(target, AnyOf):
+            names = [target.names[code] for code in np.flatnonzero(best[at])]
+            new[at] = names + unlearned[inverse[at]] or [target.none or NONE]
+        else:
+            new[at] = [target.names[best[at]]]
+    return new
+
+
+def _spread(columns: dict[Key, Any], names: Sequence[str], new: list[list[str]]) -> None:
+    """Back into a yes-or-no column for each label. The first was read as an object of them all."""
+    ticks = (parsed(cell) if isinstance(cell, str) else None for cell in columns["label"])
+    columns["label"] = [next(iter(t.values())) if isinstance(t, dict) else "" for t in ticks]
+    for name in names:
+        cells = columns["label" if name == names[0] else (header_key(name), 1)]
+        for at in (at for at, labels in enumerate(new) if labels):
+            cells[at] = int(header_key(name) in map(header_key, new[at]))
 
 
 def _first_rows(hashes: Array) -> pd.Series:

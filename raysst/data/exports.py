@@ -1,6 +1,6 @@
 """What labeling tools export, as plain columns.
 
-These are Label Studio, Argilla, doccano, Prodigy, Mechanical Turk and Toloka.
+These are Label Studio, Argilla, doccano, Prodigy, Mechanical Turk, Toloka and Qualtrics.
 """
 
 import json
@@ -11,11 +11,13 @@ from contextlib import suppress
 from itertools import zip_longest
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from raysst.core.errors import InputError
-from raysst.data.columns import ReadOptions, header_key, listing
-from raysst.data.own_tables import changed_column
+from raysst.data.cells import yes_or_no
+from raysst.data.columns import ReadOptions, header_key, listing, quoted
+from raysst.data.own_tables import changed_column, picked_in
 
 Notes = Counter[str]
 """For each warning about a table, the number of rows that it applies to."""
@@ -29,6 +31,18 @@ _CROWD_STATUS = {
     "assignmentstatus": ("rejected",),  # Mechanical Turk
     "assignment:status": ("rejected", "skipped", "expired", "active"),  # Toloka
 }
+
+
+def without_survey_headers(frame: pd.DataFrame) -> pd.DataFrame:
+    """Qualtrics has each question's wording below the header, and in a CSV then its ImportId."""
+    top = [[str(cell) for cell in row] for row in frame.head(2).to_numpy(object)]
+    extra = [
+        number
+        for number, row in enumerate(top, 1)
+        if any(re.match(r"""\{["']ImportId["']""", cell) for cell in row)
+        or ("ResponseId", "Response ID") in zip(frame.columns, row, strict=True)
+    ]
+    return frame.iloc[max(extra) :] if extra else frame
 
 
 def with_fields(frame: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
@@ -51,8 +65,13 @@ def with_labels(
     frames: Callable[[], Iterator[pd.DataFrame]], options: ReadOptions, notes: Notes
 ) -> Iterator[pd.DataFrame]:
     """The frames, with what the annotators decided in the label column."""
-    questions = None
+    questions, choices, says_no = None, None, None
     for frame in frames():
+        if columns := _yes_no_columns(frame, options):
+            if says_no is None:
+                says_no = any(_says_no(chunk, options) for chunk in frames())
+            frame = _ticked(frame, columns, None if says_no and not options.empty_list else [])
+        frame = _gathered_labels(frame, options)
         if frame.columns.has_duplicates or changed_column(frame):  # as in a corrected.csv
             yield frame
             continue
@@ -71,8 +90,85 @@ def with_labels(
         if label in frame:
             if keys.keys() >= _STUDIO_ROW:
                 frame = _with_column(frame, label, list(map(_studio_cell, frame[label].tolist())))
+            if _is_prodigy(frame) and "accept" not in frame:
+                choices = choices or {
+                    x for f in frames() if label in f for x in _texts(f[label]) if x
+                }
+                frame = _with_rejects(frame, label) if len(choices) == 1 else frame
             frame = _without_refused(frame, label, notes)
         yield frame
+
+
+def empty_list_in(frame: pd.DataFrame, options: ReadOptions) -> str:
+    """What `[]` means in this table: "none", "unlabeled", or "" if no one has said."""
+    keys, label = set(map(header_key, frame.columns)), header_key(options.label_column)
+    if _is_prodigy(frame):
+        return "none"
+    if label.endswith("predicted") and f"{label.removesuffix('predicted')}confidence" in keys:
+        return "unlabeled"
+    if picked_in(frame) is not None:  # a person has filled it in
+        return "none"
+    is_doccano = "Comments" in frame or {"data", "label"} <= keys
+    return options.empty_list or ("unlabeled" if is_doccano or keys >= _STUDIO_ROW else "")
+
+
+def _texts(column: Any) -> list[str]:
+    return [str(cell).strip() for cell in column.astype(object).where(column.notna(), "")]
+
+
+def _yes_no_columns(frame: pd.DataFrame, options: ReadOptions) -> list[Any]:
+    """A table that has none of them, such as a run's own, has its labels in one column."""
+    keys = {header_key(name): name for name in frame.columns}
+    lacking = [name for name in options.label_columns if header_key(name) not in keys]
+    if not options.more_labels or len(lacking) == len(options.label_columns):
+        return []
+    if lacking:
+        raise InputError(f'it has no column "{lacking[0]}" (found: {listing(list(frame.columns))})')
+    return [keys[header_key(name)] for name in options.label_columns]
+
+
+def _says_no(frame: pd.DataFrame, options: ReadOptions) -> bool:
+    columns = _yes_no_columns(frame, options)
+    return any(c and not yes_or_no(str(k), c) for k in columns for c in set(_texts(frame[k])))
+
+
+def _ticked(frame: pd.DataFrame, columns: list[Any], blank: list[str] | None) -> pd.DataFrame:
+    """The first column holds them all, as an object. A row with no mark at all is `blank`."""
+    ticks = {str(name).strip(): _texts(frame[name]) for name in columns}
+    for name, cells in ticks.items():
+        if odd := [cell for cell in dict.fromkeys(cells) if yes_or_no(name, cell) is None]:
+            raise InputError(
+                f'the column "{name}" holds {quoted(odd[0])}. With a column for each label, '
+                "a cell is 1 or 0, yes or no, true or false, or x or empty"
+            )
+    rows = zip(*ticks.values(), strict=True)
+    cells_ = [dict(zip(ticks, row, strict=True)) if any(row) else blank for row in rows]
+    return _with_column(frame, columns[0], cells_)
+
+
+def _gathered_labels(frame: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
+    """Jira repeats a header for each label. The first of those columns gets them all."""
+    named = [name for name in frame.columns if header_key(name) == header_key(options.label_column)]
+    if len(named) < 2 or len(set(named)) > 1:
+        return frame
+    places = np.flatnonzero(frame.columns == named[0])
+    rows = zip(*(_texts(frame.iloc[:, at]) for at in places), strict=True)
+    frame = frame.iloc[:, np.setdiff1d(np.arange(frame.shape[1]), places[1:])]
+    return _with_column(frame, named[0], [list(filter(None, row)) for row in rows])
+
+
+def _is_prodigy(frame: pd.DataFrame) -> bool:
+    if "answer" not in frame or frame.columns.has_duplicates:
+        return False
+    return set(map(str.lower, _texts(frame["answer"]))) <= {"accept", "reject", "ignore", ""}
+
+
+def _with_rejects(frame: pd.DataFrame, label: str) -> pd.DataFrame:
+    """Where every task asks about one label, to reject it is to answer no."""
+    rejected = np.char.lower(_texts(frame["answer"])) == "reject"
+    labels = np.where(rejected, [f"not {name}" for name in frame[label]], frame[label])
+    frame = _with_column(frame, "answer", frame["answer"].mask(rejected, "accept"))
+    return _with_column(frame, label, labels)
 
 
 def task_column(frame: pd.DataFrame, crowds: bool) -> str | None:
@@ -137,7 +233,7 @@ def _without_refused(frame: pd.DataFrame, label: str, notes: Notes) -> pd.DataFr
         if (key := header_key(name)) not in (*_CROWD_STATUS, "answer", "status"):
             continue
         statuses = frame[name].astype("string").fillna("").str.strip().str.lower()
-        if key == "answer" and statuses.isin(["accept", "reject", "ignore", ""]).all():  # Prodigy
+        if key == "answer" and _is_prodigy(frame):
             refusals: tuple[str, ...] = ("reject", "ignore")
         elif key == "status" and ("annotation_agent" in frame or _is_argilla(frame)):
             refusals = ("discarded", "edited")
@@ -173,7 +269,13 @@ def _answers(frame: pd.DataFrame) -> Answers | None:
     if "accept" in frame and "answer" in frame:  # Prodigy, where a binary task has only `label`
         binary = frame["label"].tolist() if "label" in frame else [None] * len(frame)
         return [
-            [("accept", chosen if pd.api.types.is_list_like(chosen) else label, True)]
+            [
+                (
+                    "accept",
+                    (list(chosen) or "[]") if pd.api.types.is_list_like(chosen) else label,
+                    True,
+                )
+            ]
             for chosen, label in zip(frame["accept"].tolist(), binary, strict=True)
         ]
     columns = [answers for name in frame.columns if (answers := _response_column(frame, name))]

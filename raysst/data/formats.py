@@ -256,8 +256,14 @@ def arrow(tables: Iterable[Any], schema: pa.Schema) -> Iterator[pd.DataFrame]:
     for table in tables:
         frame = table.to_pandas(types_mapper=pd.ArrowDtype).reset_index(drop=True)
         for column, feature in features.items():
-            if isinstance(feature, dict) and feature.get("_type") == "ClassLabel":
-                frame[column] = frame[column].astype(object).map(dict(enumerate(feature["names"])))
+            inner = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+            if inner.get("_type") == "ClassLabel" and column in frame:
+                names = dict(enumerate(inner["names"]))
+                cells = [
+                    list(map(names.get, cell)) if isinstance(cell, list) else names.get(cell)
+                    for cell in table[column].to_pylist()
+                ]
+                frame[column] = pd.Series(cells, dtype=object)
         yield frame
 
 

@@ -1,9 +1,9 @@
 """Class names, and the spellings of each that mean the same class."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,13 +12,18 @@ from raysst.core.arrays import Array
 from raysst.core.errors import InputError
 from raysst.core.labels import NO_LABEL
 from raysst.core.target import OneOf, Target
+from raysst.core.words import words
+from raysst.data.cells import LabelForm, label_key, spelling_of
 from raysst.data.columns import listing
-from raysst.data.records import LISTED, WHOLE_FLOAT, name_rows
+from raysst.data.records import name_rows
 
 _UNKNOWN = -2
+_PLAIN = LabelForm()
+_GAP = re.compile(r"(?<=[a-z])(?=[A-Z])|_|(?<=\D)[-./](?=\D)")
+_CODE = re.compile(r"(class|label|category|cat|cluster|group|topic|tag|code|[a-z])( ?-?\d+| [a-z])")
 NO_CLASS = frozenset(
-    words.replace(" ", gap)
-    for words in (
+    phrase.replace(" ", gap)
+    for phrase in (
         *("other", "others", "none", "n/a", "neither", "no class", "none of these"),
         *("none of the above", "off topic", "out of scope", "oos", "irrelevant", "unrelated"),
     )
@@ -27,21 +32,18 @@ NO_CLASS = frozenset(
 """Answers for a row that fits no class."""
 
 
-def label_key(label: str) -> str:
-    """Ignores case, character width, padding, a final period and a final `.0`. `007` is not `7`."""
-    return re.sub(r"(?<=[^. ]) ?\.$", "", _spelling(label))
-
-
 def means_no_class(label: str) -> bool:
     return label_key(label) in NO_CLASS
 
 
-def _spelling(label: str) -> str:
-    plain = unicodedata.normalize("NFKC", label).replace("\N{MINUS SIGN}", "-")
-    return re.sub(WHOLE_FLOAT, r"\1", " ".join(plain.casefold().split()))
+def _phrase(name: str) -> str:
+    text = " ".join(_GAP.sub(" ", name).lower().split())
+    lettered = (word for word in words(text) if any(map(str.isalpha, word)))
+    worded = any(len(word) > 1 or not word.isascii() for word in lettered)
+    return text if worded and not _CODE.fullmatch(text) else ""
 
 
-_STRICT_TO_LOOSE: tuple[Callable[[str], str], ...] = (str.strip, _spelling, label_key)
+_STRICT_TO_LOOSE: tuple[Callable[[str], str], ...] = (str.strip, spelling_of, label_key)
 
 
 def _unambiguous(keys: Iterable[str]) -> dict[str, int]:
@@ -53,8 +55,11 @@ def _unambiguous(keys: Iterable[str]) -> dict[str, int]:
 
 
 class Classes:
-    def __init__(self, names: Sequence[str], known_from: str = "the labeled rows") -> None:
+    def __init__(
+        self, names: Sequence[str], known_from: str = "the labeled rows", form: LabelForm = _PLAIN
+    ) -> None:
         self.names, self.known_from = list(names), known_from
+        self.form = replace(form, names=form.names.union(map(label_key, names)))
         # Classes that the user has named may differ in as little as their case.
         self._codes = [(key, _unambiguous(map(key, names))) for key in _STRICT_TO_LOOSE]
         self.merged: dict[str, str] = {}  # the other spellings that `encode` has met
@@ -68,7 +73,7 @@ class Classes:
             counts[spelling.strip()] += count
         for spelling, _ in counts.most_common():
             names.setdefault(label_key(spelling), spelling)
-        return cls(sorted(names.values(), key=_spelling), known_from)
+        return cls(sorted(names.values(), key=spelling_of), known_from)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -79,15 +84,11 @@ class Classes:
 
     @property
     def phrases(self) -> list[str]:
-        """Each name's words, as a text: `card_arrival` and `CardArrival` give "card arrival"."""
-        spaced = (re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name) for name in self.names)
-        return [" ".join(re.findall(r"[^\W\d_]{2,}", name)).lower() for name in spaced]
+        """Each name as a text: `card_arrival` gives "card arrival". A code gives none."""
+        return list(map(_phrase, self.names))
 
     def wordings(self, descriptions: Sequence[str]) -> list[tuple[int, str]]:
-        """Each class's phrase and description, with its code.
-
-        A wording that classes share says nothing: `class_1` and `class_2` both give "class".
-        """
+        """Each class's phrase and description, with its code, unless classes share it."""
         texts = [*enumerate(self.phrases), *enumerate(map(str.strip, descriptions))]
         uses = Counter(text for _, text in set(texts))
         return [(code, text) for code, text in dict.fromkeys(texts) if text and uses[text] == 1]
@@ -103,25 +104,33 @@ class Classes:
                 return code
         return _UNKNOWN if label_key(str(label)) else NO_LABEL
 
+    def parts(self, cell: str) -> list[str]:
+        return self.form.labels(cell)
+
     def known_in(self, cells: Array) -> Array:
         """As `encode`, but a label that is no class matches none."""
         inverse, spellings = pd.factorize(cells)
-        codes: Array = np.array(list(map(self.code_of, spellings)), int)[inverse]
+        each = (parts[0] if len(parts) == 1 else "" for parts in map(self.parts, spellings))
+        codes: Array = np.array(list(map(self.code_of, each)), int)[inverse]
         return codes
-
-    def written(self, labels: Array) -> Array:
-        """As cells of the user's own table."""
-        return self.target.written(labels)
 
     def encode(self, records: pd.DataFrame, where: str) -> Array:
         """A code for each row's label, or NO_LABEL where it is empty."""
-        positions, spellings = pd.factorize(records["label"])
-        if (listed := np.array([LISTED in spelling for spelling in spellings], bool)).any():
+        positions, cells = pd.factorize(records["label"])
+        parts = [self.parts(c) if self.code_of(c) == _UNKNOWN else [c] for c in cells]
+        if (listed := np.array([len(labels) > 1 for labels in parts], bool)).any():
             rows = name_rows(records[listed[positions]])
             raise InputError(
                 f"{where} has several labels in a cell, in {rows}, "
                 "but the task has one a row. Keep one of them, or train with --multi-label."
             )
+        labels = np.array([labels[0] for labels in parts], object)[positions]
+        return self._codes_of(
+            records[["id"] if "id" in records else []].assign(label=labels), where
+        )
+
+    def _codes_of(self, records: pd.DataFrame, where: str) -> Array:
+        positions, spellings = pd.factorize(records["label"])
         codes = np.array(list(map(self.code_of, spellings)), np.int32)
         if (codes == _UNKNOWN).any():
             unknown = [f'"{spelling}"' for spelling in spellings[codes == _UNKNOWN]]

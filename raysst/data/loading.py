@@ -1,5 +1,6 @@
 """From the tables that a user names to a checked task."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -11,25 +12,33 @@ from raysst.core.errors import InputError
 from raysst.core.labels import given
 from raysst.core.problem import Labeled
 from raysst.core.settings import Settings
-from raysst.data.classes import classes_in, splitter_of
+from raysst.data.answers import without_reasons
+from raysst.data.cells import LabelForm
+from raysst.data.classes import classes_in
 from raysst.data.columns import ROLES, ReadOptions, header_key, listing, names_of
+from raysst.data.forms import form_of
 from raysst.data.labels import Classes, means_no_class
-from raysst.data.pool import Pool, id_hashes, scan_pool
-from raysst.data.records import SUGGESTED, Reader, check_pairs, is_blank
+from raysst.data.pool import Pool, id_hashes, scan_pool, text_hashes
+from raysst.data.records import SUGGESTED, Reader, check_pairs, is_blank, name_rows
 from raysst.data.shares import given_shares
 from raysst.data.sources import Part, Source, parts_of, stored_as
 from raysst.data.task import Inputs, Table, Task
 from raysst.data.votes import MAX_SOURCES, spellings_in
 
 MAX_LABELED = 200_000
-MAX_CLASSES = 2_000
 _DEFAULTS = Settings()
 
 
-def read_table(source: Source, role: str, options: ReadOptions, pairs: bool | None) -> Table:
+def read_table(
+    source: Source,
+    role: str,
+    options: ReadOptions,
+    pairs: bool | None,
+    tags: LabelForm | None = None,
+) -> Table:
     """The rows that have a text and a label. With `pairs` unknown, the table itself decides."""
-    named_pair = pairs or options.pair_column != ReadOptions.pair_column
-    reader = Reader(options, ("text", "label", "text_pair") if named_pair else ("text", "label"))
+    named_pair = bool(pairs) or options.pair_column != ReadOptions.pair_column
+    reader = Reader(options, ("text", "label", *["text_pair"] * named_pair), tags=tags)
     parts = parts_of(source, role, options)
     name = names_of([part.name for part in parts])
     kept, count, without_label = [], 0, 0
@@ -37,8 +46,6 @@ def read_table(source: Source, role: str, options: ReadOptions, pairs: bool | No
         for records in reader.records(part):
             labeled = records[~is_blank(records["label"])]
             without_label += len(records) - len(labeled)
-            if options.classes and not options.multi_label:
-                labeled = _without_no_class(labeled, options.classes, part)
             kept.append(labeled)
             count += len(labeled)
             if role == "labeled" and count > MAX_LABELED:
@@ -63,20 +70,26 @@ def read_task(inputs: Inputs, options: ReadOptions, settings: Settings = _DEFAUL
     tables, pairs = _trusted_tables(inputs, noisy, options)
     reader = _noisy_reader(noisy, options, pairs) if noisy else None
     found = spellings_in(chunk for part in noisy if reader for chunk in reader.records(part))
-    splitter, why = splitter_of(tables, found, options)
-    if splitter and options.classes and not options.multi_label:  # keep the rows of no class
-        tables, _ = _trusted_tables(inputs, noisy, replace(options, multi_label=True))
-    labeled = tables["labeled"]
-    classes, rule = classes_in(tables, found, reader, splitter, options)
-    reviewed = inputs.labeled is not None and len(classes) <= MAX_CLASSES
-    _check_classes(classes, labeled.name if reviewed or not noisy else _names(noisy), options)
+    found, labeled = without_reasons(found), tables["labeled"]
+    trusted = _cells(tables["labeled"]) + _cells(tables.get("dev"))  # test rows decide nothing
+    form, why = form_of(trusted, found, options, labeled.name)
+    tags = form if options.multi_label else None
+    if tags:
+        tables, _ = _trusted_tables(inputs, noisy, options, tags)
+    elif not form.several:
+        if options.multi_label is None:
+            _check_one_row_a_text(labeled)
+        tables = {role: _without_no_class(table, options) for role, table in tables.items()}
+    cells = {role: _cells(table) for role, table in tables.items()}
+    votes = bool(reader and reader.takes_votes)
+    classes, rule = classes_in(cells, found, form, options, votes, labeled.name)
     known, first = {}, 0
     for role, table in tables.items():
         codes = classes.encode(table.records, table.name)
         known[role] = Labeled(first + np.arange(len(codes)), codes)
         first += len(codes)
     if reader:
-        reader = replace(reader, noisy_labels=rule)
+        reader = replace(reader, noisy_labels=rule, tags=tags)
         pool = _noisy_pool(scan_pool(noisy, reader, classes, pairs), inputs, options, pairs)
     else:
         pool = _unlabeled_pool(inputs, options, pairs)
@@ -88,6 +101,22 @@ def read_task(inputs: Inputs, options: ReadOptions, settings: Settings = _DEFAUL
     if not (noisy or known["labeled"] or task.wordings):
         raise InputError(_nameless(task))
     return task.saying(why)
+
+
+def _cells(table: Table | None) -> Counter[str]:
+    return Counter(() if table is None else table.records["label"])
+
+
+def _check_one_row_a_text(table: Table) -> None:
+    """A few texts with two labels are slips. More may be a table with a row for each label."""
+    labels = table.records["label"].str.strip().str.lower()
+    torn = (labels.groupby(texts := text_hashes(table.records)).transform("nunique") > 1).to_numpy()
+    if len(set(texts[torn])) >= max(3, len(set(texts)) / 20):
+        raise InputError(
+            f"{table.name} gives one text different labels, in {name_rows(table.records[torn])}. "
+            "If each row has one of a text's labels, add --multi-label. If they are different "
+            "opinions on its one class, add --single-label."
+        )
 
 
 def _nameless(task: Task) -> str:
@@ -104,7 +133,7 @@ def _nameless(task: Task) -> str:
 
 
 def _trusted_tables(
-    inputs: Inputs, noisy: Sequence[Part], options: ReadOptions
+    inputs: Inputs, noisy: Sequence[Part], options: ReadOptions, tags: LabelForm | None = None
 ) -> tuple[dict[str, Table], bool]:
     """And whether the task's rows are pairs."""
     if inputs.labeled is None:
@@ -112,12 +141,12 @@ def _trusted_tables(
         parts = noisy or parts_of(inputs.pool, "unlabeled", options)
         labeled, pairs = Table(_names(parts), empty, 0, 0), _has_pairs(parts, options)
     else:
-        labeled = read_table(inputs.labeled, "labeled", options, None)
+        labeled = read_table(inputs.labeled, "labeled", options, None, tags)
         pairs = not is_blank(labeled.records["text_pair"]).all()
     tables = {"labeled": labeled}
     for role, source in (("dev", inputs.dev), ("test", inputs.test)):
         if source is not None:
-            tables[role] = read_table(source, role, options, pairs)
+            tables[role] = read_table(source, role, options, pairs, tags)
     return tables, pairs
 
 
@@ -155,31 +184,19 @@ def _has_pairs(parts: Sequence[Part], options: ReadOptions) -> bool:
     return filled or options.pair_column != ReadOptions.pair_column
 
 
-def _check_classes(classes: Classes, where: str, options: ReadOptions) -> None:
-    if len(classes) == 0:
-        raise InputError(f"{where} has no labels. Give a table that has some.")
-    if len(classes) == 1:
-        raise InputError(
-            f'{where} has only one class, "{classes.names[0]}". Add rows of another class.'
-        )
-    if len(classes) > MAX_CLASSES:
-        raise InputError(
-            f"{where} has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. "
-            f'If "{options.label_column}" is not the label, name that with --label-column.'
-        )
-
-
-def _without_no_class(records: pd.DataFrame, stated: Sequence[str], part: Part) -> pd.DataFrame:
-    """Drop rows labeled "other" or the like, unless that is one of the `stated` classes."""
-    classes = Classes(stated)
+def _without_no_class(table: Table, options: ReadOptions) -> Table:
+    """With --classes, drop rows labeled "other" or the like, unless that is one of them."""
+    if not (options.classes and table.parts):
+        return table
+    classes, labels = Classes(options.classes), table.records["label"]
     outside = [
-        label
-        for label in records["label"].unique()
-        if means_no_class(label) and classes.code_of(label) < 0
+        cell
+        for cell in labels.unique()
+        if all(means_no_class(k) and classes.code_of(k) < 0 for k in classes.parts(cell))
     ]
-    left_out = records["label"].isin(outside)
-    part.notes["left out for belonging to none of the classes"] += int(left_out.sum())
-    return records[~left_out]
+    left_out = labels.isin(outside)
+    table.parts[0].notes["left out for belonging to none of the classes"] = int(left_out.sum())
+    return replace(table, records=table.records[~left_out])
 
 
 def _as_given(label: str) -> tuple[str, str]:

@@ -23,16 +23,23 @@ def read_options_from(values: Mapping[str, Any]) -> ReadOptions:
     given = {key: value for key, value in values.items() if value is not None}
     classes, marks = given.pop("classes", ()), given.pop("abstain", ())
     names: dict[str, Any] = {"multi_label": given.pop("multi_label", None)}
-    if isinstance(texts := given.get("text_column"), list | tuple) and texts[1:]:
-        if len(set(map(header_key, texts))) < len(texts):
-            raise InputError("--text-column names a column twice. Name each once.")
-        given["text_column"], names["more_text"] = texts[0], tuple(map(str, texts[1:]))
+    for role, more in (("text", "more_text"), ("label", "more_labels")):
+        if isinstance(columns := given.get(f"{role}_column"), list | tuple) and columns[1:]:
+            if len(set(map(header_key, columns))) < len(columns):
+                raise InputError(f"--{role}-column names a column twice. Name each once.")
+            given[f"{role}_column"], names[more] = columns[0], tuple(map(str, columns[1:]))
     for key, value in given.items():
         listed = value if isinstance(value, list | tuple) else [value]
         if key.endswith("_column") and len(listed) != 1:
             raise InputError(f"Name one column, not {len(listed)}, with --{key.replace('_', '-')}.")
         names[key] = ",".join(map(str, listed))
     options = ReadOptions(**names)
+    if options.empty_list not in ("", "none", "unlabeled"):
+        raise InputError(f'--empty-list takes none or unlabeled, not "{options.empty_list}".')
+    if separator := options.label_separator.replace(r"\n", "\n").replace(r"\t", "\t"):
+        if options.multi_label is False:
+            raise InputError("--label-separator is for several labels a row, not --single-label.")
+        options = replace(options, label_separator=separator, multi_label=True)
     try:
         codecs.lookup(options.encoding)
     except LookupError as error:

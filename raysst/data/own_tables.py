@@ -62,6 +62,8 @@ def changed_column(frame: pd.DataFrame) -> str | None:
 def options_for(frame: pd.DataFrame, options: ReadOptions) -> ReadOptions:
     """raysst's own tables have id, text, text_pair and label, whatever the user's are called."""
     keys = set(map(header_key, frame.columns))
+    if options.more_labels and "label" in keys and header_key(options.label_column) not in keys:
+        options = replace(options, label_column="label")
     usual = {
         key: name
         for key, name in vars(ReadOptions()).items()

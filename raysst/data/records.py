@@ -1,5 +1,6 @@
 """A table's rows as the four strings that raysst works with: id, text, text_pair and label."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,17 +12,18 @@ import pyarrow.compute as pc
 
 from raysst.core.arrays import Array
 from raysst.core.errors import InputError
+from raysst.data.cells import EMPTY_LIST, WHOLE_FLOAT, LabelForm, as_json, bits_in
 from raysst.data.columns import ROLES, ReadOptions, find_columns, header_key, listing
-from raysst.data.exports import DISAGREE, Notes, task_column
+from raysst.data.exports import DISAGREE, Notes, empty_list_in, task_column
 from raysst.data.formats import int_if_whole, without_blank_rows
 from raysst.data.own_tables import options_for, picked_in
 from raysst.data.sources import Part
+from raysst.data.writers import plain_value
 from raysst.predict.chunks import as_one_text
 
 MAX_CHARACTERS = 1_000_000
 SUGGESTED = "suggested"
-LISTED = "\x1f"  # stands between the labels of a cell that was a list
-WHOLE_FLOAT = r"^(-?(?:0|[1-9]\d*))\.0+$"  # as a spreadsheet may save 101
+FURTHER_TAGS = "joined to an earlier row with the same text, as each row has one of its labels"
 
 
 def as_text(column: pd.Series, lists: bool = False) -> pd.Series:
@@ -39,13 +41,20 @@ def as_text(column: pd.Series, lists: bool = False) -> pd.Series:
 
 
 def _cell(value: Any, lists: bool = False) -> str | None:
-    """A list of one value gives that value. A dict gives None, as does a list without `lists`."""
-    if pd.api.types.is_list_like(value):
-        items = [None] if isinstance(value, dict) else list(map(_cell, value))
-        if None in items or (len(items) > 1 and not lists):
-            return None
-        return LISTED.join(sorted({item for item in items if item}))
-    return "" if pd.isna(value) else str(int_if_whole(value))
+    """With `lists`, a list or a dict gives its JSON. Without, only a list of one value is read."""
+    if not pd.api.types.is_list_like(value):
+        return "" if pd.isna(value) else str(int_if_whole(value))
+    if lists:
+        nested = value if isinstance(value, dict) else [_nested(item) for item in value]
+        cell = json.dumps(nested, ensure_ascii=False, default=plain_value)
+        names = isinstance(nested, list) and all(isinstance(item, str) for item in nested)
+        return as_json(sorted(nested)) if names and not bits_in(cell) else cell
+    items = [None] if isinstance(value, dict) else list(map(_cell, value))
+    return None if len(items) > 1 else [*items, ""][0]
+
+
+def _nested(item: Any) -> Any:
+    return item if pd.api.types.is_list_like(item) or not pd.isna(item) else ""
 
 
 def is_blank(column: pd.Series) -> pd.Series:
@@ -104,6 +113,7 @@ class Reader:
     only_unlabeled: bool = False
     # For a noisy table: maps each spelling to the label to use, and a warning.
     noisy_labels: Callable[[str], tuple[str, str]] | None = None
+    tags: LabelForm | None = None  # given if a text's labels may each have a row of their own
 
     @property
     def takes_votes(self) -> bool:
@@ -116,7 +126,7 @@ class Reader:
 
     def rows(self, part: Part) -> Iterator[tuple[pd.DataFrame, pd.DataFrame, Array]]:
         """For each chunk: its original columns, its records, and a mask of those to use."""
-        agreed = None
+        agreed, tagged = None, self._tagged(part)
         for frame, every in self._every_row(part):
             read = every.index.isin(without_blank_rows(every, is_blank).index)
             if (tasks := self._tasks(frame, every)) is not None:
@@ -125,6 +135,11 @@ class Reader:
                 every["label"] = pd.array(label, "string[pyarrow]")
                 read &= first == every.index
                 part.notes[DISAGREE] += int(disputed[read].sum())
+            elif len(tagged):
+                merged = tagged.reindex(every.index).astype("string[pyarrow]")
+                every["label"] = merged.mask(merged == "").fillna(every["label"])
+                read &= (merged != "").fillna(True).to_numpy(bool)
+                part.notes[FURTHER_TAGS] = int((tagged == "").sum())
             picked = picked_in(frame) if "label" in self.required else None
             every[SUGGESTED] = picked is not None and ~picked.isin(("", "random"))
             if self.only_unlabeled:  # the rows that a run listed are in the pool already
@@ -143,7 +158,41 @@ class Reader:
                 if column.isdecimal() and column not in map(header_key, frame.columns):
                     remark = f"whose {role} is read by its header, and not from column {column}"
                     part.notes[remark] += len(frame)
+            for name in label_columns(records):
+                self._read_empty_lists(frame, records, name, part.name)
             yield frame, records
+
+    def _read_empty_lists(
+        self, frame: pd.DataFrame, records: pd.DataFrame, name: str, where: str
+    ) -> None:
+        if not (empty := records[name].str.fullmatch(EMPTY_LIST)).any():
+            return
+        meaning = empty_list_in(frame, self.options)
+        if not meaning and len(asked := records[empty & ~is_blank(records["text"])]):
+            raise InputError(
+                f"{where} has an empty list of labels in {name_rows(asked)}. If such a text has "
+                "none of the classes, add --empty-list none. If no one has labeled it yet, add "
+                "--empty-list unlabeled."
+            )
+        records[name] = records[name].mask(empty, "[]" if meaning == "none" else "")
+
+    def _tagged(self, part: Part) -> pd.Series:
+        """With a row for each label: by row, all of a text's labels, and "" in its further rows."""
+        if self.tags is None or self.takes_votes:
+            return pd.Series()
+        chunks = []
+        for _, records in self._every_row(replace(part, notes=Notes())):
+            records = records[~is_blank(records["label"]) & ~is_blank(records["text"])]
+            labels = {cell: self.tags.labels(cell) for cell in records["label"].unique()}
+            if any(len(found) > 1 for found in labels.values()):
+                return pd.Series()
+            texts = pd.util.hash_pandas_object(records[["text", "text_pair"]], index=False)
+            tags = ["".join(labels[cell]) for cell in records["label"]]
+            chunks.append(pd.DataFrame({"text": texts, "tag": tags}, records.index))
+        rows = pd.concat(chunks) if chunks else pd.DataFrame(columns=["text", "tag"])
+        rows = rows[rows.groupby("text")["tag"].transform("nunique") > 1]
+        cells = rows.groupby("text")["tag"].transform(lambda tags: as_json(sorted(set(tags))))
+        return cells.mask(rows["text"].duplicated(), "")
 
     def _tasks(self, frame: pd.DataFrame, records: pd.DataFrame) -> pd.Series | None:
         """In an export with a row for each annotator's answer, a hash of each row's task."""

@@ -19,7 +19,7 @@ from raysst.core.errors import InputError
 from raysst.core.storage import StoragePath, without_secrets
 from raysst.data import formats
 from raysst.data.columns import ReadOptions, listing
-from raysst.data.exports import Notes, note_spills, with_fields, with_labels
+from raysst.data.exports import Notes, note_spills, with_fields, with_labels, without_survey_headers
 from raysst.data.fast_text import fast_text, is_fast_text
 from raysst.data.formats import JSON_SUFFIXES, suffix_of
 from raysst.data.own_tables import as_written, with_picked
@@ -54,9 +54,9 @@ class Part:
         names, labeled = options.names, "label" in roles
 
         def read() -> Iterator[pd.DataFrame]:
-            for frame in self._frames(
-                options, [names[role] for role in options.with_more_text(roles)]
-            ):
+            wanted = [names[role] for role in options.with_more_text(roles)]
+            for number, frame in enumerate(self._frames(options, wanted)):
+                frame = frame if number else without_survey_headers(frame)
                 if labeled and self.suffix:
                     frame = with_picked(frame, self.content.name)
                 yield with_fields(as_written(frame, self.suffix), options)

@@ -10,8 +10,9 @@ from raysst.core.arrays import Array
 from raysst.core.errors import InputError
 from raysst.core.labels import given
 from raysst.core.problem import Votes
+from raysst.data.cells import label_key
 from raysst.data.columns import header_key
-from raysst.data.labels import Classes, label_key
+from raysst.data.labels import Classes
 from raysst.data.records import label_columns, name_rows
 
 MAX_SOURCES = 10_000

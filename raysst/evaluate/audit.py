@@ -10,7 +10,7 @@ import pandas as pd
 
 from raysst.core.arrays import Array
 from raysst.core.errors import InputError
-from raysst.core.labels import counts, given, same
+from raysst.core.labels import counts, given
 from raysst.core.problem import Problem
 from raysst.core.settings import WctSettings
 from raysst.core.storage import StoragePath
@@ -110,8 +110,7 @@ def _of_given_labels(
     warnings = _collapse(predicted, problem.shares, task, "suggested labels")
     count = counted_noise_in(problem, task)
     best = _best(found, problem, count, held_out_right)
-    replaced = given(pool.labels) & ~same(best, pool.labels)
-    summary = {"noise": noise_summary(predicted, replaced, count, problem, task)}
+    summary = {"noise": noise_summary(predicted, count, problem, task)}
     if problem.votes:
         summary["sources"] = _sources(found.truth, problem, task)
     corrected = task.pool.labels.copy()
@@ -213,15 +212,17 @@ def with_text(rows: pd.DataFrame, blocks: Blocks, pairs: bool) -> Iterator[pd.Da
         yield pd.concat([shown, plain.reset_index(drop=True)], axis=1)
 
 
-def write_audit(audit: Audit, blocks: Blocks, task: Task, folder: StoragePath) -> None:
+def write_audit(audit: Audit, blocks: Blocks, task: Task, folder: StoragePath) -> int | None:
+    """Returns how many rows corrected.csv changes, if it is written."""
     write_table(with_text(audit.rows, blocks, task.pairs), folder / "audit.parquet")
     write_csv(audit.rows, blocks, task.pairs, folder / "audit.csv")
     if audit.corrected is None:
-        return
+        return None
     try:
-        write_corrected(task, audit.corrected, folder / "corrected.csv")
+        return write_corrected(task, audit.corrected, folder / "corrected.csv")
     except InputError as error:  # the noisy table is read again, and may be gone by now
         log.warning(f"corrected.csv is not written, but the audit has every row. {error}")
+        return None
 
 
 def write_csv(rows: pd.DataFrame, blocks: Blocks, pairs: bool, place: StoragePath) -> None:

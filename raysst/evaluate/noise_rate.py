@@ -17,9 +17,9 @@ from raysst.methods.checked import SHARES, drawn_among, strata_of
 
 
 def noise_summary(
-    predicted: Array, replaced: Array, count: dict[str, Any], problem: Problem, task: Task
+    predicted: Array, count: dict[str, Any], problem: Problem, task: Task
 ) -> dict[str, Any]:
-    """For metrics.json, from the audit's label for each pool row, and where it is accepted."""
+    """For metrics.json, from the audit's label for each pool row."""
     labels, checked = problem.pool.labels, problem.checked
     differs = ~same(predicted, labels)[given(labels)]
     wrong = len(checked) and int(
@@ -27,8 +27,7 @@ def noise_summary(
     )
     sentence = (
         f"The model disagrees with {differs.mean():.1%} of the noisy labels, and audit.csv has the "
-        "most suspect first. Changes that are safe to accept, in corrected.csv: "
-        f"{replaced.sum():,}. "
+        "most suspect first. "
     )
     if count:
         low, high = count["interval"]

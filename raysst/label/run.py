@@ -12,8 +12,8 @@ from raysst.core.labels import strata
 from raysst.core.progress import Listener, Stage
 from raysst.core.storage import StoragePath
 from raysst.core.target import AnyOf
-from raysst.data.classes import splitter_of
 from raysst.data.columns import ReadOptions
+from raysst.data.forms import form_of
 from raysst.data.label_sets import LabelSets
 from raysst.data.labels import Classes
 from raysst.data.loading import read_table, read_texts, require_pool
@@ -73,10 +73,12 @@ def _prompt(request: Request, reading: ReadOptions, pairs: bool) -> Prompt:
     tables = {}
     if request.examples is not None:
         tables["labeled"] = read_table(request.examples, "labeled", reading, pairs)
-    several = splitter_of(tables, Counter(), reading)[0] is not None
+    cells = Counter(cell for table in tables.values() for cell in table.records["label"])
+    form, _ = form_of(cells, Counter(), reading, "The table of examples")
+    several = form.several
     if several and not request.remote:
         raise InputError("Several labels a row need a model behind --endpoint.")
-    classes = (LabelSets if several else Classes)(list(request.classes), "the classes given")
+    classes = (LabelSets if several else Classes)(list(request.classes), "the classes given", form)
     target, examples = classes.target, list[tuple[str, str, list[str]]]()
     for table in tables.values():
         labels = classes.encode(table.records, table.name)

@@ -130,7 +130,10 @@ class SavedModel:
                     trained = reading.text_columns if is_text else [getattr(reading, key)]
                     if header.isdisjoint(map(header_key, trained)) and name in header:
                         more = usual.more_text if is_text else reading.more_text
-                        reading = replace(reading, more_text=more, **{key: name})
+                        labels = () if key == "label_column" else reading.more_labels
+                        reading = replace(
+                            reading, more_text=more, more_labels=labels, **{key: name}
+                        )
                 break
         # In a run's own tables, `text` holds the columns already joined. Any other is one column.
         one = bool(self.trained_on.more_text) and header_key(reading.text_column) != "text"

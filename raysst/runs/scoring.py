@@ -15,7 +15,7 @@ from raysst.core.storage import StoragePath
 from raysst.data.checks import notes_on
 from raysst.data.columns import header_key, listing
 from raysst.data.copies import groups_in
-from raysst.data.label_sets import classes_of
+from raysst.data.label_sets import LabelSets, as_trained, classes_of
 from raysst.data.labels import Classes
 from raysst.data.records import Reader, check_pairs, is_blank
 from raysst.data.sources import Source, parts_of
@@ -75,7 +75,7 @@ def against(
     }
     cells = {"label": labels, "predicted": both[0], "against": both[1]}
     changed = scored[["id", *ours.roles]].assign(
-        **{k: classes.written(v) for k, v in cells.items()}
+        **{k: classes.target.written(v) for k, v in cells.items()}
     )
     changed = changed[~same(*both)].reset_index(names="row")
     each = zip(models.items(), both, strict=True)
@@ -116,7 +116,9 @@ def _read(
     header = next(parts[0].frames(reading, saved.roles), pd.DataFrame()).columns
     has_labels = header_key(reading.label_column) in map(header_key, header)
     wanted = needs_labels or has_labels or columns.get("label_column") is not None
-    reader, chunks, seen = Reader(reading, (*saved.roles, *["label"] * wanted)), [], 0
+    target, separators = saved.predictor.target, saved.metrics.get("label_separators", ())
+    tags = LabelSets(target.names).parting(separators) if target.several else None
+    reader, chunks, seen = Reader(reading, (*saved.roles, *["label"] * wanted), tags=tags), [], 0
     for part in parts:
         found = [records.set_axis(records.index + seen) for records in reader.records(part)]
         chunks += found
@@ -126,6 +128,7 @@ def _read(
     for note in notes_on(parts):
         log.warning(note)
     records = pd.concat(chunks)
+    records["label"] = as_trained(records["label"], target, separators, reading, parts[0].name)
     used = records[~is_blank(records["label"])] if needs_labels else records
     check_pairs(used, saved.predictor.pairs, reading, parts[0].name)
     return records, parts[0].name

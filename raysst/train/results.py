@@ -51,8 +51,12 @@ def write_results(
         log.warning(warning)
     folders = {kept: "model", DISTILLED: "distilled"} | {name: name for name in JOINT}
     models = {name: folders.get(name, "alternative") for name in evaluation.fitted.models}
-    metrics = evaluation.metrics() | {"warnings": warnings + found, "models": models}
-    audits.write_audit(audit, blocks, task, out)
+    metrics: dict[str, Any] = evaluation.metrics()
+    metrics |= {"warnings": warnings + found, "models": models}
+    metrics["label_separators"] = list(task.classes.form.separators)
+    if (changed := audits.write_audit(audit, blocks, task, out)) is not None:
+        said = f"{metrics['noise']['sentence']} Rows that corrected.csv changes: {changed:,}."
+        metrics["noise"] = metrics["noise"] | {"changed": changed, "sentence": said}
     audits.write_csv(evaluation.label_next, blocks, task.pairs, out / "label-next.csv")
     _write_disputes(evaluation, blocks, out)
     _write_reference(evaluation, blocks, out)

@@ -25,7 +25,7 @@ def test_a_setting_or_a_column_is_given_once(files, cli):
     result = cli("check", "--labeled", files.labeled, "--set", "seed=1", "--set", "seed=2")
     assert (result.code, "seed twice" in result.err) == (2, True)
     with pytest.raises(raysst.InputError, match="Name one column"):
-        raysst.rst(files.labeled, label_column=["subject", "body"])
+        raysst.rst(files.labeled, id_column=["subject", "body"])
 
 
 @pytest.mark.parametrize("command", ["rst", "wct", "check", "sweep", "compare"])

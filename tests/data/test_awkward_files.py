@@ -122,7 +122,7 @@ def flat_argilla(text, *answers):
 
 
 EXPORTS = {
-    "doccano": lambda text, *answers: {"text": text, "label": list(answers)},
+    "doccano": lambda text, *answers: {"text": text, "label": list(answers), "Comments": []},
     "doccano 1.4": lambda text, *answers: {"data": text, "label": list(answers)},
     "prodigy": lambda text, *answers: {
         "text": text,

@@ -36,7 +36,7 @@ def test_every_separator_gives_the_same_labels(joint, tmp_path):
     table(list(map(joint.join, SETS))).to_csv(tmp_path / "labeled.csv", index=False)
     task = read(tmp_path / "labeled.csv")
     assert written(task) == WRITTEN
-    assert "stand alone or in other combinations" in task.decided[0]
+    assert "also stand alone" in task.decided[0]
 
 
 @pytest.mark.parametrize("form", ["jsonl", "parquet", "csv", "fastText", "hashtags", "studio"])
@@ -83,7 +83,6 @@ def test_any_table_of_combinations_is_read_back(seed):
         ["Food, drink", "Sport", "Travel"] * 3,
         ["Billing, refund", "Billing, invoice", "Tech, login", "Tech, crash"] * 3,
         ["C#", "F#", "C"],
-        ["Food, drink", "Food", "Sport"] * 3,
     ],
 )
 def test_a_separator_within_a_name_leaves_one_class(labels):
@@ -117,7 +116,7 @@ def test_the_test_rows_do_not_decide_and_an_unknown_label_is_named():
     with pytest.raises(InputError, match='lack: "food,sport"'):
         read(["food", "sport"], test=table(["food,sport"]))
     with pytest.raises(InputError, match='lack: "music", in row 2'):
-        read(WRITTEN, test=table(["food", "sport;music"]))
+        read(WRITTEN, test=table(["food;sport", "sport,music"]))
 
 
 def test_a_labeler_that_hedges_does_not_make_a_task_multi_label():

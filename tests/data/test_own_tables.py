@@ -11,6 +11,7 @@ from raysst.data.blocks import shards_of, with_ids
 from raysst.data.columns import ReadOptions
 from raysst.data.corrected import write_corrected
 from raysst.data.loading import read_table, read_task
+from raysst.data.options import read_options_from
 from raysst.data.records import SUGGESTED
 from raysst.data.task import Inputs
 from raysst.data.writers import escaping_formulas, spreadsheet_safe, unescaped, write_table
@@ -235,3 +236,55 @@ def test_nested_columns_that_raysst_also_writes_are_only_columns(corrected, tmp_
 def test_a_runs_table_without_its_texts_is_refused():
     with pytest.raises(InputError, match='no column "text"'):
         records(pd.DataFrame({"id": ["1"], "label": "x", "picked": "random"}))
+
+
+def mended(noisy, best, path, **options):
+    """corrected.csv, the count of its changes, and its labels when it is read again."""
+
+    def read(source):
+        return read_task(Inputs(None, source, noisy=True), read_options_from(options))
+
+    task = read(noisy)
+    labels = task.classes.known_in(np.array(best, object))
+    count, again = write_corrected(task, labels, StoragePath.of(path)), read(path)
+    assert count == (cells(path)["changed"] == "True").sum()
+    return cells(path), list(again.target.written(again.pool.labels))
+
+
+def texts_with(**columns):
+    frame = pd.DataFrame(columns)
+    return frame.assign(text=[f"text {at}" for at in frame.index])
+
+
+def test_what_the_model_did_not_learn_stays_as_given(tmp_path):
+    usual = ["x", "y", "x;y"] * 20
+    noisy = texts_with(label=["x;tin", "x;zinc", "lead", "abstain", "**x**", *usual])
+    found, _ = mended(noisy, ["x", "y", "x", "x", "x", *usual], tmp_path / "tags.csv")
+    assert found["label"].tolist() == ["x;tin", "y;zinc", "lead", "x", "**x**", *usual]
+    assert np.flatnonzero(found["changed"] == "True").tolist() == [1, 3]
+
+    noisy = texts_with(label=["lead", "Label: x", "I cannot decide.", *"xy" * 20])
+    found, _ = mended(noisy, ["x", "x", "x", *"xy" * 20], tmp_path / "classes.csv")
+    assert found["label"].tolist()[:3] == ["lead", "Label: x", "x"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "first"),
+    [
+        ({"label": [["x"], ["y"], ["x", "y"]]}, {}, ['["y"]']),
+        ({"label": [[1, 0], [0, 1], [1, 1]]}, {"classes": "x,y"}, ["[0, 1]"]),
+        ({"label": [{"x": 1, "y": 0}, {"y": 1}, {"x": 1, "y": 1}]}, {}, ['{"x": 0, "y": 1}']),
+        ({"x": [1, 0, 1], "y": [0, 1, 1]}, {"label_column": ["x", "y"]}, ["0", "1"]),
+    ],
+)
+def test_a_correction_is_in_the_columns_own_form(columns, options, first, tmp_path):
+    best = ["y", "y", "x,y"]
+    found, again = mended(texts_with(**columns), best, tmp_path / "out.csv", **options)
+    assert (found.loc[0, list(columns)].tolist(), again) == (first, best)
+
+
+def test_a_corrected_table_keeps_its_row_for_each_label(tmp_path):
+    rows = texts_with(label=[["x"], ["x", "y"], ["x", "y"], ["y"]]).explode("label")
+    best = ["x,y", "y", "x,y", "y"]
+    found, again = mended(rows, best, tmp_path / "out.csv", multi_label=True)
+    assert (found["label"].tolist(), again) == (list("xyyxyy"), best)

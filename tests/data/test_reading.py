@@ -8,6 +8,7 @@ from raysst import InputError
 from raysst.core.storage import StoragePath
 from raysst.data import loading as tasks
 from raysst.data.checks import warnings_for
+from raysst.data.classes import MAX_CLASSES
 from raysst.data.columns import ReadOptions
 from raysst.data.loading import read_task
 from raysst.data.sources import parts_of
@@ -132,7 +133,7 @@ def test_a_half_filled_pair_column_is_named():
         read(FRAME.assign(text_pair=["b", "", "b", None]))
 
 
-@pytest.mark.parametrize(("limit", "classes"), [(tasks.MAX_CLASSES, 10**6), (tasks.MAX_LABELED, 2)])
+@pytest.mark.parametrize(("limit", "classes"), [(MAX_CLASSES, 10**6), (tasks.MAX_LABELED, 2)])
 def test_a_table_past_a_limit_is_refused(limit, classes):
     with pytest.raises(InputError, match=f"{limit:,}"):
         read(table(text="a", label=[str(row % classes) for row in range(limit + 1)]))

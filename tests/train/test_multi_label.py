@@ -94,6 +94,7 @@ def test_corrected_has_fewer_wrong_rows_in_the_users_own_notation(tagged, tmp_pa
     wrong = corrected["label"].str.replace(";", ",") != POOL["label"]
     assert wrong[60:].mean() < 0.15 and not wrong[:60].any()
     assert (corrected["changed"] == (corrected["label"] != noisy["label"])).all()
+    assert f"changes: {corrected['changed'].sum()}." in found.metrics["noise"]["sentence"]
     low, high = found.metrics["noise"]["interval"]
     assert low < 0.2 < high
 
@@ -228,3 +229,20 @@ def test_it_is_swept_and_compared(tagged, cli, tmp_path):
     table = pd.read_csv(tmp_path / "compare/compare.csv").set_index("method")
     assert set(table.index) == {"labels-only", "rst"} and table["macro_f1"].min() > 0.85
     assert 0 < table["p"]["rst"] <= 1
+
+
+def test_evaluate_reads_labels_as_the_run_did(tagged, tmp_path):
+    def spaced(rows):
+        return rows.assign(label=rows["label"].str.replace(",", " ").replace("none", "[]"))
+
+    rows, forms = topics.tagged(90, 3, True), {"label_separator": " ", "empty_list": "none"}
+    labeled = spaced(topics.tagged(90, 0, True))
+    raysst.rst(out=tmp_path, **tagged("rst", frozen=True, labeled=labeled, test=None, **forms))
+    found = raysst.load(tmp_path)
+    scores, listed = found.evaluate(spaced(rows)), rows.assign(label=rows["label"].str.split(","))
+    assert scores["rows"] == 90 and scores["macro_f1"] == found.evaluate(listed)["macro_f1"] > 0.8
+    vectors = rows.assign(label=matrix(listed["label"]).astype(int).tolist())
+    assert found.evaluate(vectors, classes=list(topics.TOPICS)) == scores
+    assert found.evaluate(listed.explode("label")) == scores
+    new = spaced(rows).replace({"label": {"food": "food C#"}})
+    assert list(found.evaluate(new)["unknown_classes"]) == ["C#"]
