@@ -172,7 +172,7 @@ def test_a_pool_with_labeled_stock_messages_and_empty_texts_has_not_drifted(stoc
 @pytest.mark.parametrize("form", [str, str.upper])
 def test_fresh_texts_that_are_listed_again_are_no_drift(form, deep):
     texts = FRESH["text"][:300].tolist()
-    assert not deep.drift([*texts, *map(form, texts), *texts])["drifted"]
+    assert not deep.drift([*texts, *map(form, texts)] * 3)["drifted"]
 
 
 def test_drift_counts_empty_texts_and_finds_a_rise_in_them(deep):
