@@ -10,8 +10,7 @@ import pandas as pd
 
 from raysst.core.errors import InputError
 from raysst.data.columns import header_key
-from raysst.data.formats import batches
-from raysst.data.quotes import lines_of
+from raysst.data.formats import batches, lines_of
 
 _HEAD = 200  # lines read to detect the format
 _AT_AN_END = re.compile(r'^[\s"]*__label__\S|[\s,]__label__\S+\s*$')

@@ -1,12 +1,11 @@
 """Each file format as a stream of DataFrames that keep the file's own columns."""
 
-import csv
 import io
 import json
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from functools import partial
 from pathlib import PurePosixPath
 from typing import IO, Any, TypeVar
 
@@ -15,12 +14,12 @@ import pyarrow as pa
 
 from raysst.core.errors import InputError
 from raysst.data.columns import header_key
-from raysst.data.quotes import Quoting, check_unmerged, lines_of
 
 T = TypeVar("T")
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 CHUNK = 8192
+MAX_ROW = 4_000_000  # characters
 MAX_CELLS = 20_000_000  # of a workbook
 MAX_ARRAY = 100_000_000  # characters of a JSON array
 _CHUNK_CHARACTERS = 1 << 25
@@ -37,7 +36,10 @@ def find_header(rows: Sequence[Sequence[object]], wanted: Sequence[str]) -> tupl
 
     A table that raysst wrote may name none of them. Its `id` and `text` then count as 0.5.
     """
-    keys, cells = set(map(header_key, wanted)), [set(map(header_key, row)) for row in rows]
+    keys, cells = (
+        set(map(header_key, wanted)),
+        [set(map(header_key, row)) for row in rows[:_HEADER_ROWS]],
+    )
     named = [len(keys & row) or (bool(keys) and {"id", "text"} <= row) / 2 for row in cells]
     if max(named, default=0):
         return named.index(max(named)), max(named)
@@ -50,63 +52,7 @@ def lacks_header(rows: Sequence[Sequence[object]], wanted: Sequence[str]) -> boo
     return any(map(str.isdecimal, wanted)) and not (first >= set(wanted) or "text" in first)
 
 
-def delimited(file: IO[str], wanted: Sequence[str], usual: str) -> Iterator[pd.DataFrame]:
-    """CSV or TSV. The separator is the one under which a row names the wanted columns."""
-    head = [line[:100_000] for line in islice(lines_of(file), 200)]
-    if not "".join(head).strip():
-        return
-    if "\0" in head[0]:
-        raise UnicodeError("it holds zero bytes")
-    separators = list(dict.fromkeys(usual + ",;\t|"))
-    headed = not all(
-        lacks_header([line.replace('"', "").split(separator) for line in head], wanted)
-        for separator in separators
-    )
-    layouts = [_layout(head, separator, wanted if headed else []) for separator in separators]
-    _, separator, skipped = max(layouts, key=lambda layout: layout[0])
-    padded = all(f"{separator} " in line for line in head[skipped : skipped + 1]) and headed
-    quoting = Quoting(file, skipped, separator, padded, headed)
-    quoted = quoting.is_quoted()
-    chunks = pd.read_csv(
-        quoting.rewind(),
-        sep=separator,
-        header=None,
-        dtype=pd.ArrowDtype(pa.large_string()),  # with `str`, pandas makes an object of each cell
-        na_filter=False,
-        skipinitialspace=padded,
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-        chunksize=min(CHUNK, _CHUNK_CHARACTERS // quoting.longest),
-    )
-    seen = 0
-    for chunk in _under_header(chunks, headed):
-        keys = [header_key(name) for name in chunk.columns]
-        if quoted and header_key(wanted[0]) in keys:
-            check_unmerged(chunk, keys.index(header_key(wanted[0])), separator, seen + 1)
-        seen += len(chunk)
-        yield chunk
-
-
-def _layout(
-    head: list[str], separator: str, wanted: Sequence[str]
-) -> tuple[tuple[float, bool, int], str, int]:
-    """How well a separator fits, the separator, and the lines above the header."""
-    reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
-    rows, ends = [], [0]
-    try:
-        for row in reader:
-            rows.append(row)
-            ends.append(reader.line_num)
-    except csv.Error:  # a field past the csv module's limit: judge by the rows above it
-        pass
-    index, named = find_header(rows[:_HEADER_ROWS], wanted)
-    width = len(rows[index]) if rows else 0
-    fits = all(len(row) <= width for row in rows[index:])
-    if not named:  # with no header to go by, a separator is one that every line has
-        fits = width > 1 and len({line.count(separator) for line in head if line.strip()}) == 1
-    return (named, fits, width), separator, ends[index]
-
-
-def _under_header(chunks: Iterable[pd.DataFrame], headed: bool) -> Iterator[pd.DataFrame]:
+def under_header(chunks: Iterable[pd.DataFrame], headed: bool) -> Iterator[pd.DataFrame]:
     """Name the columns by the first row, and drop blank rows and a language model's code fence."""
     header = None
     for chunk in chunks:
@@ -133,18 +79,15 @@ def without_blank_rows(
 def excel(file: IO[bytes], wanted: Sequence[str]) -> Iterator[pd.DataFrame]:
     """The one sheet whose header names the most wanted columns."""
     sheets = {name: rows for name, rows in _sheets(io.BytesIO(file.read())) if rows}
-    headed = {name: not lacks_header(rows[:_HEADER_ROWS], wanted) for name, rows in sheets.items()}
-    headers = {
-        name: find_header(rows[:_HEADER_ROWS], wanted if headed[name] else [])
-        for name, rows in sheets.items()
-    }
+    headed = {name: not lacks_header(rows, wanted) for name, rows in sheets.items()}
+    headers = {k: find_header(rows, wanted if headed[k] else []) for k, rows in sheets.items()}
     most = max((named for _, named in headers.values()), default=0)
     best = [name for name, (_, named) in headers.items() if named == most]
     if most and len(best) > 1:
         raise InputError(f"the sheets {', '.join(best)} all have the columns. Keep one of them")
     for name in best[:1]:
         sheet = pd.DataFrame(sheets[name][headers[name][0] :], dtype=object).fillna("")
-        for frame in _under_header([sheet], headed[name]):
+        for frame in under_header([sheet], headed[name]):
             yield from in_chunks(frame)
 
 
@@ -230,6 +173,16 @@ def _parsed(text: str, line: int) -> Any:
     if line and not isinstance(record, dict):
         raise InputError(f"line {line} is not a JSON object. {advice}")
     return record
+
+
+def lines_of(file: IO[str]) -> Iterator[str]:
+    for number, line in enumerate(iter(partial(file.readline, MAX_ROW + 1), ""), 1):
+        if len(line) > MAX_ROW:
+            raise InputError(
+                f"line {number:,} has more than {MAX_ROW:,} characters, which is the limit for a "
+                "row. Cut or split it"
+            )
+        yield line
 
 
 def lines(file: IO[str], column: str) -> Iterator[pd.DataFrame]:

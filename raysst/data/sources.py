@@ -1,5 +1,6 @@
 """Whatever the user names as a table, as parts that can each be read on their own."""
 
+import csv
 import gzip
 import io
 import os
@@ -19,11 +20,11 @@ from raysst.core.errors import InputError
 from raysst.core.storage import StoragePath, without_secrets
 from raysst.data import formats
 from raysst.data.columns import ReadOptions, listing
+from raysst.data.delimited import delimited
 from raysst.data.exports import Notes, note_spills, with_fields, with_labels, without_survey_headers
 from raysst.data.fast_text import fast_text, is_fast_text
-from raysst.data.formats import JSON_SUFFIXES, suffix_of
+from raysst.data.formats import JSON_SUFFIXES, MAX_ROW, suffix_of
 from raysst.data.own_tables import as_written, with_picked
-from raysst.data.quotes import MAX_ROW
 
 Source = Any
 """A path, URI, folder or glob; a DataFrame or dataset; or a list of those, of texts or of pairs."""
@@ -71,12 +72,7 @@ class Part:
                 f"{self.name} is not {options.encoding} text ({error}). "
                 "Name its encoding, such as --encoding cp1252 or --encoding utf-16."
             ) from error
-        except pd.errors.ParserError as error:
-            raise InputError(
-                f"{self.name} is not a well-formed table: {str(error).strip()} (counting from the "
-                "header). Put each text that holds a separator or a quotation mark in quotes."
-            ) from error
-        except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        except (OSError, EOFError, ValueError, csv.Error, zipfile.BadZipFile, zlib.error) as error:
             raise InputError(f"Cannot read {self.name}: {str(error).rstrip('.')}.") from error
 
     def text(self, options: ReadOptions) -> str:
@@ -146,7 +142,7 @@ def _read_file(file: Any, suffix: str, options: ReadOptions, wanted: list[str]) 
         return fast_text(text, options.text_column, options.label_column)
     if suffix == ".txt" and len(wanted) == 1:
         return formats.lines(text, wanted[0])
-    return formats.delimited(text, wanted, "\t" if suffix == ".tsv" else ",")
+    return delimited(text, wanted, "\t" if suffix == ".tsv" else ",")
 
 
 def is_location(source: Source) -> bool:

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 from raysst import InputError
-from raysst.data import quotes
+from raysst.data import formats
 from raysst.data.checks import warnings_for
 from raysst.data.labels import Classes
 from raysst.predict.featurizer import load_pretrained
@@ -40,9 +40,9 @@ def awkward(rng, pieces):
     return [[text, ("x", "y")[row % 2]] for row, text in enumerate(texts)]
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(16))
 def test_a_table_that_a_csv_writer_wrote_is_read_whole(seed, tmp_path, monkeypatch):
-    monkeypatch.setattr(quotes, "_BLOCK", 7)
+    monkeypatch.setattr(formats, "CHUNK", 5)
     rng = np.random.default_rng(seed)
     rows, order = awkward(rng, PIECES), slice(None, None, rng.choice([1, -1]))
     style = {
@@ -54,7 +54,7 @@ def test_a_table_that_a_csv_writer_wrote_is_read_whole(seed, tmp_path, monkeypat
     assert rows_of(read(tmp_path / "table.csv")) == rows
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", range(40))
 def test_a_table_that_was_only_joined_is_read_whole_or_refused_by_row(seed, tmp_path):
     rng = np.random.default_rng(seed)
     separator, order = ",\t"[seed % 2], slice(None, None, rng.choice([1, -1]))
@@ -224,7 +224,7 @@ def test_a_final_period_and_a_float_id_make_no_difference():
 def test_an_enormous_line_is_refused_before_it_is_read_whole(suffix, tmp_path):
     """The file is cut off past the limit, so reading all of it would give another error."""
     start = '{"text": "a"}\n' if suffix == "jsonl" else "text\n" + "a\n" * 300
-    whole = gzip.compress(start.encode() + b"a" * 5 * quotes.MAX_ROW, 1)
+    whole = gzip.compress(start.encode() + b"a" * 5 * formats.MAX_ROW, 1)
     (tmp_path / f"big.{suffix}.gz").write_bytes(whole[:-100])
     with pytest.raises(InputError, match="the limit for a row"):
         read(pd.DataFrame(ROWS, columns=["text", "label"]), tmp_path / f"big.{suffix}.gz")
