@@ -69,8 +69,8 @@ def demo(
     given = flags.given(locals(), "method")
     if "tuning" in given:
         del given["frozen"]
+    from raysst.cli.demo import write_demo
     from raysst.core.storage import StoragePath
-    from raysst.data.demo import write_demo
     from raysst.runs.folder import RunFolder
 
     if method not in ("rst", "wct"):

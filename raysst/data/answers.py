@@ -6,13 +6,13 @@ A label's key is its normalized spelling, from `label_key`.
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import takewhile
 
 import numpy as np
 
 from raysst.core.words import is_word, segments, words
-from raysst.data.cells import as_json, label_key
+from raysst.data.cells import SEPARATORS, LabelForm, as_json, label_key, parsed
 from raysst.data.columns import listing, quoted
 from raysst.data.label_sets import is_none
 from raysst.data.labels import NO_CLASS, Classes
@@ -33,7 +33,7 @@ _REFUSAL = re.compile(
     r"|^(?:i['\u2019]m |i am )?sorry,|^as an ai\b|^i(?: don['\u2019]t| do not) know$"
 )
 _REASON = re.compile(
-    r"(?i)\n|\s[-\u2013(]|\u2014|[:.!;]\**\s|[\uff1a\u3002]"
+    r"(?i)\n|\s[-\u2013(]|\u2014|[:.!]\**\s|[\uff1a\u3002]"
     r"|,?\s(?=because |since )|,(?= (?:it|this|as) )"
 )
 _DOUBT = r"(?:no|non|not|never|neither|nor|cannot|false|unlikely|doubt\w*|hardly|\w+n['\u2019]t)"
@@ -49,6 +49,7 @@ _AFFIRMING = frozenset(
         "article question ticket passage document request issue tone stance intent emotion sure"
     )
 )
+_GRAMMAR = frozenset(("the", "is", "it", "this", "that"))
 _MARKUP = frozenset("*`\"'\u201c\u201d\u2018\u2019[]()<>{}:.!,")
 
 
@@ -63,9 +64,6 @@ class NoisyLabels:
     unreviewed: Sequence[str] = ()  # the classes that only this table has
     lenient: bool = True  # whether an invalid label is dropped, rather than refused
 
-    def of(self, classes: Classes) -> "NoisyLabels":
-        return replace(self, classes=classes)
-
     def __call__(self, cell: str) -> tuple[str, str]:
         """The cell to use in place of this one ("" for no vote), and any warning to count."""
         parts = self.parts(cell)
@@ -78,8 +76,11 @@ class NoisyLabels:
         return self._read(parts[0] if self.classes.code_of(cell) < 0 and parts else cell)
 
     def parts(self, cell: str) -> list[str]:
-        explained = self.classes.form.several and self.classes.code_of(cell) < 0
-        return self.classes.parts(opening(cell) if explained else cell)
+        parts = self.classes.parts(cell)
+        explained = (
+            self.classes.form.several and min(map(self.classes.code_of, parts), default=0) < 0
+        )
+        return self.classes.parts(opening(cell)) if explained else parts
 
     def unlearned(self, cell: str) -> list[str]:
         """A cell's labels that are no class, nor a way to give no vote."""
@@ -132,27 +133,34 @@ class NoisyLabels:
 
 def opening(answer: str) -> str:
     """An answer without the reasons that follow it, unless they take it back."""
-    said = answer.strip()
+    if (value := parsed(said := answer.strip())) is not None:
+        fields = (
+            [value[k] for k in value if _HEADING.match(f"{k}:")] if isinstance(value, dict) else []
+        )
+        return fields[0] if len(fields) == 1 and not fields[0].isdecimal() else answer
     said = said[heading.end() :] if (heading := _HEADING.match(said)) else said
     if not (found := _REASON.search(said)):
         return answer
     head, reasons = _unwrapped(said[: found.start()].strip("# ")), said[found.end() :].strip()
-    first = len(words(reasons.partition("\n")[0][:200]))
-    prose = first > 7 or (first > 2 and reasons.endswith((".", "!", ")", "\u3002")))
+    line = words(reasons.partition("\n")[0][:200].lower())
+    worded = not _GRAMMAR.isdisjoint(line) and (len(line) > 7 or reasons.endswith(")"))
+    prose = len(line) > 2 and (worded or reasons.endswith((".", "!", "\u3002")))
     name = re.escape((words(head) or [""])[-1])
     denial = (
-        rf"^\W*(?:(?:it|this|that)(?: is|'s) |i )?(?:\w+ )?{_DOUBT}(?: \w+){{0,2}}\s*(?:[,.;)]|$)"
-        rf"|\b{_DOUBT} (?:(?:to|be|an?|really|about|it|this|is|that|considered|likely) )*\W?{name}"
-        r"(?: \w+)?\W?(?:[,.;]|$)"
+        rf"^\W*(?:(?:it|this|that)(?: is|'s) |i )?(?:\w+ )?"
+        rf"(?:unlikely|doubt|{_DOUBT}(?: \w+){{0,2}}\s*(?:[,.;)]|$))"
+        rf"|\b{_DOUBT} (?:(?:to|be|an?|really|about|it|this|is|that|likely) )*\W?{name}\b"
     )
     return head if head and prose and not re.search(denial, reasons, re.I) else answer
 
 
 def without_reasons(cells: Counter[str]) -> Counter[str]:
-    """A long label that several rows have is a class's name, and stays whole."""
-    bare = Counter[str]()
+    """A long label that several rows have is a class's name. A list of labels stays whole too."""
+    bare, form = Counter[str](), LabelForm(True, SEPARATORS)
     for cell, rows in cells.items():
-        bare[opening(cell) if rows < 3 or "\n" in cell else cell] += rows
+        answer = rows < 3 or "\n" in cell or "{" in cell
+        listed = answer and any(part in cells for part in form.split(cell)[1:])
+        bare[opening(cell) if answer and not listed else cell] += rows
     return bare
 
 
@@ -213,9 +221,7 @@ def _candidates(counts: Counter[str], confirmed: set[str], punctuated: set[str])
     if not counts:
         return confirmed
     sizes = np.sort(list(counts.values()))
-    typical = sizes[
-        np.searchsorted(sizes.cumsum(), sizes.sum() / 2)
-    ]  # the median vote's class size
+    typical = sizes[np.searchsorted(sizes.cumsum(), sizes.sum() / 2)]  # of the median vote's class
     common = confirmed | {key for key, count in counts.items() if count > max(2, typical / 10)}
     lengths = {key: len(words(key)) for key in common | counts.keys()}
 

@@ -17,7 +17,7 @@ from typing import Any
 
 NONE = "none"
 WHOLE_FLOAT = r"^(-?(?:0|[1-9]\d*))\.0+$"  # as a spreadsheet may save 101
-EMPTY_LIST = r"""\s*(?:[\[({]\s*(?:""|''|null|None)?\s*[\])}]|set\(\))\s*"""
+EMPTY_LIST = r"""\s*(?:[\[({]\s*(?:""|''|null|None|NaN)?\s*[\])}]|set\(\))\s*"""
 COMMAS = (",", "\uff0c", "\u3001", "\u060c")  # Latin, two of East Asia, Arabic
 SEPARATORS = ("\n", "|", "\uff5c", ";", "\uff1b", "\u061b", *COMMAS, "#")
 BARE_LIST = re.compile(r"""[\[{]((?:[^\[\]{}'"][^\[\]{}]*)?)[\]}]""")  # [billing, login]
@@ -47,7 +47,7 @@ def parsed(cell: str) -> list[str] | dict[str, str] | None:
         return None
     value: Any = None
     try:
-        value = json.loads(cell, parse_int=str, parse_float=str)
+        value = json.loads(cell, parse_int=str, parse_float=str, parse_constant=lambda _: "")
     except (ValueError, RecursionError):
         # numpy prints no commas, and Python would join its strings into one.
         if re.fullmatch(rf"\[(?:\s*+(?:{_ATOM}))*+\s*\]", cell):

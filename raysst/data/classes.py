@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 
 from raysst.core.errors import InputError
 from raysst.data.answers import NoisyLabels, noisy_labels
@@ -43,7 +44,7 @@ def classes_in(
         seen = form.counted(learned + trusted.get("dev", Counter()))
         sets.none = next((k for k, _ in seen.most_common() if sets.marks_no_class(k)), "")
     _check(classes, learned, options, where)
-    return classes, rule.of(classes)
+    return classes, replace(rule, classes=classes)
 
 
 def _check(classes: Classes, cells: Counter[str], options: ReadOptions, where: str) -> None:

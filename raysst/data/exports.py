@@ -8,16 +8,16 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from itertools import zip_longest
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from raysst.core.errors import InputError
-from raysst.data.cells import yes_or_no
-from raysst.data.columns import ReadOptions, header_key, listing, quoted
+from raysst.data.columns import ReadOptions, header_key, listing
 from raysst.data.own_tables import changed_column, picked_in
+from raysst.data.wide import gathered, texts_in, with_column
 
 Notes = Counter[str]
 """For each warning about a table, the number of rows that it applies to."""
@@ -65,13 +65,8 @@ def with_labels(
     frames: Callable[[], Iterator[pd.DataFrame]], options: ReadOptions, notes: Notes
 ) -> Iterator[pd.DataFrame]:
     """The frames, with what the annotators decided in the label column."""
-    questions, choices, says_no = None, None, None
-    for frame in frames():
-        if columns := _yes_no_columns(frame, options):
-            if says_no is None:
-                says_no = any(_says_no(chunk, options) for chunk in frames())
-            frame = _ticked(frame, columns, None if says_no and not options.empty_list else [])
-        frame = _gathered_labels(frame, options)
+    questions, whole = None, cache(lambda: pd.concat(frames()))
+    for frame in gathered(frames, options):
         if frame.columns.has_duplicates or changed_column(frame):  # as in a corrected.csv
             yield frame
             continue
@@ -86,15 +81,12 @@ def with_labels(
                     for answer in row
                 )
             if question := _question(questions, label, frame):
-                frame = _with_column(frame, label, _agreed(answers, question, notes))
+                frame = with_column(frame, label, _agreed(answers, question, notes))
         if label in frame:
             if keys.keys() >= _STUDIO_ROW:
-                frame = _with_column(frame, label, list(map(_studio_cell, frame[label].tolist())))
+                frame = with_column(frame, label, list(map(_studio_cell, frame[label].tolist())))
             if _is_prodigy(frame) and "accept" not in frame:
-                choices = choices or {
-                    x for f in frames() if label in f for x in _texts(f[label]) if x
-                }
-                frame = _with_rejects(frame, label) if len(choices) == 1 else frame
+                frame = _with_rejects(frame, label, whole())
             frame = _without_refused(frame, label, notes)
         yield frame
 
@@ -112,63 +104,24 @@ def empty_list_in(frame: pd.DataFrame, options: ReadOptions) -> str:
     return options.empty_list or ("unlabeled" if is_doccano or keys >= _STUDIO_ROW else "")
 
 
-def _texts(column: Any) -> list[str]:
-    return [str(cell).strip() for cell in column.astype(object).where(column.notna(), "")]
-
-
-def _yes_no_columns(frame: pd.DataFrame, options: ReadOptions) -> list[Any]:
-    """A table that has none of them, such as a run's own, has its labels in one column."""
-    keys = {header_key(name): name for name in frame.columns}
-    lacking = [name for name in options.label_columns if header_key(name) not in keys]
-    if not options.more_labels or len(lacking) == len(options.label_columns):
-        return []
-    if lacking:
-        raise InputError(f'it has no column "{lacking[0]}" (found: {listing(list(frame.columns))})')
-    return [keys[header_key(name)] for name in options.label_columns]
-
-
-def _says_no(frame: pd.DataFrame, options: ReadOptions) -> bool:
-    columns = _yes_no_columns(frame, options)
-    return any(c and not yes_or_no(str(k), c) for k in columns for c in set(_texts(frame[k])))
-
-
-def _ticked(frame: pd.DataFrame, columns: list[Any], blank: list[str] | None) -> pd.DataFrame:
-    """The first column holds them all, as an object. A row with no mark at all is `blank`."""
-    ticks = {str(name).strip(): _texts(frame[name]) for name in columns}
-    for name, cells in ticks.items():
-        if odd := [cell for cell in dict.fromkeys(cells) if yes_or_no(name, cell) is None]:
-            raise InputError(
-                f'the column "{name}" holds {quoted(odd[0])}. With a column for each label, '
-                "a cell is 1 or 0, yes or no, true or false, or x or empty"
-            )
-    rows = zip(*ticks.values(), strict=True)
-    cells_ = [dict(zip(ticks, row, strict=True)) if any(row) else blank for row in rows]
-    return _with_column(frame, columns[0], cells_)
-
-
-def _gathered_labels(frame: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
-    """Jira repeats a header for each label. The first of those columns gets them all."""
-    named = [name for name in frame.columns if header_key(name) == header_key(options.label_column)]
-    if len(named) < 2 or len(set(named)) > 1:
-        return frame
-    places = np.flatnonzero(frame.columns == named[0])
-    rows = zip(*(_texts(frame.iloc[:, at]) for at in places), strict=True)
-    frame = frame.iloc[:, np.setdiff1d(np.arange(frame.shape[1]), places[1:])]
-    return _with_column(frame, named[0], [list(filter(None, row)) for row in rows])
-
-
 def _is_prodigy(frame: pd.DataFrame) -> bool:
     if "answer" not in frame or frame.columns.has_duplicates:
         return False
-    return set(map(str.lower, _texts(frame["answer"]))) <= {"accept", "reject", "ignore", ""}
+    return set(map(str.lower, texts_in(frame["answer"]))) <= {"accept", "reject", "ignore", ""}
 
 
-def _with_rejects(frame: pd.DataFrame, label: str) -> pd.DataFrame:
-    """Where every task asks about one label, to reject it is to answer no."""
-    rejected = np.char.lower(_texts(frame["answer"])) == "reject"
-    labels = np.where(rejected, [f"not {name}" for name in frame[label]], frame[label])
-    frame = _with_column(frame, "answer", frame["answer"].mask(rejected, "accept"))
-    return _with_column(frame, label, labels)
+def _with_rejects(frame: pd.DataFrame, label: str, whole: pd.DataFrame) -> pd.DataFrame:
+    """A reject says no to one label. That settles a text once each of the table's is rejected."""
+    asked = whole[label].dropna().astype(str)
+    if "text" not in frame or asked.empty:
+        return frame
+    rejects = whole[(whole["answer"] == "reject").to_numpy(bool, na_value=False)]
+    rejected = frame["text"].map(rejects.groupby("text")[label].agg(lambda x: len(set(x))))
+    settled = (frame["answer"] == "reject") & (rejected == asked.nunique())
+    settled &= frame[label] == asked.min()
+    answer = "[]" if asked.nunique() > 1 else f"not {asked.min()}"
+    frame = with_column(frame, "answer", frame["answer"].mask(settled, "accept"))
+    return with_column(frame, label, frame[label].mask(settled, answer))
 
 
 def task_column(frame: pd.DataFrame, crowds: bool) -> str | None:
@@ -243,13 +196,7 @@ def _without_refused(frame: pd.DataFrame, label: str, notes: Notes) -> pd.DataFr
         if refused.any():
             found = "reject or ignore" if key == "answer" else " or ".join(refusals)
             notes[f"left unlabeled, as their {name} is {found}"] += int(refused.sum())
-            frame = _with_column(frame, label, frame[label].astype(object).mask(refused, None))
-    return frame
-
-
-def _with_column(frame: pd.DataFrame, name: Any, values: Any) -> pd.DataFrame:
-    frame = frame.copy(deep=False)
-    frame[name] = pd.Series(values, frame.index, object)
+            frame = with_column(frame, label, frame[label].astype(object).mask(refused, None))
     return frame
 
 
@@ -268,16 +215,11 @@ def _answers(frame: pd.DataFrame) -> Answers | None:
         return [[("annotation", cell, True)] for cell in frame["annotation"].tolist()]
     if "accept" in frame and "answer" in frame:  # Prodigy, where a binary task has only `label`
         binary = frame["label"].tolist() if "label" in frame else [None] * len(frame)
-        return [
-            [
-                (
-                    "accept",
-                    (list(chosen) or "[]") if pd.api.types.is_list_like(chosen) else label,
-                    True,
-                )
-            ]
-            for chosen, label in zip(frame["accept"].tolist(), binary, strict=True)
-        ]
+        chosen = (
+            (_items(cell) or "[]") if pd.api.types.is_list_like(cell) else label
+            for cell, label in zip(frame["accept"].tolist(), binary, strict=True)
+        )
+        return [[("accept", cell, True)] for cell in chosen]
     columns = [answers for name in frame.columns if (answers := _response_column(frame, name))]
     if not columns:
         return None
@@ -312,7 +254,7 @@ def _studio_cell(cell: Any) -> Any:
     found = [_studio_choices(value) for value in _items(cell) or [cell]]
     if any(choices is None for choices in found):
         return cell
-    return [choice for choices in found for choice in choices]
+    return _choice([choice for choices in found for choice in choices])
 
 
 def _nested_responses(responses: Any) -> Iterator[tuple[str, Any, bool]]:

@@ -14,6 +14,7 @@ WORDY = ("/", "+", "&", " and ", " ")  # these stand in many names, so they part
 _HEDGED = 0.05  # the share of noisy cells in which a labeler may name two classes for one
 _FEW = 3  # rows, in which labels may stand together by chance
 _DECIMAL = re.compile(r"[+-]?\d+,\d+")
+_SCORE = re.compile(r"0\.\d+|[01](\.0)?")
 _BROKEN = re.compile(r"""\[\s*[\[{'"]|\{\s*['"]""")
 
 
@@ -27,7 +28,14 @@ def form_of(
     """And why, if there was a doubt. The counters have each cell's rows."""
     form = LabelForm(names=frozenset(map(label_key, (*options.classes, *known))))
     form, asked = _with_notation(form, trusted + noisy, options, where), options.multi_label
-    _check_readable(trusted, form, where)
+    unread = Counter(
+        {c: n for c, n in (trusted + noisy).items() if _is_unreadable(c.strip(), form)}
+    )
+    if unread & trusted or 2 * unread.total() > noisy.total():  # a few noisy ones are only strays
+        raise InputError(
+            f"{where} has a label that raysst cannot read: {quoted(next(iter(unread)))}. A list "
+            "holds names, or 0 and 1. An object has a 0 or a 1 for each name. Round any scores."
+        )
     if asked is False:
         return form, ""
     if options.label_separator:
@@ -65,15 +73,11 @@ def _with_notation(
     return replace(form, places=options.classes)
 
 
-def _check_readable(cells: Iterable[str], form: LabelForm, where: str) -> None:
-    for cell in (cell.strip() for cell in cells if label_key(cell) not in form.names):
-        listed = form.listed(cell)
-        scores = listed and all(re.fullmatch(r"0\.\d+|[01](\.0)?", item) for item in listed)
-        if (listed is None and _BROKEN.match(cell)) or (scores and re.search(r"\.0*[1-9]", cell)):
-            raise InputError(
-                f"{where} has a label that raysst cannot read: {quoted(cell)}. A list holds "
-                "names, or 0 and 1. An object has a 0 or a 1 for each name. Round any scores."
-            )
+def _is_unreadable(cell: str, form: LabelForm) -> bool:
+    """A broken or nested list, or one of scores."""
+    if (listed := form.listed(cell)) is None:
+        return bool(_BROKEN.match(cell)) and label_key(cell) not in form.names
+    return all(map(_SCORE.fullmatch, listed)) and bool(re.search(r"0\.0*[1-9]", " ".join(listed)))
 
 
 @dataclass(frozen=True)

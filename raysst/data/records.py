@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from raysst.core.arrays import Array
 from raysst.core.errors import InputError
-from raysst.data.cells import EMPTY_LIST, WHOLE_FLOAT, LabelForm, as_json, bits_in
+from raysst.data.cells import EMPTY_LIST, WHOLE_FLOAT, LabelForm, as_json
 from raysst.data.columns import ROLES, ReadOptions, find_columns, header_key, listing
 from raysst.data.exports import DISAGREE, Notes, empty_list_in, task_column
 from raysst.data.formats import int_if_whole, without_blank_rows
@@ -45,16 +45,10 @@ def _cell(value: Any, lists: bool = False) -> str | None:
     if not pd.api.types.is_list_like(value):
         return "" if pd.isna(value) else str(int_if_whole(value))
     if lists:
-        nested = value if isinstance(value, dict) else [_nested(item) for item in value]
-        cell = json.dumps(nested, ensure_ascii=False, default=plain_value)
-        names = isinstance(nested, list) and all(isinstance(item, str) for item in nested)
-        return as_json(sorted(nested)) if names and not bits_in(cell) else cell
+        nested = value if isinstance(value, dict) else list(value)
+        return json.dumps(nested, ensure_ascii=False, default=plain_value)
     items = [None] if isinstance(value, dict) else list(map(_cell, value))
     return None if len(items) > 1 else [*items, ""][0]
-
-
-def _nested(item: Any) -> Any:
-    return item if pd.api.types.is_list_like(item) or not pd.isna(item) else ""
 
 
 def is_blank(column: pd.Series) -> pd.Series:

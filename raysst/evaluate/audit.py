@@ -16,10 +16,10 @@ from raysst.core.settings import WctSettings
 from raysst.core.storage import StoragePath
 from raysst.core.target import AnyOf, Target
 from raysst.data.blocks import Blocks
-from raysst.data.corrected import write_corrected
 from raysst.data.formats import in_chunks
 from raysst.data.task import Task
 from raysst.data.writers import spreadsheet_safe, write_table
+from raysst.evaluate.corrected import write_corrected
 from raysst.evaluate.corrections import explained, likelier, safely_flipped
 from raysst.evaluate.noise_rate import counted_noise_in, noise_summary
 from raysst.methods.history import GivenLabels, History, chance_of

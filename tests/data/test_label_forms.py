@@ -197,6 +197,9 @@ def test_a_row_for_each_label_is_asked_about_and_then_merged():
 def test_prodigys_rejects_and_empty_accepts_are_answers():
     answers = ["accept", "reject", "reject", "ignore"]
     assert written(read(table(["LATE"] * 4).assign(answer=answers))) == ["LATE", *["not LATE"] * 2]
+    asked = table([["LATE", "LOST"]] * 3).explode("label")
+    answers = ["accept", "reject", "reject", "accept", "reject", "reject"]
+    assert written(read(asked.assign(answer=answers))) == ["LATE", "LOST", "none"]
     chosen = table([*SETS, []]).rename(columns={"label": "accept"}).assign(answer="accept")
     assert written(read(chosen)) == [*WRITTEN, "none"]
 
@@ -233,6 +236,13 @@ def test_a_label_that_is_followed_by_its_reasons_is_read(gap, known):
     assert written(task, task.pool.labels) == labels
 
 
+@pytest.mark.parametrize("joint", ["; ", "\n", ", "])
+def test_many_long_noisy_tags_are_not_taken_for_reasons(joint):
+    tags = ["late - parcel", "card (lost)", "state of the order", "wrong size or colour", "fees"]
+    task = read(None, table([joint.join(tags), joint.join(tags[::-1]), *tags * 3]))
+    assert task.pool.labels[:2].tolist() == [[1] * 5] * 2
+
+
 @pytest.mark.parametrize("times", [1, 12])
 @pytest.mark.parametrize(
     "answer",
@@ -245,6 +255,8 @@ def test_a_label_that_is_followed_by_its_reasons_is_read(gap, known):
         "Spam: no, a friend of the reader wrote this.",
         "Spam. On a second reading, it is not spam.",
         "Is it spam? No.",
+        "Spam: it is unlikely that a stranger would write such a thing.",
+        "Spam - not spam at all, since the reader asked for it.",
     ],
 )
 def test_a_negated_answer_is_no_vote(answer, times):

@@ -9,12 +9,12 @@ from raysst.core.storage import StoragePath
 from raysst.data import formats
 from raysst.data.blocks import shards_of, with_ids
 from raysst.data.columns import ReadOptions
-from raysst.data.corrected import write_corrected
 from raysst.data.loading import read_table, read_task
 from raysst.data.options import read_options_from
 from raysst.data.records import SUGGESTED
 from raysst.data.task import Inputs
 from raysst.data.writers import escaping_formulas, spreadsheet_safe, unescaped, write_table
+from raysst.evaluate.corrected import write_corrected
 from tests.data.test_awkward_files import EXPORTS, ROWS
 from tests.data.test_exports import CROWD
 

@@ -1,0 +1,66 @@
+"""Labels that stand in several columns, gathered into the first of them."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from raysst.core.errors import InputError
+from raysst.data.cells import yes_or_no
+from raysst.data.columns import ReadOptions, header_key, listing, quoted
+
+
+def gathered(
+    frames: Callable[[], Iterator[pd.DataFrame]], options: ReadOptions
+) -> Iterator[pd.DataFrame]:
+    """Yes-or-no columns become an object. Those under one header, as Jira's, become a list."""
+
+    @cache
+    def blank() -> list[str] | None:
+        """A row with no mark is unlabeled if other rows spell out their noes."""
+        columns = (column for frame in frames() for column in _ticks(frame, options).items())
+        noes = any(c and not yes_or_no(name, c) for name, cells in columns for c in set(cells))
+        return None if noes and not options.empty_list else []
+
+    for frame in frames():
+        keys = np.array(list(map(header_key, frame.columns)), object)
+        places = np.flatnonzero(keys == header_key(options.label_column))
+        names, cells = frame.columns[places], list[Any]()
+        if ticks := _ticks(frame, options):
+            rows = zip(*ticks.values(), strict=True)
+            cells = [dict(zip(ticks, row, strict=True)) if any(row) else blank() for row in rows]
+        elif len(places) > 1 and names.nunique() == 1:
+            rows = zip(*(texts_in(frame.iloc[:, at]) for at in places), strict=True)
+            cells = [list(filter(None, row)) for row in rows]
+            frame = frame.iloc[:, np.setdiff1d(np.arange(len(keys)), places[1:])]
+        yield with_column(frame, names[0], cells) if cells else frame
+
+
+def _ticks(frame: pd.DataFrame, options: ReadOptions) -> dict[str, list[str]]:
+    """A table that has none of the columns, such as a run's own, has its labels in `label`."""
+    keys = {header_key(name): at for at, name in enumerate(frame.columns)}
+    if not options.more_labels or keys.keys().isdisjoint(map(header_key, options.label_columns)):
+        return {}
+    ticks = {}
+    for name in options.label_columns:
+        if (at := keys.get(header_key(name))) is None:
+            raise InputError(f'it has no column "{name}" (found: {listing(list(frame.columns))})')
+        ticks[name] = texts_in(frame.iloc[:, at])
+        if odd := [cell for cell in dict.fromkeys(ticks[name]) if yes_or_no(name, cell) is None]:
+            raise InputError(
+                f'the column "{name}" holds {quoted(odd[0])}. With a column for each label, '
+                "a cell is 1 or 0, yes or no, true or false, or x or empty"
+            )
+    return ticks
+
+
+def texts_in(column: Any) -> list[str]:
+    return [str(cell).strip() for cell in column.astype(object).where(column.notna(), "")]
+
+
+def with_column(frame: pd.DataFrame, name: Any, values: Any) -> pd.DataFrame:
+    frame = frame.copy(deep=False)
+    frame[name] = pd.Series(values, frame.index, object)
+    return frame
