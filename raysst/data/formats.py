@@ -138,17 +138,11 @@ def json_objects(file: IO[str], wanted: Sequence[str]) -> Iterator[pd.DataFrame]
             raise InputError(
                 f"a JSON array may have {MAX_ARRAY:,} characters. Write one object a line"
             )
-        items = _parsed(whole, 0)
-        for number, item in enumerate(items, 1):
-            if not isinstance(item, dict):
-                raise InputError(f'item {number} is not a JSON object, such as {{"text": "..."}}')
-        chunks: Iterable[list[Any]] = (items[at : at + CHUNK] for at in range(0, len(items), CHUNK))
+        chunks = batches(_parsed(whole, 0), lambda _: 0)
     else:
-        numbered = ((number, line) for number, line in enumerate(lines_of(file), 1) if line.strip())
-        chunks = (
-            [_parsed(line, number) for number, line in batch]
-            for batch in batches(numbered, lambda pair: len(pair[1]))
-        )
+        numbered = ((line, number) for number, line in enumerate(lines_of(file), 1) if line.strip())
+        each = batches(numbered, lambda pair: len(pair[0]))
+        chunks = ([_parsed(*pair) for pair in batch] for batch in each)
     keys, met = set(map(header_key, wanted)), set[str]()
     for chunk in chunks:
         # Objects, so that a missing value does not turn a column's integers into floats.
@@ -170,8 +164,11 @@ def _parsed(text: str, line: int) -> Any:
         ) from error
     except RecursionError as error:
         raise InputError(f"line {line or 1} is nested too deeply") from error
-    if line and not isinstance(record, dict):
-        raise InputError(f"line {line} is not a JSON object. {advice}")
+    for number, item in [(line, record)] if line else enumerate(record, 1):
+        if not isinstance(item, dict):
+            raise InputError(
+                f"{'line' if line else 'item'} {number} is not a JSON object. {advice}"
+            )
     return record
 
 

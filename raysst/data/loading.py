@@ -23,7 +23,7 @@ from raysst.data.records import SUGGESTED, Reader, check_pairs, is_blank, name_r
 from raysst.data.shares import given_shares
 from raysst.data.sources import Part, Source, parts_of, stored_as
 from raysst.data.task import Inputs, Table, Task
-from raysst.data.votes import MAX_SOURCES, spellings_in
+from raysst.data.votes import spellings_in
 
 MAX_LABELED = 200_000
 _DEFAULTS = Settings()
@@ -217,8 +217,6 @@ def _noisy_reader(parts: Sequence[Part], options: ReadOptions, pairs: bool) -> R
         raise InputError("Give --source-column or --vote-columns, not both.")
     if len(set(map(header_key, options.voters))) < len(options.voters):
         raise InputError("--vote-columns names a column twice. Name each once.")
-    if len(options.voters) > MAX_SOURCES:
-        raise InputError(f"--vote-columns names more than {MAX_SOURCES:,}, which is the limit.")
     if options.voters:
         votes = (f"vote {name}" for name in options.voters)
         return Reader(options, _required(options, pairs, *votes), noisy_labels=_as_given)

@@ -17,7 +17,7 @@ from raysst.data.columns import listing, names_of
 from raysst.data.labels import Classes
 from raysst.data.records import Reader, check_pairs, is_blank
 from raysst.data.sources import Part
-from raysst.data.votes import Tally, repeated_votes
+from raysst.data.votes import Tally
 
 _SAMPLE = 2000
 
@@ -190,7 +190,8 @@ def _with_votes(pool: Pool, tally: Tally, classes: int, long_format: bool) -> Po
         pool.refuse(
             np.isin(row_of, conflicting), "two texts under one id", "Give each text its own id."
         )
-        twice = np.isin(np.arange(len(pool)), repeated_votes(votes, row_of))
+        cast = pd.DataFrame({"row": row_of[votes.rows], "source": votes.sources})
+        twice = np.isin(np.arange(len(pool)), votes.rows[cast.duplicated(keep=False).to_numpy()])
         pool.refuse(twice, "two votes from one source for a row", "Keep one of each.")
         pool = pool.keeping(first)
     votes = replace(votes, rows=row_of[votes.rows])

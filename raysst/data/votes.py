@@ -6,7 +6,6 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from raysst.core.arrays import Array
 from raysst.core.errors import InputError
 from raysst.core.labels import given
 from raysst.core.problem import Votes
@@ -78,10 +77,3 @@ class Tally:
     def votes(self) -> Votes:
         rows, sources = np.hstack(self._parts)
         return Votes(rows, sources, np.concatenate(self._labels))
-
-
-def repeated_votes(votes: Votes, row_of: Array) -> Array:
-    """Where a source votes twice on one pool row. `row_of` maps table positions to pool rows."""
-    pairs = pd.DataFrame({"row": row_of[votes.rows], "source": votes.sources})
-    positions: Array = votes.rows[pairs.duplicated(keep=False).to_numpy()]
-    return positions

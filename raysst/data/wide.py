@@ -18,11 +18,20 @@ def gathered(
     """Yes-or-no columns become an object. Those under one header, as Jira's, become a list."""
 
     @cache
-    def blank() -> list[str] | None:
-        """A row with no mark is unlabeled if other rows spell out their noes."""
+    def spelled() -> set[str]:
+        """The columns that spell out their noes. In those, an empty cell is no answer."""
         columns = (column for frame in frames() for column in _ticks(frame, options).items())
-        noes = any(c and not yes_or_no(name, c) for name, cells in columns for c in set(cells))
-        return None if noes and not options.empty_list else []
+        return {k for k, cells in columns if any(c and not yes_or_no(k, c) for c in set(cells))}
+
+    def cell(row: dict[str, str]) -> Any:
+        if not any(row.values()):
+            return None if spelled() and not options.empty_list else []
+        if gaps := [name for name in row if not row[name] and name in spelled()]:
+            raise InputError(
+                f'the column "{gaps[0]}" says no in some rows, and is empty in a labeled one. '
+                "Fill it in, or empty all of that row's label cells"
+            )
+        return row
 
     for frame in frames():
         keys = np.array(list(map(header_key, frame.columns)), object)
@@ -30,7 +39,7 @@ def gathered(
         names, cells = frame.columns[places], list[Any]()
         if ticks := _ticks(frame, options):
             rows = zip(*ticks.values(), strict=True)
-            cells = [dict(zip(ticks, row, strict=True)) if any(row) else blank() for row in rows]
+            cells = [cell(dict(zip(ticks, row, strict=True))) for row in rows]
         elif len(places) > 1 and names.nunique() == 1:
             rows = zip(*(texts_in(frame.iloc[:, at]) for at in places), strict=True)
             cells = [list(filter(None, row)) for row in rows]

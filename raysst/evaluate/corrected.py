@@ -14,7 +14,7 @@ from raysst.core.labels import NO_LABEL, given, same
 from raysst.core.storage import StoragePath
 from raysst.core.target import AnyOf
 from raysst.data.answers import NoisyLabels
-from raysst.data.cells import NONE, parsed
+from raysst.data.cells import NONE, parsed, yes_or_no
 from raysst.data.columns import ROLES, find_columns, header_key
 from raysst.data.formats import JSON_SUFFIXES
 from raysst.data.own_tables import CHANGED, changed_column, options_for
@@ -38,7 +38,7 @@ def write_corrected(task: Task, labels: Array, place: StoragePath) -> int:
     header, changed = _header(task.pool.pieces), list[int]()
 
     def frames() -> Iterator[pd.DataFrame]:
-        for frame in _corrected_chunks(task, labels):
+        for frame in _corrected_chunks(task, labels, header):
             changed.append(int(frame["changed"].sum()))
             columns = {at: frame.get(key) for at, key in enumerate(header)}
             yield pd.DataFrame(columns, frame.index).set_axis(list(header.values()), axis=1)
@@ -82,7 +82,7 @@ def _keys(frame: pd.DataFrame, piece: Piece) -> list[Key]:
     return keys
 
 
-def _corrected_chunks(task: Task, labels: Array) -> Iterator[pd.DataFrame]:
+def _corrected_chunks(task: Task, labels: Array, header: dict[Key, Any]) -> Iterator[pd.DataFrame]:
     """Chunks of the table, with keys for the columns' names."""
     pool, classes = task.pool, task.classes
     long_format = "source" in pool.pieces[0].reader.required
@@ -127,7 +127,7 @@ def _corrected_chunks(task: Task, labels: Array) -> Iterator[pd.DataFrame]:
                 continue
             for at in np.flatnonzero(changed):
                 columns["label"][at] = classes.form.written(new[at], cells[at])
-            if options.more_labels and (header_key(options.more_labels[0]), 1) in columns:
+            if options.more_labels and (header_key(options.more_labels[0]), 1) in header:
                 _spread(columns, options.label_columns, new)
             yield _frame(columns)
 
@@ -158,9 +158,14 @@ def _spread(columns: dict[Key, Any], names: Sequence[str], new: list[list[str]])
     ticks = (parsed(cell) if isinstance(cell, str) else None for cell in columns["label"])
     columns["label"] = [next(iter(t.values())) if isinstance(t, dict) else "" for t in ticks]
     for name in names:
-        cells = columns["label" if name == names[0] else (header_key(name), 1)]
+        key: Key = "label" if name == names[0] else (header_key(name), 1)
+        cells = columns.setdefault(key, [""] * len(new))
+        ticks_only = (
+            "" in cells and any(cells) and all(yes_or_no(name, str(c)) for c in cells if c != "")
+        )
         for at in (at for at, labels in enumerate(new) if labels):
-            cells[at] = int(header_key(name) in map(header_key, new[at]))
+            has = header_key(name) in map(header_key, new[at])
+            cells[at] = "" if ticks_only and not has else int(has)
 
 
 def _first_rows(hashes: Array) -> pd.Series:

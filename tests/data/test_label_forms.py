@@ -181,6 +181,8 @@ def test_yes_or_no_columns_tell_no_from_not_yet_and_refuse_other_values():
     assert written(read(rows, label_column=["p", "q"])) == ["p", "p,q", "none"]
     with pytest.raises(InputError, match='"q" holds "-1"'):
         read(rows.assign(q=-1), label_column=["p", "q"])
+    with pytest.raises(InputError, match='"q" says no in some rows'):
+        read(rows.assign(q=[0, None, 1, None]), label_column=["p", "q"])
     with pytest.raises(InputError, match='no column "r"'):
         read(rows, label_column=["p", "r"])
 

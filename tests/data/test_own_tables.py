@@ -275,12 +275,23 @@ def test_what_the_model_did_not_learn_stays_as_given(tmp_path):
         ({"label": [[1, 0], [0, 1], [1, 1]]}, {"classes": "x,y"}, ["[0, 1]"]),
         ({"label": [{"x": 1, "y": 0}, {"y": 1}, {"x": 1, "y": 1}]}, {}, ['{"x": 0, "y": 1}']),
         ({"x": [1, 0, 1], "y": [0, 1, 1]}, {"label_column": ["x", "y"]}, ["0", "1"]),
+        ({"x": ["x", "", "x"], "y": ["", "x", "x"]}, {"label_column": ["x", "y"]}, ["", "1"]),
     ],
 )
 def test_a_correction_is_in_the_columns_own_form(columns, options, first, tmp_path):
     best = ["y", "y", "x,y"]
     found, again = mended(texts_with(**columns), best, tmp_path / "out.csv", **options)
     assert (found.loc[0, list(columns)].tolist(), again) == (first, best)
+
+
+def test_an_unlabeled_text_gets_its_labels_in_the_yes_or_no_columns(tmp_path):
+    options = read_options_from({"label_column": ["x", "y"]})
+    inputs = Inputs(None, texts_with(x=[1, 0, 1], y=[0, 1, 1]), noisy=True, unlabeled=["new"])
+    best = np.array([[1, 0], [0, 1], [1, 1], [0, 1]], np.int8)
+    assert (
+        write_corrected(read_task(inputs, options), best, StoragePath.of(tmp_path / "o.csv")) == 1
+    )
+    assert cells(tmp_path / "o.csv")[["x", "y"]].astype(int).to_numpy().tolist() == best.tolist()
 
 
 def test_a_corrected_table_keeps_its_row_for_each_label(tmp_path):
