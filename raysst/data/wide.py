@@ -10,6 +10,7 @@ import pandas as pd
 from raysst.core.errors import InputError
 from raysst.data.cells import yes_or_no
 from raysst.data.columns import ReadOptions, header_key, listing, quoted
+from raysst.data.own_tables import changed_column
 
 
 def gathered(
@@ -23,10 +24,11 @@ def gathered(
         columns = (column for frame in frames() for column in _ticks(frame, options).items())
         return {k for k, cells in columns if any(c and not yes_or_no(k, c) for c in set(cells))}
 
-    def cell(row: dict[str, str]) -> Any:
+    def cell(row: dict[str, str], corrected: bool) -> Any:
         if not any(row.values()):
             return None if spelled() and not options.empty_list else []
-        if gaps := [name for name in row if not row[name] and name in spelled()]:
+        gaps = [name for name in row if not row[name] and name in spelled()]
+        if gaps and not corrected:  # corrected.csv writes its zeros into columns of x, too
             raise InputError(
                 f'the column "{gaps[0]}" says no in some rows, and is empty in a labeled one. '
                 "Fill it in, or empty all of that row's label cells"
@@ -39,7 +41,8 @@ def gathered(
         names, cells = frame.columns[places], list[Any]()
         if ticks := _ticks(frame, options):
             rows = zip(*ticks.values(), strict=True)
-            cells = [cell(dict(zip(ticks, row, strict=True))) for row in rows]
+            corrected = bool(changed_column(frame))
+            cells = [cell(dict(zip(ticks, row, strict=True)), corrected) for row in rows]
         elif len(places) > 1 and names.nunique() == 1:
             rows = zip(*(texts_in(frame.iloc[:, at]) for at in places), strict=True)
             cells = [list(filter(None, row)) for row in rows]

@@ -14,7 +14,7 @@ from raysst.core.labels import NO_LABEL, given, same
 from raysst.core.storage import StoragePath
 from raysst.core.target import AnyOf
 from raysst.data.answers import NoisyLabels
-from raysst.data.cells import NONE, parsed, yes_or_no
+from raysst.data.cells import NONE, parsed
 from raysst.data.columns import ROLES, find_columns, header_key
 from raysst.data.formats import JSON_SUFFIXES
 from raysst.data.own_tables import CHANGED, changed_column, options_for
@@ -160,12 +160,8 @@ def _spread(columns: dict[Key, Any], names: Sequence[str], new: list[list[str]])
     for name in names:
         key: Key = "label" if name == names[0] else (header_key(name), 1)
         cells = columns.setdefault(key, [""] * len(new))
-        ticks_only = (
-            "" in cells and any(cells) and all(yes_or_no(name, str(c)) for c in cells if c != "")
-        )
         for at in (at for at, labels in enumerate(new) if labels):
-            has = header_key(name) in map(header_key, new[at])
-            cells[at] = "" if ticks_only and not has else int(has)
+            cells[at] = int(header_key(name) in map(header_key, new[at]))
 
 
 def _first_rows(hashes: Array) -> pd.Series:

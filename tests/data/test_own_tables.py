@@ -275,7 +275,7 @@ def test_what_the_model_did_not_learn_stays_as_given(tmp_path):
         ({"label": [[1, 0], [0, 1], [1, 1]]}, {"classes": "x,y"}, ["[0, 1]"]),
         ({"label": [{"x": 1, "y": 0}, {"y": 1}, {"x": 1, "y": 1}]}, {}, ['{"x": 0, "y": 1}']),
         ({"x": [1, 0, 1], "y": [0, 1, 1]}, {"label_column": ["x", "y"]}, ["0", "1"]),
-        ({"x": ["x", "", "x"], "y": ["", "x", "x"]}, {"label_column": ["x", "y"]}, ["", "1"]),
+        ({"x": ["x", "", "x"], "y": ["", "x", "x"]}, {"label_column": ["x", "y"]}, ["0", "1"]),
     ],
 )
 def test_a_correction_is_in_the_columns_own_form(columns, options, first, tmp_path):
