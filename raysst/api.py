@@ -13,12 +13,11 @@ import pandas as pd
 from raysst.console import progress
 from raysst.core.arrays import Array
 from raysst.core.errors import InputError, worded_for_python
-from raysst.core.settings import JOINT
 from raysst.core.storage import StoragePath
 from raysst.core.target import AnyOf
 from raysst.data.sources import Source, rereadable
 from raysst.data.writers import exact, unescaped
-from raysst.runs.folder import REFERENCE, TABLES, RunFolder
+from raysst.runs.folder import JOINT, REFERENCE, TABLES, RunFolder
 
 if TYPE_CHECKING:
     from raysst.runs.saved import SavedModel

@@ -16,7 +16,6 @@ from raysst.core.arrays import Array
 from raysst.core.errors import InputError
 from raysst.core.labels import same
 from raysst.core.settings import LABELS_ONLY
-from raysst.core.target import OneOf
 from raysst.data.labels import Classes
 from raysst.data.records import as_text, is_blank
 from raysst.data.sources import rereadable
@@ -107,9 +106,10 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         if self.run_.metrics["multi_label"]:
             rows = self.run_.predict(self._table(X))
             return np.array([np.isin(self.run_.labels, row) for row in rows], int)
-        best = OneOf.decide(self.predict_proba(X))
-        labels: Array = self.classes_[best]
-        return labels
+        places = {self.run_.labels[code]: at for at, code in enumerate(self._order)}
+        return np.asarray(
+            self.classes_[[places.get(name, 0) for name in self.run_.predict(self._table(X))]]
+        )
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy on the labeled rows, or NaN if there are none."""

@@ -24,31 +24,18 @@ def measures(scores: Mapping[str, Any]) -> dict[str, str]:
 
 
 def results(metrics: Mapping[str, Any], out: object) -> None:
-    if metrics["verdict"]["contradiction"]:
-        say(metrics["verdict"]["contradiction"] + "\n")
-    say(metrics["verdict"]["sentence"])
-    if "committee" in metrics:
-        say(metrics["committee"]["sentence"])
-    if metrics["scores"]:
-        say(f"\n{metrics['scores_describe']}")
-        rows, shown = [], measures(metrics["scores"][metrics["kept"]])
-        for name, score in metrics["scores"].items():
-            rows.append(
-                [name + " (kept)" * (name == metrics["kept"]), *(points(score[k]) for k in shown)]
-            )
-        table([["", *shown.values()], *rows])
-    if "labeler" in metrics:
-        say(f"\n{metrics['labeler']['sentence']}")
-    say("\n".join(["", *metrics["decided"], metrics["shares"]["sentence"]]))
-    if metrics["out_of_scope"]["share"]:
-        say(metrics["out_of_scope"]["sentence"])
-    if "noise" in metrics:
-        say(f"\n{metrics['noise']['sentence']}")
-    if "sources" in metrics:
-        say(f"The report ranks the {len(metrics['sources']):,} sources.")
-    if "fast" in metrics:
-        say(f"\n{metrics['fast']['sentence']}")
-    say(f"\nThe model, audit.csv and report.html are in {out}")
+    """The score, the verdict, and what to do next. The report has the rest."""
+    verdict, committee = metrics["verdict"], metrics.get("committee", {})
+    judged = [
+        verdict["sentence"],
+        verdict["contradiction"],
+        committee.get("better") and committee["sentence"],
+    ]
+    found = [*metrics["decided"], metrics.get("noise", {}).get("sentence")]
+    where = f"The model, audit.csv and report.html are in {out}"
+    scored = [metrics["headline"], metrics["scores"] and metrics["scores_describe"]]
+    parts = (scored, judged, [metrics["next"]], [*found, where])
+    say("\n\n".join("\n".join(filter(None, lines)) for lines in parts))
 
 
 def evaluation(scores: Mapping[str, Any], /) -> None:

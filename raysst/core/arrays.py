@@ -1,5 +1,7 @@
-"""Array types, and two small operations on them."""
+"""Array types, and small operations on them."""
 
+import hashlib
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,13 @@ State = dict[str, Array]
 def under(prefix: str, state: State) -> State:
     """The arrays whose names begin with `prefix`, without it."""
     return {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
+
+
+def digest_of(arrays: Iterable[Array], salt: str = "") -> str:
+    digest = hashlib.sha256(salt.encode())
+    for array in arrays:
+        digest.update(array.tobytes())
+    return digest.hexdigest()
 
 
 def ungroup(groups: Array) -> Array:

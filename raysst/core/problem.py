@@ -192,6 +192,7 @@ class OutOfScope:
     rows: Array = field(default_factory=lambda: np.empty(0, np.int64))  # looked at, rising
     chances: Array = field(default_factory=lambda: np.empty(0))  # that each is of no class
     flagged: Array = field(default_factory=lambda: np.empty(0, np.int64))  # the likeliest first
+    tested_on: int = 0  # labeled rows. 0: there was no test
 
     @property
     def share(self) -> float:

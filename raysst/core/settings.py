@@ -8,9 +8,8 @@ from typing import Any, ClassVar, Literal
 LABELS_ONLY, DS, DISTILLED = "labels-only", "ds", "wct-distilled"
 """The models that a run may hold beside its method's."""
 
-COMMITTEE, WITH_TEACHERS = "committee", "labels-only+teachers"
-JOINT = (COMMITTEE, WITH_TEACHERS)
-"""The method's model and labels-only, each together with a head on every teacher."""
+COMMITTEE = "committee"
+"""The method's model, together with a head on every teacher."""
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 """The default encoder for texts that are not English."""
@@ -23,6 +22,7 @@ MULTILINGUAL_BY_PRESET = {
 WHOLE = 8
 """The chunks that are read of a long text, if its start is not enough."""
 
+_WITHHOLD = "The share of the pool, up to 600 rows, that no model learns."
 _MPNET = "sentence-transformers/all-mpnet-base-v2"
 
 
@@ -31,7 +31,8 @@ def _setting(default: Any, description: str, **bounds: float) -> Any:
 
 
 _IN_ROUNDS = frozenset({"closing_epochs", "closing_rate", "mix", "curriculum", "stage_decay"})
-_IN_TUNING = {"probe", "tune_embeddings", "learning_rate", "weight_decay", "batch_size", "epochs"}
+_IN_TUNING = {"probe", "frozen_share", "tune_embeddings", "learning_rate", "weight_decay"}
+_IN_TUNING |= {"batch_size", "epochs"}
 _IDLE = {
     "none": _IN_ROUNDS | _IN_TUNING,
     "once": _IN_ROUNDS,
@@ -64,6 +65,9 @@ class Settings:
     )
     probe: bool = _setting(True, "Start fine-tuning from a fitted head, not a random one.")
     balance: bool = _setting(True, "Weight rows so that every class counts equally.")
+    frozen_share: float = _setting(
+        0.35, "The lower share of a BERT's layers that never learns.", ge=0, lt=1
+    )
     tune_embeddings: bool = _setting(False, "Fine-tune the table of token embeddings too.")
     mixed_precision: bool = _setting(True, "Train and score the pool in 16 bits where native.")
     quick_kernels: bool = _setting(True, "On a CPU, use quicker products, attention and dropout.")
@@ -83,10 +87,11 @@ class Settings:
     align: bool = _setting(True, "Shift pool predictions to the pool's class shares.")
     shares: str | dict[str | int, float] = _setting("auto", "auto, labeled, or LABEL=0.9,...")
     class_names: bool = _setting(True, "With few labels, learn the classes' names as rows.")
-    folds: int = _setting(6, "Cross-validation folds of a verdict on heads.", ge=2, le=20)
+    folds: int = _setting(6, "Cross-validation folds of a frozen run.", ge=2, le=20)
     holdout: float = _setting(
         0.2, "The labeled share that validates networks or trials.", gt=0, le=0.5
     )
+    withhold: float = _setting(0.2, _WITHHOLD, ge=0, le=0.5)
     engine: Literal["ray", "local"] = _setting("ray", "Ray actors, or everything in one process.")
     gpus: int | None = _setting(None, "GPUs to use. Unset: those the cluster has or can add.", ge=0)
     threads: int | None = _setting(None, "Threads a member. Unset: its share of the node.", ge=1)
@@ -95,6 +100,16 @@ class Settings:
     @property
     def frozen(self) -> bool:
         return self.tuning == "none"
+
+    @property
+    def tunes_once(self) -> bool:
+        return self.tuning == "once"
+
+    def has_student(self, has_clean_rows: bool) -> bool:
+        """An encoder that learns the committee's labels. WCT with clean rows gains nothing."""
+        return (
+            self.tunes_once and bool(self.teacher) and (self.method == "rst" or not has_clean_rows)
+        )
 
     @property
     def stops_early(self) -> bool:
@@ -149,7 +164,7 @@ class RstSettings(Settings):
 
     @property
     def most_scored(self) -> int:
-        return self.max_scored
+        return min(self.max_scored, int(self.max_pseudo_labels / self.pool_share))
 
     @property
     def reselects(self) -> bool:
@@ -174,9 +189,7 @@ class WctSettings(Settings):
     correct: bool = _setting(True, "Model the noise, and relabel what a weight takes away.")
     noise_prior: float = _setting(0.1, "The pull of that model towards uniform noise.", ge=0)
     cross_fit: bool = _setting(True, "Judge each row by a member that has not learned it.")
-    withhold: float = _setting(
-        0.1, "The share of noisy rows, up to 600, left unlearned for disputed.csv.", ge=0, le=0.5
-    )
+    withhold: float = _setting(0.1, _WITHHOLD, ge=0, le=0.5)
     patience: int | None = _setting(None, "Stop after this many epochs with no gain.", ge=1)
     distill: bool = _setting(False, "Also distil the ensemble into one model.")
 
@@ -227,6 +240,8 @@ _AS_PUBLISHED = {
     "quick_kernels": False,
     "pooling": "cls",
     "probe": False,
+    "frozen_share": 0.0,
+    "withhold": 0.0,
     "tune_embeddings": True,
     "balance": False,
     "align": False,
@@ -268,7 +283,6 @@ _PAPER: dict[str, dict[str, Any]] = {
         "split_clean": True,
         "correct": False,
         "cross_fit": False,
-        "withhold": 0.0,
     },
 }
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {

@@ -1,8 +1,9 @@
 """What a model predicts: how labels are encoded, learned, decided and scored."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import entr, expit, logit, softmax
@@ -58,8 +59,16 @@ class Target(ABC):
         """The predicted labels."""
 
     @abstractmethod
-    def confidence(self, probabilities: Array) -> Array:
-        """The probability that each decision is right."""
+    def chance_of(self, labels: Array, probabilities: Array) -> Array:
+        """That each row has just these labels."""
+
+    @abstractmethod
+    def shift_to(self, shares: Array, logits: Array) -> Array:
+        """What to add to these logits, for each class's mean probability to be its share."""
+
+    @abstractmethod
+    def shifted(self, shift: Array) -> Self:
+        """The target that decides for logits with this shift as this one does without it."""
 
     @abstractmethod
     def margins(self, probabilities: Array) -> Array:
@@ -87,8 +96,16 @@ class Target(ABC):
     def written(self, labels: Array) -> Array:
         """Each row's labels as a table's cell. It is empty for a row with none given."""
 
+    @abstractmethod
+    def stored(self) -> dict[str, Any]:
+        """As JSON, for `target_from`."""
+
     def predict(self, logits: Array) -> Array:
         return self.decide(self.probabilities(logits))
+
+    def confidence(self, probabilities: Array) -> Array:
+        """The probability that each decision is right."""
+        return self.chance_of(self.decide(probabilities), probabilities)
 
     def ensemble(self, logits: Array, temperature: float = 1.0) -> Array:
         """The members' mean probabilities, from (members, n, classes) to (n, classes)."""
@@ -96,6 +113,7 @@ class Target(ABC):
         return mean
 
 
+@dataclass(frozen=True)
 class OneOf(Target):
     """Each row has one class, and its label is that class's number.
 
@@ -103,12 +121,15 @@ class OneOf(Target):
     matrix or the estimate of class shares.
     """
 
+    # Each class's probability counts this many times in a decision. None: all count once.
+    favour: tuple[float, ...] | None = None
+
     def encode(self, labels: Array) -> Array:
         one_hot: Array = (labels[..., None] == np.arange(len(self))).astype(np.float32)
         return one_hot
 
     def balanced_weights(self, targets: Array) -> Array:
-        labels = self.decide(targets)
+        labels = targets.argmax(-1)
         weights = 1 / np.bincount(labels)[labels]
         scaled: Array = weights / weights.mean()
         return scaled
@@ -134,24 +155,34 @@ class OneOf(Target):
         return logits
 
     @staticmethod
-    def decide(probabilities: Array) -> Array:
-        labels: Array = probabilities.argmax(-1)
-        return labels
+    def likeliest(probabilities: Array) -> Array:
+        return np.asarray(probabilities.argmax(-1))
 
-    def predict(self, logits: Array) -> Array:
-        return self.decide(logits)  # softmax keeps their order
+    def decide(self, probabilities: Array) -> Array:
+        return self.likeliest(probabilities * self.favour if self.favour else probabilities)
 
-    def confidence(self, probabilities: Array) -> Array:
-        highest: Array = probabilities.max(-1)
-        return highest
+    def chance_of(self, labels: Array, probabilities: Array) -> Array:
+        chances = np.take_along_axis(probabilities, labels[..., None], -1)[..., 0]
+        return np.where(labels >= 0, chances, 0)
+
+    def shift_to(self, shares: Array, logits: Array) -> Array:
+        shift, sample = np.zeros(len(shares), np.float32), logits[:: max(1, len(logits) // 20_000)]
+        for _ in range(100 if len(logits) else 0):
+            gap = np.log(shares) - np.log(self.probabilities(sample + shift).mean(0) + 1e-12)
+            shift += gap
+            if np.abs(gap).max() < 1e-3:
+                break
+        return shift
+
+    def shifted(self, shift: Array) -> Self:
+        return replace(self, favour=tuple(np.exp(-shift.astype(float)).tolist()))
 
     def margins(self, probabilities: Array) -> Array:
-        second, first = np.partition(probabilities, -2)[:, -2:].T
-        margins: Array = first - second
-        return margins
+        favoured = probabilities * (self.favour or 1)
+        return _ahead(favoured / favoured.sum(-1, keepdims=True))
 
     def leads(self, logits: Array) -> Array:
-        return self.margins(logits)
+        return _ahead(logits + np.log(self.favour or 1))
 
     def uncertainty(self, probabilities: Array) -> Array:
         nats: Array = entr(probabilities).sum(-1)
@@ -173,6 +204,9 @@ class OneOf(Target):
     def written(self, labels: Array) -> Array:
         cells: Array = np.array([*self.names, ""], object)[labels]
         return cells
+
+    def stored(self) -> dict[str, Any]:
+        return {"labels": self.names, "favour": self.favour}
 
 
 @dataclass(frozen=True)
@@ -225,13 +259,19 @@ class AnyOf(Target):
             np.put_along_axis(present, probabilities.argmax(-1)[..., None], True, -1)
         return present.astype(np.int8)
 
-    def confidence(self, probabilities: Array) -> Array:
-        """That all of a row's labels are right, and none is missing."""
-        chances = np.where(self.decide(probabilities), probabilities, 1 - probabilities)
+    def chance_of(self, labels: Array, probabilities: Array) -> Array:
+        chances = np.where(labels > 0, probabilities, 1 - probabilities).prod(-1) * given(labels)
         if self.none:
-            return np.asarray(chances.prod(-1))
+            return np.asarray(chances)
         some = -np.expm1(np.log1p(-probabilities.astype(float).clip(_TINY, 1 - 1e-12)).sum(-1))
-        return np.asarray((chances.prod(-1) / some).clip(max=1))
+        return np.asarray((chances / some).clip(max=1))
+
+    def shift_to(self, shares: Array, logits: Array) -> Array:
+        """None, as a probability above one half is what gives a row a label."""
+        return np.zeros(len(shares), np.float32)
+
+    def shifted(self, shift: Array) -> Self:
+        return self
 
     def margins(self, probabilities: Array) -> Array:
         margins: Array = np.abs(2 * probabilities - 1).min(-1)
@@ -275,6 +315,21 @@ class AnyOf(Target):
 
     def written(self, labels: Array) -> Array:
         return np.array([",".join(names) for names in self.listed(labels)], object)
+
+    def stored(self) -> dict[str, Any]:
+        return {"labels": self.names, "multi_label": True, "none": self.none}
+
+
+def target_from(stored: Mapping[str, Any]) -> Target:
+    names, favour = tuple(stored["labels"]), stored.get("favour")
+    if stored.get("multi_label"):
+        return AnyOf(names, stored["none"])
+    return OneOf(names, favour and tuple(favour))
+
+
+def _ahead(values: Array) -> Array:
+    second, first = np.partition(values, -2)[:, -2:].T
+    return np.asarray(first - second)
 
 
 def _scores(

@@ -1,6 +1,6 @@
 """Tokenised rows in Arrow blocks, and finding them again by row number."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,8 @@ from raysst.data.pool import Piece
 from raysst.data.task import Task
 from raysst.predict.chunks import Chunking
 from raysst.predict.tokens import SPAN, TokenizerSpec, Tokens, lengths_of, tokenize
+
+_SHORT = 128  # rows in a span, so that a small pool keeps every worker busy to the end
 
 
 def _block(
@@ -93,8 +95,8 @@ class Blocks:
     pairs: bool
     block_of: Array  # (rows,) the block that holds each row
     slot_of: Array  # (rows,) its position in that block
-    span_starts: Array
-    first_pool_row: int
+    table_starts: Array
+    scored: range  # the dev and test rows
 
     @classmethod
     def index(
@@ -104,23 +106,21 @@ class Blocks:
         handles: Sequence[Any],
         fetch: Callable[[Any], Any],
     ) -> "Blocks":
-        block_of, slot_of = np.empty((2, sum(map(len, task.spans()))), np.int32)
+        sizes: list[Sized] = [*task.known.values(), task.pool, task.names, *task.views.values()]
+        ends = np.cumsum(list(map(len, sizes)))
+        block_of, slot_of = np.empty((2, ends[-1]), np.int32)
         for index, handle in enumerate(handles):
             block = fetch(handle)
             if len(block):
                 rows = block["row"].to_numpy()
                 block_of[rows], slot_of[rows] = index, np.arange(len(rows))
-        starts = np.array([span[0] for span in task.spans()])
-        first = task.first_pool_row
-        return cls(handles, fetch, tokenizer, task.pairs, block_of, slot_of, starts, first)
+        scored = range(len(task.known["labeled"]), task.first_pool_row)
+        return cls(handles, fetch, tokenizer, task.pairs, block_of, slot_of, ends[:-1], scored)
 
-    def spans(self, rows: Array | None = None) -> list[Array]:
-        if rows is None:
-            return np.split(np.arange(len(self.block_of)), self.span_starts[1:])
-        # Short spans, so that a small pool still keeps every worker busy to the end.
-        parts = np.split(rows, [np.searchsorted(rows, self.first_pool_row)])
-        size = SPAN // 4
-        return [part[at : at + size] for part in parts for at in range(0, len(part), size)]
+    def spans(self, rows: Array) -> list[Array]:
+        """They start afresh in each table, so that cached features carry over to other labels."""
+        parts = np.split(rows, np.searchsorted(rows, self.table_starts))
+        return [part[at : at + _SHORT] for part in parts for at in range(0, len(part), _SHORT)]
 
     def tokens(self, rows: Array, tokenizer: TokenizerSpec) -> Tokens:
         if tokenizer != self.vocabulary:

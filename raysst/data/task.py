@@ -23,7 +23,6 @@ from raysst.data.learned import Learned
 from raysst.data.pool import Pool, text_hashes
 from raysst.data.records import SUGGESTED
 from raysst.data.sources import Part, Source
-from raysst.predict.tokens import spans
 
 _FEW_A_CLASS = 20  # labeled rows
 _ENOUGH_CHECKED = 20  # randomly drawn rows from which noise can be estimated without the others
@@ -265,13 +264,6 @@ class Task:
             seen=self.seen,
             checked=self.checked,
         )
-
-    def spans(self) -> list[Array]:
-        """All rows in spans that start afresh in each table, so cached features carry over."""
-        tables = [labeled.rows for labeled in self.known.values()]
-        tables += [np.arange(self.first_pool_row, self.size), self.names.rows]
-        tables += self.view_rows.values()
-        return [span for rows in tables for span in spans(rows)]
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256(repr((self.classes.names, list(self.known))).encode())

@@ -22,11 +22,11 @@ from raysst.engine.coordinator import Coordinator, Exchange, fetch
 from raysst.engine.member import MemberActor
 from raysst.engine.placement import Placement, wait_for
 from raysst.engine.session import plain_errors
-from raysst.members.committee import Committee
+from raysst.members.committee import Committee, Done
 from raysst.members.features import Features
 from raysst.members.lesson import Lesson, Trace
-from raysst.predict.featurizer import Featurizer
-from raysst.predict.tokens import SPAN, spans
+from raysst.members.member import Head, Member, Network
+from raysst.predict.tokens import SPAN, TokenizerSpec, spans
 
 log = logging.getLogger("raysst")
 
@@ -64,18 +64,15 @@ class RayCommittee(Committee):
         ]
         self.blocks = read()
         super().__init__(self.blocks, target, features or {})
-        blocks = ray.put(self.blocks)
-
-        def take_up(actor: Any) -> Any:
-            return actor.take_up.remote(self.coordinator, blocks, target, settings)
-
-        ready = list(map(take_up, self.actors))
+        self._given = self.coordinator, ray.put(self.blocks), target, settings
+        ready = [actor.take_up.remote(*self._given) for actor in self.actors]
         wait_for(ready, share, settings.wait_minutes)
         ray.get(ready)
         places = ray.get([actor.whereabouts.remote() for actor in self.actors])
         self._nodes = [node for node, _, _ in places]
+        self._present = Counter(self._nodes[: settings.classifiers])
         self.devices = f"{share.gpus:g} GPU each"
-        if any(device == "cpu" for _, _, device in places):
+        if any(device == "cpu" for _, _, device in places[: settings.classifiers]):
             self._work_on_cpus()
         # Ray may place an actor on a node whose death it has not yet seen. Find out before a round.
         ray.get(self.coordinator.begin.remote(actors.namespace))
@@ -84,7 +81,7 @@ class RayCommittee(Committee):
         self.scorers = [
             actors.named(MemberActor, f"scorer-{k}", share.options) for k in range(useful)
         ]
-        self._scorers_ready = list(map(take_up, self.scorers))
+        self._scorers_ready = [scorer.take_up.remote(*self._given) for scorer in self.scorers]
 
     @classmethod
     @contextmanager
@@ -103,7 +100,7 @@ class RayCommittee(Committee):
     def reset(self, seeds: Mapping[int, int | None]) -> None:
         ray.get([self.actors[member].reset.remote(seed) for member, seed in seeds.items()])
 
-    def learn(self, lessons: Mapping[int, Lesson]) -> dict[int, Trace]:
+    def _learn(self, lessons: Mapping[int, Lesson]) -> dict[int, Trace]:
         self._use_threads(list(lessons))
         call, calls = self._caller("learn"), []
         for member, lesson in lessons.items():
@@ -111,15 +108,15 @@ class RayCommittee(Committee):
             calls.append(call(self.actors[member], key, self._key(f"trace/{member}")))
         return dict(zip(lessons, self._exchange.take(_gather(calls)), strict=True))
 
-    def score(self, rows: Mapping[int, Array]) -> dict[int, Array]:
+    def _score(self, rows: Mapping[int, Array]) -> dict[int, Array]:
         jobs = {
             # A head scores so fast that sharing the work out would only add calls.
             k: [(self._key(f"scores/{k}"), part) for part in parts]
             for k in rows
-            for parts in [[rows[k]] if self.is_head(k) else spans(rows[k])]
+            for parts in [[rows[k]] if self.members[k].is_head else spans(rows[k])]
         }
         queues = {member: deque(jobs[member]) for member in jobs}
-        helpers = self._enlist([k for k in self.groups[0] if len(jobs.get(k, ())) > 1])
+        helpers = self._enlist([k for k in self.alike if len(jobs.get(k, ())) > 1])
         self._use_threads(list(rows), [scorer for scorer, _ in helpers])
         workers = [*((self.actors[member], member) for member in rows), *helpers]
         _drain([(actor, queues[member]) for actor, member in workers], self._caller("score"))
@@ -147,35 +144,50 @@ class RayCommittee(Committee):
         self._stage = stage
         self._exchange.gauge(round=stage.round, **stage.figures)
 
-    def _hold(self, featurizers: Mapping[int, Featurizer]) -> None:
-        distinct = {featurizer.key: featurizer for featurizer in featurizers.values()}
-        stored = {key: ray.put(featurizer) for key, featurizer in distinct.items()}
-        references = {k: stored[featurizer.key] for k, featurizer in featurizers.items()}
+    def _encode(self, head: Head, spans: Sequence[Array], kept: int, done: Done) -> Features:
+        """The members that ship share the work, whoever it is for, and the scorers help."""
+        members, helpers = range(self.settings.classifiers), self._live_scorers()
+        workers, stored = [*self.actors[: len(members)], *helpers], ray.put(head.featurizer)
+        jobs = [
+            (self._key("features"), span, np.intersect1d(span, head.tapped), at < kept, head.ships)
+            for at, span in enumerate(spans)
+        ]
+        queue, ended = deque(jobs), count(1)
+        self._use_threads(members, helpers)
+        _gather([worker.hold.remote(stored) for worker in workers])
+        call = self._caller("encode")
+        _drain([(each, queue) for each in workers], call, lambda: done(next(ended) / len(jobs)))
+        _gather([worker.release.remote() for worker in workers if not head.ships])
+        handles = self._exchange.hand_over([job[0] for job in jobs])
+        return Features.of(spans, handles, fetch, head.featurizer.width)
+
+    def _share(self, features: Features, tokenizer: TokenizerSpec) -> None:
+        for actor in (*self.actors, *self.scorers):
+            actor.share.remote(features, tokenizer)
+
+    def _seat(self, features: Sequence[Features | None]) -> None:
+        for k in range(len(self.actors), len(self.members)):  # a teacher that no setting names
+            actor = self._named.named(MemberActor, f"member-{k}", self.placement.for_teachers)
+            actor.take_up.remote(*self._given)
+            self.actors.append(actor)
+            self._nodes.append(ray.get(actor.whereabouts.remote())[0])
+        networks = {each: ray.put(each.featurizer) for each in {*self.members} if not each.is_head}
+
+        def seat(actor: Any, member: Member, known: Features | None) -> Any:
+            if isinstance(member, Network):
+                actor.hold.remote(networks[member])
+            return actor.seat.remote(replace(member, featurizer=None), known)
+
         # Nothing waits for the scorers, as an actor keeps its calls' order.
-        for scorer in self.scorers if 0 in references else ():
-            scorer.hold.remote(references[0])
-            scorer.begin.remote(None)
-        _gather([self.actors[k].hold.remote(at) for k, at in references.items()])
-
-    def _encode(self, groups: Sequence[Sequence[int]], spans: Sequence[Array]) -> list[Features]:
-        """Each group's members share the work, and the scorers help the first member's group."""
-        jobs = [[(self._key("features"), span) for span in spans] for _ in groups]
-        queues = list(map(deque, jobs))
-        helpers = self._live_scorers() if 0 in groups[0] else []
-        workers = [(self.actors[k], queues[at]) for at, group in enumerate(groups) for k in group]
-        self._use_threads([k for group in groups for k in group], helpers)
-        _drain([*workers, *((helper, queues[0]) for helper in helpers)], self._caller("encode"))
-        keys = [[key for key, _ in each] for each in jobs]
-        return [Features.of(spans, self._exchange.hand_over(each), fetch) for each in keys]
-
-    def _begin(self, features: Mapping[int, Features | None]) -> None:
-        _gather([self.actors[k].begin.remote(at, k in self.teachers) for k, at in features.items()])
+        for scorer in () if self.members[0].is_head else self.scorers:
+            seat(scorer, self.members[0], None)
+        _gather(list(map(seat, self.actors, self.members, features)))
 
     def _work_on_cpus(self) -> None:
         if self.placement.share.gpus:
             log.warning("Ray gave the members GPUs that torch cannot use, so they use the CPUs.")
             cpus = {node["NodeID"]: node["Resources"].get("CPU", 1) for node in ray.nodes()}
-            each = min(cpus[node] / count for node, count in Counter(self._nodes).items())
+            each = min(cpus[node] / count for node, count in self._present.items())
             self.placement = replace(
                 self.placement, threads=self.settings.threads or max(1, int(each))
             )
@@ -222,12 +234,11 @@ class RayCommittee(Committee):
         With scorers, all keep their own: a row's score must not depend on who computes it.
         """
         threads, cpus = self.placement.threads, self.placement.share.cpus
-        present = Counter(self._nodes[: self.settings.classifiers])
         busy = Counter(self._nodes[member] for member in active)
         for member in active:
             node = self._nodes[member]
-            borrowed = round(cpus * present[node]) // busy[node]
-            fixed = self.settings.threads or (self.scorers and member not in self.teachers)
+            borrowed = round(cpus * self._present[node]) // busy[node]
+            fixed = self.settings.threads or self.scorers
             self.actors[member].use_threads.remote(threads if fixed else max(threads, borrowed))
         for helper in helpers:
             helper.use_threads.remote(threads)
@@ -243,7 +254,11 @@ def _gather(calls: list[Any]) -> list[Any]:
     return results
 
 
-def _drain(workers: list[tuple[Any, deque[Any]]], call: Callable[..., Any]) -> None:
+def _drain(
+    workers: list[tuple[Any, deque[Any]]],
+    call: Callable[..., Any],
+    ended: Callable[[], None] = lambda: None,
+) -> None:
     """Each worker takes jobs from its queue, which others may share, until all are done."""
     running = {call(actor, *queue.popleft()): (actor, queue) for actor, queue in workers if queue}
     while running:
@@ -252,3 +267,4 @@ def _drain(workers: list[tuple[Any, deque[Any]]], call: Callable[..., Any]) -> N
         actor, queue = running.pop(done)
         if queue:
             running[call(actor, *queue.popleft())] = actor, queue
+        ended()

@@ -17,13 +17,13 @@ log = logging.getLogger("raysst")
 _PATIENCE = 30  # seconds in which an autoscaler answers a demand, if there is one
 
 
-def capacity_for(members: int, gpus: int | None, minutes: float, teachers: int = 0) -> Capacity:
+def capacity_for(members: int, gpus: int | None, minutes: float) -> Capacity:
     """The running nodes, once the cluster has grown as far as this many members can use."""
     now = Capacity.of_cluster()
     if gpus is not None:
         _grow("GPU", gpus, minutes)
     elif now.gpus or not now.cpus:
-        _grow("GPU", members + teachers, minutes)
+        _grow("GPU", members, minutes)
     if gpus == 0 or (gpus is None and not Capacity.of_cluster().gpus):
         _grow("CPU", members, minutes)
     return Capacity.of_cluster()

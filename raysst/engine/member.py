@@ -14,7 +14,9 @@ from raysst.core.target import Target
 from raysst.data.blocks import Blocks
 from raysst.engine.coordinator import Exchange
 from raysst.members.features import Features
+from raysst.members.member import Member
 from raysst.predict.featurizer import Featurizer
+from raysst.predict.tokens import TokenizerSpec
 
 
 def _return_freed_memory() -> None:
@@ -28,7 +30,7 @@ class MemberActor:
         # oneDNN and torch each keep kernels for 1,024 shapes, and few batches have the same one.
         for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
             os.environ.setdefault(cache, "32")
-        import raysst.members.learners  # noqa: F401 (torch loads while the driver reads the rows)
+        import raysst.members.worker  # noqa: F401 (torch loads while the driver reads the rows)
 
         self._name = name
 
@@ -37,16 +39,16 @@ class MemberActor:
 
     def take_up(self, coordinator: Any, blocks: Blocks, target: Target, settings: Settings) -> None:
         """Join a committee, on the GPU that Ray gave this actor, if any."""
-        from raysst.members.encoding import RowEncoder
+        from raysst.members.worker import Worker
         from raysst.predict.devices import best_device
 
-        self._exchange, self._target = Exchange(coordinator, self._name), target
-        self._rows = RowEncoder(blocks, settings, best_device(bool(ray.get_gpu_ids())))
+        self._exchange = Exchange(coordinator, self._name)
+        self._worker = Worker(blocks, target, settings, best_device(bool(ray.get_gpu_ids())))
 
     def whereabouts(self) -> tuple[str, list[Any], str]:
         """Its node, the GPUs that Ray gave it, and the kind of device that torch could use."""
         node = ray.get_runtime_context().get_node_id()
-        return node, list(ray.get_gpu_ids()), self._rows.device.type
+        return node, list(ray.get_gpu_ids()), self._worker.device.type
 
     def use_threads(self, threads: int) -> None:
         import torch
@@ -54,18 +56,20 @@ class MemberActor:
         torch.set_num_threads(threads)
 
     def hold(self, featurizer: Featurizer) -> None:
-        self._rows.use(featurizer)
+        self._worker.hold(featurizer)
 
-    def encode(self, key: str, rows: Array) -> str:
-        return self._exchange.post(key, self._rows(rows))
+    def release(self) -> None:
+        self._worker.release()
+        _return_freed_memory()
 
-    def begin(self, features: Features | None, release: bool = False) -> None:
-        from raysst.members.learners import new_learner
+    def share(self, features: Features, tokenizer: TokenizerSpec) -> None:
+        self._worker.share(features, tokenizer)
 
-        self._learner = new_learner(self._rows, features, self._target)
-        self._is_head = features is not None
-        if release:
-            self._rows.release()
+    def encode(self, key: str, rows: Array, tapped: Array, keep: bool, ships: bool) -> str:
+        return self._exchange.post(key, self._worker.encode(rows, tapped, keep, ships))
+
+    def seat(self, member: Member, features: Features | None) -> None:
+        self._learner, self._is_head = member.learner(self._worker, features), member.is_head
         _return_freed_memory()
 
     def reset(self, seed: int | None) -> None:

@@ -48,10 +48,10 @@ class Placement:
 
     @property
     def for_teachers(self) -> dict[str, Any]:
-        """On CPUs, a teacher reserves none: it encodes while the members on its node wait."""
-        if self.share.gpus:
-            return dict(self.share.options)
-        nodes = [n["NodeID"] for n in ray.nodes() if n["Alive"] and n["Resources"].get("CPU")]
+        """A teacher reserves nothing: the other members encode its rows, and it is only a head."""
+        nodes = [
+            n["NodeID"] for n in ray.nodes() if n["Alive"] and _size(n["Resources"]) != Share(0)
+        ]
         return {"num_cpus": 0, "label_selector": {"ray.io/node-id": f"in({','.join(nodes)})"}}
 
 
@@ -76,9 +76,7 @@ def _size(resources: Any) -> Share:
     return Share(resources.get("CPU", 0), resources.get("GPU", 0))
 
 
-def place(
-    capacity: Capacity, members: int, gpus: int | None, threads: int | None, teachers: int = 0
-) -> Placement:
+def place(capacity: Capacity, members: int, gpus: int | None, threads: int | None) -> Placement:
     """A whole GPU each where there are enough, else shared GPUs, else a split of the CPUs."""
     possible = capacity.gpus
     if gpus is not None and gpus > possible:
@@ -88,7 +86,6 @@ def place(
         )
     used = possible if gpus is None else gpus
     if used:
-        members += teachers
         # No CPU is reserved, so a node's GPUs are never left idle for want of one.
         share, room = Share(0, _fraction(used, members)), used - members
     else:

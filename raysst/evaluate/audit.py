@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,16 @@ class Audit:
     warnings: list[str]
     corrected: Array | None = None  # a label for each of the pool's rows
 
+    def with_answers(self, rows: Array, probabilities: Array, target: Target) -> "Audit":
+        """With the kept model's for these rows. Those that the audit lacks follow its own."""
+        name = "model_predicted" if "predicted" in self.rows else "predicted"
+        answers = {
+            name: _cells(target.decide(probabilities), target),
+            "model_confidence": target.confidence(probabilities),
+        }
+        every = np.append(self.rows.index, np.setdiff1d(rows, self.rows.index))
+        return replace(self, rows=self.rows.reindex(every).join(pd.DataFrame(answers, rows)))
+
 
 def audit_of(findings: Findings, problem: Problem, task: Task, held_out_right: Array) -> Audit:
     """`held_out_right` says which clean rows the method got right without having learned them."""
@@ -66,7 +76,7 @@ def _of_pseudo_labels(pseudo: PseudoLabels, problem: Problem, task: Task) -> Aud
     rows = pd.DataFrame(
         {
             "label": pd.Categorical(target.written(pseudo.labels)),
-            "round": pseudo.rounds,
+            "round": pd.array(pseudo.rounds, "Int64"),
             "score": pseudo.scores,
             "confidence": target.confidence(target.probabilities(pseudo.logits)),
         },

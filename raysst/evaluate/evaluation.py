@@ -1,8 +1,7 @@
 """A fitted model, judged: the verdict, the scores, the audit, and how far it may be trusted."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,28 +9,21 @@ import pandas as pd
 
 from raysst.core.arrays import Array
 from raysst.core.labels import counts, same, strata
-from raysst.core.problem import Labeled, OutOfScope, Shares
+from raysst.core.problem import Labeled
 from raysst.core.seeds import generator
-from raysst.core.settings import COMMITTEE, DS, LABELS_ONLY, WITH_TEACHERS, Settings
+from raysst.core.settings import COMMITTEE, DS, LABELS_ONLY, Settings
 from raysst.data.task import Task
-from raysst.evaluate import teaching
+from raysst.evaluate import summary, verdict
 from raysst.evaluate.audit import Audit, audit_of, predicted_findings
 from raysst.evaluate.disputes import disputed_among
+from raysst.evaluate.estimate import Estimate, estimate_for
 from raysst.evaluate.fitted import Fitted
-from raysst.evaluate.intervals import Difference
 from raysst.evaluate.labeler import labeler_on
 from raysst.evaluate.mistakes import mistakes_in
 from raysst.evaluate.reliability import calibration_error
+from raysst.evaluate.scores import Gain, scores_of
 from raysst.evaluate.suggestions import label_next
-from raysst.evaluate.verdict import (
-    FEWEST_ROWS,
-    Compared,
-    Verdict,
-    contradiction,
-    unmeasured,
-    verdict_on,
-)
-from raysst.methods.calibration import fit_temperature
+from raysst.evaluate.verdict import Compared, Verdict
 from raysst.predict.novelty import NoveltyDetector
 from raysst.predict.predictor import Predictor
 from raysst.predict.risk import SelectiveRisk
@@ -42,230 +34,223 @@ class Evaluation:
 
     def __init__(self, fitted: Fitted, task: Task, settings: Settings) -> None:
         self.fitted, self.task, self.settings = fitted, task, settings
-        self.target, whole = fitted.whole.target, fitted.whole
+        self.models, self.held, whole = fitted.shipped.models, fitted.held, fitted.whole
         assert whole.stated is not None
         assert whole.out_of_scope is not None
-        self._shares, self._scope = whole.stated, whole.out_of_scope
+        self.target, self._shares, self._scope = whole.target, whole.stated, whole.out_of_scope
         self._trusted = bool(whole.labeled) or "dev" in task.scored  # the validation labels
-        self.pair = settings.method, LABELS_ONLY if LABELS_ONLY in fitted.models else DS
+        self.pair = settings.method, LABELS_ONLY if LABELS_ONLY in self.models else DS
 
     @cached_property
-    def temperatures(self) -> dict[str, float]:
-        labels = self.fitted.validation.labels
-        return {
-            name: fit_temperature(logits, labels, self.target, self.weights, cautious=True)
-            for name, logits in self.fitted.logits.items()
-        }
-
-    def probabilities(self, name: str, logits: Array) -> Array:
-        """Calibrated, from that model's logits."""
-        return self.target.ensemble(logits, self.temperatures[name])
-
-    def on_pool(self, name: str) -> Array:
-        """A model's probabilities for its sample of the pool."""
-        return self.probabilities(name, self.fitted.models[name].sample)
+    def estimates(self) -> dict[str, Estimate]:
+        return {name: estimate_for(name, self.fitted, self.weights) for name in self.models}
 
     @cached_property
     def disputed(self) -> tuple[Array, Array, float]:
         """Rows, each model's class for them (n, 2), and the share of the pool they stand for."""
-        samples, unlearned = (
-            [self.fitted.models[k].rows for k in self.pair],
-            self.fitted.outcome.unlearned,
-        )
-        rows = reduce(np.intersect1d, [*samples, unlearned] if len(unlearned) else samples)
+        rows = self.fitted.shipped.held.probed
+        distinct = self.task.grouped(Labeled(rows, 0 * rows)).distinct().rows
         ours, theirs = (
-            self.target.decide(self.on_pool(name))[np.isin(sample, rows)]
-            for name, sample in zip(self.pair, samples, strict=True)
+            self.estimates[name].decided(self.models[name].on(rows)) for name in self.pair
         )
+        share, once = float(np.mean(~same(ours, theirs))), np.isin(rows, distinct)
+        ours, theirs = ours[once], theirs[once]
         chosen = disputed_among(ours, theirs, generator(self.settings.seed, "disputed"))
-        predicted = np.stack([ours[chosen], theirs[chosen]], 1)
-        return rows[chosen], predicted, float(np.mean(~same(ours, theirs)))
+        return distinct[chosen], np.stack([ours[chosen], theirs[chosen]], 1), share
 
     @cached_property
     def verdict(self) -> Verdict:
         if not (self._trusted or self.task.noisy):
-            return unmeasured(*self.pair, tested="test" in self.task.scored)
+            return verdict.unmeasured(*self.pair, tested="test" in self.task.scored)
         rows = self._validated(*self.pair)
-        return verdict_on(rows, *self.pair, len(self.disputed[0]), self.settings.seed)
+        return verdict.verdict_on(rows, *self.pair, len(self.disputed[0]), self.settings.seed)
 
     @cached_property
     def audit(self) -> Audit:
-        fitted, method = self.fitted, self.settings.method
-        problem, findings = fitted.outcome.problem, fitted.outcome.findings
+        outcome, method, kept = self.fitted.shipped.outcome, self.settings.method, self.verdict.kept
+        problem, findings = outcome.problem, outcome.findings
         if findings is None:
-            assert fitted.pool is not None
-            findings = predicted_findings(self.probabilities(method, fitted.pool), problem)
-        _, right = self._outcomes(fitted.logits[method], fitted.validation)
+            logits = self.models[method].on(problem.pool.rows)
+            findings = predicted_findings(self.estimates[method].probabilities(logits), problem)
+        _, right = self._outcomes(method, self.held.logits[method], self.held.rows)
         audit = audit_of(findings, problem, self.task, right if self._trusted else right[:0])
+        model, estimate = self.models[kept], self.estimates[kept]
+        audit = audit.with_answers(
+            model.rows, estimate.probabilities(model.logits), estimate.target
+        )
         # Labels-only was never meant to use the pool.
         return replace(audit, warnings=[]) if method == LABELS_ONLY else audit
 
     @cached_property
     def label_next(self) -> pd.DataFrame:
         kept, flagged = self.verdict.kept, self._scope.flagged
-        rows = self.fitted.models[kept].rows
-        outliers = np.searchsorted(rows, flagged[np.isin(flagged, rows)])
+        rows, probabilities = self._sample(kept)
         rng = generator(self.settings.seed, "first clean rows")
         return label_next(
             rows,
-            self.on_pool(kept),
-            self.fitted.models[kept].features,
-            self.target,
-            outliers,
+            probabilities,
+            self.models[kept].features,
+            self.estimates[kept].target,
+            np.searchsorted(rows, flagged[np.isin(flagged, rows)]),
             self.disputed[0],
             None if self.fitted.whole.labeled else rng,
         )
 
     def predictor(self, name: str) -> Predictor:
-        """The temperature goes into each head, so the model is calibrated without raysst too."""
-        model, temperature = self.fitted.models[name], self.temperatures[name]
-        classifiers = [
-            replace(classifier, head={k: v / temperature for k, v in classifier.head.items()})
-            for classifier in model.classifiers
-        ]
-        pool, chances = self.on_pool(name), self._scope.chances_of(model.rows)
-        entropy, rng = self.target.uncertainty(pool), generator(self.settings.seed, "familiar")
-        groups = self.task.grouped(Labeled(model.rows, model.rows)).groups
+        """The calibration goes into each head, so that it holds without raysst too."""
+        model, estimate, (rows, pool) = self.models[name], self.estimates[name], self._sample(name)
+        classifiers = [replace(own, head=estimate.head(own.head)) for own in model.classifiers]
+        target, chances = estimate.target, self._scope.chances_of(rows)
+        entropy, rng = target.uncertainty(pool), generator(self.settings.seed, "familiar")
+        groups = self.task.grouped(Labeled(rows, rows)).groups
         novelty = NoveltyDetector.of(model.features, entropy, chances, groups, rng)
         answerable = novelty.unfamiliar(model.features, entropy) <= novelty.most_answered
-        held = self._outcomes(self.fitted.logits[name], self.fitted.validation, temperature)
-        trusted = (column[: None if self._trusted else 0] for column in (*held, self.weights))
-        confidence, right, weights = trusted
-        surest, by_itself = self.target.confidence(pool), "dev" in self.task.scored
+        held = (*self._outcomes(name, self.held.logits[name], self.held.rows), self.weights)
+        confidence, right, weights = (column[: None if self._trusted else 0] for column in held)
+        surest, by_itself = target.confidence(pool), "dev" in self.task.scored
         risk = SelectiveRisk.of(confidence, right, weights, surest, chances, answerable, by_itself)
         return Predictor(
-            classifiers, self.target, self.task.pairs, risk, novelty, columns=self.task.columns
+            classifiers, target, self.task.pairs, risk, novelty, columns=self.task.columns
         )
 
     @property
     def scored(self) -> tuple[Labeled, dict[str, Array]]:
         """The rows that the run reports on, and each model's logits for them."""
         if "test" in self.task.scored:
-            return self.task.scored["test"], {k: v.test for k, v in self.fitted.models.items()}
-        return self.fitted.validation, self.fitted.logits
+            return self.task.scored["test"], {k: v.test for k, v in self.models.items()}
+        return self.held.rows, self.held.logits
 
     @property
     def calibration(self) -> dict[str, tuple[Array, Array]]:
         """The kept model's confidence in the scored rows, and which it gets right."""
         (rows, logits), kept = self.scored, self.verdict.kept
-        temperatures = {"before": 1.0, "after": self.temperatures[kept]}
-        return {when: self._outcomes(logits[kept], rows, t) for when, t in temperatures.items()}
+        after, right = self._outcomes(kept, logits[kept], rows)
+        before = self.target.confidence(self.target.ensemble(logits[kept]))
+        return {"before": (before, right), "after": (after, right)}
 
     def predicted(self, name: str) -> Array:
         """A model's labels for the scored rows."""
-        return self.target.decide(self.probabilities(name, self.scored[1][name]))
+        return self.estimates[name].decided(self.scored[1][name])
 
     def metrics(self) -> dict[str, Any]:
-        task, outcome, verdict = self.task, self.fitted.outcome, self.verdict
-        (rows, logits), kept = self.scored, verdict.kept
+        task, outcome, kept = self.task, self.fitted.shipped.outcome, self.verdict.kept
         scored_on = next((role for role in ("test", "dev") if role in task.scored), "held-out")
-        # The verdict's rows are scored just as it weighs them.
-        weights = np.ones(len(rows)) if scored_on == "test" else self.weights
-        scores, errors = {}, {}
-        if len(rows):
-            scores = {
-                k: self.target.scores(rows.labels, self.predicted(k), weights) for k in logits
-            }
+        rows, errors = self.scored[0], {}
+        if rows:
             errors = {f"error_{k}": calibration_error(*v) for k, v in self.calibration.items()}
-        return (
-            {
-                "method": self.settings.method,
-                "kept": kept,
-                "scored_on": scored_on if len(rows) else "none",
-                "scores": scores,
-                "scores_describe": self._describe_scores(scored_on, rows),
-                "verdict": asdict(verdict) | {"contradiction": self._contradiction()},
-                "labels": task.classes.names,
-                "multi_label": self.target.several,
-                "decided": [*task.decided, *self._length()],
-                "rows": {role: len(known) for role, known in task.known.items()}
-                | {"pool": len(outcome.problem.pool), "suggested": int(task.suggested.sum())},
-                "stopped": outcome.stopped,
-                "shares": _described(self._shares, task.classes.names),
-                "out_of_scope": _counted(self._scope, outcome.problem.pool),
-                "calibration": {"temperature": self.temperatures[kept]} | errors,
-            }
-            | self.audit.summary
-            | self._teaching(weights)
-            | self._labeler()
-        )
+        metrics = {
+            "method": self.settings.method,
+            "kept": kept,
+            "scored_on": scored_on if rows else "none",
+            **self._scores(),
+            "scores_measure": "quality" if self._trusted or scored_on == "test" else "agreement",
+            "scores_describe": self._describe_scores(scored_on, rows),
+            "verdict": asdict(self.verdict) | {"contradiction": self._contradiction()},
+            "labels": task.classes.names,
+            "multi_label": self.target.several,
+            "decided": [*task.decided, *self._length()],
+            "rows": {role: len(known) for role, known in task.known.items()}
+            | {"pool": len(self.fitted.whole.pool), "suggested": int(task.suggested.sum())},
+            "stopped": outcome.stopped,
+            "shares": summary.shares_used(self._shares, task.classes.names),
+            "out_of_scope": summary.scope_found(self._scope, self.fitted.whole.pool),
+            "calibration": {"temperature": self.estimates[kept].temperature} | errors,
+        }
+        metrics |= self.audit.summary | self._committee() | self._labeler()
+        said = summary.headline(metrics), summary.next_step(metrics, self._trusted)
+        return metrics | dict(zip(("headline", "next"), said, strict=True))
 
     @property
     def mistakes(self) -> dict[str, pd.DataFrame]:
         """None, unless some validation rows have trusted labels."""
-        rows, logits = self.fitted.validation, self.fitted.logits
+        rows, logits, kept = self.held.rows, self.held.logits, self.verdict.kept
         if not (rows and self._trusted):
             return {}
-        each = {name: self.probabilities(name, logits[name]) for name in logits}
-        return mistakes_in(rows, each, self.verdict.kept, self.target)
+        each = {name: self.estimates[name].probabilities(logits[name]) for name in logits}
+        return mistakes_in(rows, each, kept, self.estimates[kept].target)
+
+    @cached_property
+    def weights(self) -> Array:
+        """Of the validation rows."""
+        return np.asarray(self._by_class[strata(self.held.rows.labels)] * self._copies)
+
+    @cached_property
+    def _copies(self) -> Array:
+        """A group of copies is scored once, but it is as much of the traffic as it has rows."""
+        whole = self.fitted.whole
+        return self.held.rows.copies_in(self.task.scored.get("dev") or whole.labeled or whole.pool)
+
+    @cached_property
+    def _by_class(self) -> Array:
+        return self._shares.weights_for(np.repeat(self.held.rows.labels, self._copies, 0))
+
+    def _sample(self, name: str) -> tuple[Array, Array]:
+        """The pool rows whose features are known, and the model's probabilities for them."""
+        model = self.models[name]
+        return model.rows[model.sampled], self.estimates[name].probabilities(
+            model.logits[:, model.sampled]
+        )
+
+    def _scores(self) -> dict[str, Any]:
+        """Those of the commonest class stand beside them."""
+        (rows, logits), target, seed = self.scored, self.target, self.settings.seed
+        if not rows:
+            return {"scores": {}, "majority": {}}
+        tested = "test" in self.task.scored
+        weights, none = np.ones(len(rows)) if tested else self.weights, Gain.none(target)
+        gains = {name: none if tested else self.estimates[name].gain for name in logits}
+        commonest = int(np.argsort(-self._shares.values)[0])
+        always = target.decide(np.eye(len(target))[[commonest] * len(rows)])
+        majority = scores_of(rows.labels, always, weights, target, none, seed)
+        return {
+            "scores": {
+                name: scores_of(rows.labels, self.predicted(name), weights, target, gain, seed)
+                for name, gain in gains.items()
+            },
+            "majority": majority | {"label": target.names[commonest]},
+        }
 
     def _labeler(self) -> dict[str, Any]:
         """On the test rows, if the noisy table has them, or else on the validation rows."""
-        fitted, kept = self.fitted, self.verdict.kept
         choices = [(*self.scored, "test rows")] * ("test" in self.task.scored)
-        choices += [(fitted.validation, fitted.logits, fitted.validation_is)] * self._trusted
+        choices += [(self.held.rows, self.held.logits, self.fitted.held_are)] * self._trusted
         for rows, logits, rows_are in choices if self.task.noisy else ():
-            said = {k: self.target.decide(self.probabilities(k, logits[k])) for k in logits if rows}
-            if found := labeler_on(self.task, rows, said, kept, rows_are):
+            said = {name: self.estimates[name].decided(logits[name]) for name in logits if rows}
+            if found := labeler_on(self.task, rows, said, self.verdict.kept, rows_are):
                 return found
         return {}
 
     def _length(self) -> list[str]:
         if not self.task.long:
             return []
-        tokenizer = self.fitted.models[self.verdict.kept].classifiers[0].featurizer.tokenizer
+        tokenizer = self.models[self.verdict.kept].classifiers[0].featurizer.tokenizer
         most, size = tokenizer.chunking.most, f"{tokenizer.max_tokens} tokens"
         read = f"up to {most} chunks of {size}: that did better than the first alone"
         if most == 1:
             read = f"a text's first {size}: more did no better"
         return [f"The model reads {read} on the labeled rows. The setting chunks overrules that."]
 
-    def _teaching(self, weights: Array) -> dict[str, Any]:
-        """`weights` are the scored rows'. The advice rests on the verdict's rows alone."""
-        fitted, settings, (rows, logits) = self.fitted, self.settings, self.scored
-        if COMMITTEE not in fitted.models:
+    def _committee(self) -> dict[str, Any]:
+        """Whether the model and its teachers together beat the kept model."""
+        if COMMITTEE not in self.models:
             return {}
+        better, sentence = False, "There are too few clean rows to judge the committee."
+        if len(self.held.rows) >= verdict.FEWEST_ROWS and self._trusted:
+            gap = self._validated(COMMITTEE, self.verdict.kept).gap(self.settings.seed)
+            better = gap.outcome == "better"
+            sentence = "The committee is not clearly better than the kept model."
+            if better:
+                sentence = (
+                    f"The committee beats the kept model by {gap.describe('macro-F1')}. It is "
+                    "slower: to predict with it, add --use committee."
+                )
+        return {"committee": {"better": better, "sentence": sentence}}
 
-        def gap(ours: str, theirs: str) -> Difference:
-            return self._validated(ours, theirs).gap(settings.seed)
-
-        def score(predicted: Array) -> float:
-            return float(self.target.scores(rows.labels, predicted, weights)["macro_f1"])
-
-        pool = {name: model.sample for name, model in fitted.models.items()}
-        encoders = settings.encoders[settings.classifiers - 1 :]
-        found = teaching.members(encoders, self.target, score, logits, pool)
-        if len(fitted.validation) < FEWEST_ROWS or not self._trusted:
-            sentence = "There are too few clean rows to say what the teachers added."
-            return {"committee": found | {"gains": {}, "better": False, "sentence": sentence}}
-        gains = teaching.gains(gap, settings.method, self.verdict.kept, WITH_TEACHERS in pool)
-        return {"committee": found | gains}
-
-    @cached_property
-    def _copies(self) -> Array:
-        """A group of copies is scored once, but it is as much of the traffic as it has rows."""
-        whole = self.fitted.whole
-        return self.fitted.validation.copies_in(
-            self.task.scored.get("dev") or whole.labeled or whole.pool
-        )
-
-    @cached_property
-    def _by_class(self) -> Array:
-        return self._shares.weights_for(np.repeat(self.fitted.validation.labels, self._copies, 0))
-
-    @cached_property
-    def weights(self) -> Array:
-        """Of the validation rows."""
-        weights: Array = self._by_class[strata(self.fitted.validation.labels)] * self._copies
-        return weights
-
-    def _outcomes(
-        self, logits: Array, rows: Labeled, temperature: float = 1.0
-    ) -> tuple[Array, Array]:
-        """Each row's confidence, and whether it is right."""
-        probabilities = self.target.ensemble(logits, temperature)
-        right = same(self.target.decide(probabilities), rows.labels) if rows else np.empty(0, bool)
-        return self.target.confidence(probabilities), right
+    def _outcomes(self, name: str, logits: Array, rows: Labeled) -> tuple[Array, Array]:
+        """Each row's calibrated confidence, and whether it is right."""
+        estimate = self.estimates[name]
+        right = same(estimate.decided(logits), rows.labels) if rows else np.empty(0, bool)
+        return estimate.target.confidence(estimate.probabilities(logits)), right
 
     def _describe_scores(self, scored_on: str, rows: Labeled) -> str:
         if not rows:
@@ -275,8 +260,8 @@ class Evaluation:
             sentence = f"Agreement with {len(rows):,} noisy labels that neither model learned."
         elif scored_on == "held-out":
             sentence = (
-                f"Measured on {len(rows):,} {self.fitted.validation_is}, with models trained "
-                "without them. The saved model has also learned those rows."
+                f"Estimated from {len(rows):,} {self.fitted.held_are}, and from how the saved "
+                "models, which have also learned those, differ on the pool."
             )
         if scored_on != "test" and np.ptp(self._by_class):
             sentence += " The rows are weighted to the pool's shares."
@@ -286,17 +271,20 @@ class Evaluation:
 
     def _validated(self, *names: str) -> Compared:
         """Two models on the validation rows."""
-        fitted = self.fitted
-        ours, theirs = (self.target.decide(self.probabilities(k, fitted.logits[k])) for k in names)
+        labels = self.held.rows.labels
+        ours, theirs = (self.estimates[name].decided(self.held.logits[name]) for name in names)
+        present = counts(labels, len(self.target)) > 0
+        gains = [self.estimates[name].gain.by_class[2, present].sum() for name in names]
         return Compared(
-            fitted.validation.labels,
+            labels,
             ours,
             theirs,
             self._by_class,
-            fitted.validation_is,
+            self.fitted.held_are,
             noisy=not self._trusted,
             by_saved_models="dev" in self.task.scored or not self._trusted,
             copies=self._copies,
+            gain=float((gains[0] - gains[1]) / max(present.sum(), 1)),
         )
 
     def _contradiction(self) -> str | None:
@@ -304,37 +292,4 @@ class Evaluation:
             return None
         (ours, theirs), weights = map(self.predicted, self.pair), np.ones(len(self.target))
         test = Compared(self.scored[0].labels, ours, theirs, weights, "test rows")
-        return contradiction(self.verdict, self.settings.method, test, self.settings.seed)
-
-
-def _counted(scope: OutOfScope, pool: Labeled) -> dict[str, Any]:
-    left_out = int(np.isin(scope.flagged, pool.rows, invert=True).sum())
-    sentence = "The labeled rows show no sign of missing a part of the pool."
-    if scope.share:
-        sentence = (
-            f"About {scope.share:.0%} of the pool is unlike the labeled rows, and may belong to no "
-            "class. Held-out scores do not cover that part. "
-            + f"Rows kept out of training for it: {left_out:,}. " * bool(left_out)
-            + 'label-next.csv has some: give each its class, a new one, or "other".'
-        )
-    return {"share": scope.share, "left_out": left_out, "sentence": sentence}
-
-
-def _described(shares: Shares, names: Sequence[str]) -> dict[str, Any]:
-    source = {
-        "estimated": "estimated from the pool",
-        "labeled": "the labeled rows'",
-        "given": "given",
-        "noisy": "the noisy labels'",
-        "names": "a guess",
-    }
-    largest = [
-        f"{names[code]} {shares.values[code]:.0%}" for code in np.argsort(-shares.values)[:6]
-    ]
-    return {
-        "from": shares.source,
-        "values": dict(zip(names, map(float, shares.values), strict=True)),
-        "sentence": f"The class shares are {source[shares.source]}"
-        + (f", as {shares.why}" if shares.why else "")
-        + f": {', '.join(largest)}{', and so on' * (len(names) > 6)}.",
-    }
+        return verdict.contradiction(self.verdict, self.settings.method, test, self.settings.seed)

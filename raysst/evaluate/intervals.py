@@ -35,6 +35,12 @@ class Difference:
         )
         return Difference(self.difference, low, high)
 
+    def moved(self, by: float) -> "Difference":
+        """By an estimate, which is as uncertain as it is large."""
+        below, above = np.hypot([self.difference - self.low, self.high - self.difference], by)
+        difference = self.difference + by
+        return Difference(float(difference), float(difference - below), float(difference + above))
+
     def as_json(self) -> dict[str, Any]:
         interval = [self.low, self.high]
         return {"outcome": self.outcome, "difference": self.difference, "interval": interval}

@@ -59,11 +59,11 @@ def report(
     }
     if "noise" in metrics:
         figures["pool"] = plots.data_map(audit.rows)
-    elif len(audit.rows):
+    elif metrics["pseudo_labels"]["rows"]:
         figures["pool"] = plots.pseudo_labels(metrics["pseudo_labels"]["by_round"])
     cells = {name: (list(table), table.map(_cell).to_numpy()) for name, table in tables.items()}
     shown = {"figures": figures, "tables": cells, "answers": answers, "config": config}
-    shown |= {"validation_is": evaluation.fitted.validation_is}
+    shown |= {"validation_is": evaluation.fitted.held_are}
     return render("report.html", run=metrics, **shown)
 
 

@@ -26,10 +26,11 @@ class Compared:
     noisy: bool = False  # their labels may be wrong, and so favour a model that learned as much
     by_saved_models: bool = True
     copies: Array | None = None  # how many rows each stands for
+    gain: float = 0.0  # what the saved models add to the difference
 
     def gap(self, seed: int) -> Difference:
         gap = macro_f1_gap(self.labels, self.ours, self.theirs, self.weights, seed, self.copies)
-        return gap if self.by_saved_models else gap.widened(_RETRAINED)
+        return gap if self.by_saved_models else gap.widened(_RETRAINED).moved(self.gain)
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def verdict_on(rows: Compared, method: str, baseline: str, disputed: int, seed: 
         sentence = f"{name} beats {other}: {figures}. Kept {name}."
     elif outcome == "worse":
         kept, sentence = baseline, f"{name} loses to {other}: {figures}. Kept {other}."
-    elif (rows.ours == rows.theirs).all():
+    elif (rows.ours == rows.theirs).all() and abs(gap.difference) < 0.005:
         outcome = "no difference"
         if to_settle:
             advice = f" In the pool they do differ: disputed.csv has {disputed} such rows."

@@ -83,7 +83,7 @@ class LanguageModel:
 
     def columns(self, texts: Sequence[str], second: Sequence[str]) -> dict[str, Array]:
         found = self.probabilities([f"{a} {b}" for a, b in zip(texts, second, strict=True)])
-        return {"code": OneOf.decide(found), "confidence": found.max(1)}
+        return {"code": OneOf.likeliest(found), "confidence": found.max(1)}
 
     def prompt_for(self, text: str) -> list[int]:
         return self._before + self._text(text) + self._after

@@ -16,35 +16,38 @@ from raysst.predict.tokens import Tokens, lengths_of
 LIMIT_BYTES = 2 << 30
 
 
-def cached(encode: Callable[[Tokens], Array], tokens: Tokens, encoder_key: str) -> Array:
-    """`encode(tokens)`, from the cache if it is there and intact. A failing disk only costs time.
+def cached(
+    encode: Callable[[], tuple[Array, Array]], tokens: Tokens, encoder_key: str
+) -> tuple[Array, Array]:
+    """`encode()`, from the cache if it is there and intact. A failing disk only costs time.
 
     The folder is $RAYSST_CACHE, else ~/.cache/raysst. An empty value turns the cache off.
     """
     location = os.environ.get("RAYSST_CACHE", "~/.cache/raysst")
     if not location:
-        return encode(tokens)
+        return encode()
     digest = hashlib.sha256(encoder_key.encode())
     digest.update(lengths_of(tokens).tobytes() + np.concatenate(tokens).tobytes())
     path = Path(location).expanduser() / "features" / f"{digest.hexdigest()}.npz"
     # A zip's checksum catches a damaged entry.
     with contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
         with path.open("rb") as file:
-            features: Array = np.load(file)["features"]
+            stored = np.load(file)
+            found = stored["features"], stored["inner"]
         path.touch()
-        return features
-    features = encode(tokens)
+        return found
+    found = encode()
     with contextlib.suppress(OSError):
-        _store(path, features)
-    return features
+        _store(path, *found)
+    return found
 
 
-def _store(path: Path, features: Array) -> None:
+def _store(path: Path, features: Array, inner: Array) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("wb") as file:
-            np.savez(file, features=features)
+            np.savez(file, features=features, inner=inner)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -1,135 +1,116 @@
 """The seam between the methods and whatever runs the members."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import cycle, islice
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from raysst.core.arrays import Array, State
 from raysst.core.progress import Stage
-from raysst.core.settings import Settings
 from raysst.core.target import Target
 from raysst.members.features import Features
 from raysst.members.lesson import Lesson, Trace
-from raysst.predict.tokens import Corpus
-
-if TYPE_CHECKING:  # it can load torch, which checking the settings must not
-    from raysst.predict.featurizer import Featurizer
+from raysst.members.member import Head, Member
+from raysst.predict.tokens import Corpus, TokenizerSpec, lengths_of
 
 Model = list[State]
-"""The states of a committee's first members. It predicts the mean of their probabilities."""
+"""The states of a committee's first members. It predicts the mean of their probabilities.
 
+A member that takes no part has an empty state.
+"""
 
-@dataclass(frozen=True)
-class Member:
-    """A featurizer and a learner: a linear head on its features, or a network that tunes it."""
+Done = Callable[[float], None]
+"""Is told the share of some work that is done."""
 
-    featurizer: "Featurizer"
-    learner: Literal["head", "network"]
-
-    @property
-    def is_head(self) -> bool:
-        return self.learner == "head"
-
-    def reading(self, chunks: int) -> "Member":
-        return Member(self.featurizer.reading(chunks), self.learner)
+_MOST_SHARED = 256 << 20  # bytes of the frozen layers' states
 
 
 class Committee(ABC):
-    """Members numbered from 0, which need not be alike. Those in one call may work at once.
-
-    Teachers are numbered after the members. Each is a head on a frozen encoder of its own, reads
-    only a sample of the pool, and stays while the members are replaced.
-    """
+    """Members numbered from 0, which need not be alike. Those in one call may work at once."""
 
     def __init__(self, corpus: Corpus, target: Target, features: Mapping[str, Features]) -> None:
         self.corpus, self.target = corpus, target
         self.members: list[Member] = []
-        self.teachers: dict[int, Featurizer] = {}
-        self._taught = np.empty(0, np.int64)
-        self.features = dict(features)  # that the heads read, by their featurizer's key
+        self.features = dict(features)  # by a head's key
 
-    def seat(self, members: Sequence[Member], rows: Array | None = None) -> None:
-        """Replace the members with new ones, which are to be reset or restored.
+    def read(self, head: Head, done: Done = lambda _: None, share: bool = False) -> Features:
+        """The head's features, which the workers compute together unless they are known.
 
-        Heads can then read these rising rows, or all. Each featurizer encodes them once.
+        With `share`, tunings of its encoder will start from its frozen layers' outputs.
         """
-        self.members, spans = list(members), self.corpus.spans(rows)
-        keys = {k: each.featurizer.key for k, each in enumerate(members) if each.is_head}
-        self.features = {
-            key: known
-            for key, known in self.features.items()
-            if key in keys.values() and known.covers(spans)
-        }
-        self._hold({k: member.featurizer for k, member in enumerate(members)})
-        if new := [g for g in self.groups if g[0] in keys and keys[g[0]] not in self.features]:
-            encoded = self._encode(new, spans)
-            self.features |= {keys[g[0]]: found for g, found in zip(new, encoded, strict=True)}
-        self._begin({k: self.features.get(keys.get(k, "")) for k in range(len(members))})
+        if head.key not in self.features:
+            spans, tokenizer = self.corpus.spans(head.rows), head.featurizer.tokenizer
+            kept = self._within_budget(spans, head) if share else 0
+            self.features[head.key] = self._encode(head, spans, kept, done)
+            if share:
+                self._share(self.features[head.key], tokenizer)
+        return self.features[head.key]
 
-    def appoint(self, teachers: Sequence["Featurizer"]) -> None:
-        """Call it once the members are seated. The teachers can work after `show_teachers`."""
-        self.teachers = dict(enumerate(teachers, len(self.members)))
-
-    def show_teachers(self, rows: Array) -> None:
-        """The teachers encode these rising rows, and then let go of their transformers."""
-        self._hold(self.teachers)
-        encoded = self._encode([[k] for k in self.teachers], self.corpus.spans(rows))
-        self._begin(dict(zip(self.teachers, encoded, strict=True)))
-        self._taught = rows
-
-    def shown(self, rows: Array) -> Array:
-        """Which of these rows the teachers can read."""
-        return np.isin(rows, self._taught)
-
-    def is_head(self, member: int) -> bool:
-        return member in self.teachers or self.members[member].is_head
+    def seat(self, members: Sequence[Member]) -> None:
+        """Replace the members with new ones, which are to be reset or restored."""
+        self.members = list(members)
+        self._seat([self.read(each) if isinstance(each, Head) else None for each in members])
 
     @property
-    def groups(self) -> list[list[int]]:
-        """The members that are alike, the first member's group first. A state fits its group."""
-        groups: dict[tuple[str, str], list[int]] = {}
-        for k, member in enumerate(self.members):
-            groups.setdefault((member.featurizer.key, member.learner), []).append(k)
-        return list(groups.values())
+    def alike(self) -> list[int]:
+        """The seats of the first member, whose states fit one another."""
+        return [k for k, member in enumerate(self.members) if member is self.members[0]]
+
+    @property
+    def teachers(self) -> list[int]:
+        return [k for k, member in enumerate(self.members) if not member.ships]
 
     @property
     def only_heads(self) -> bool:
         return all(member.is_head for member in self.members)
 
+    def read_by(self, members: Sequence[int], rows: Array) -> Array:
+        """Which of the rows all of these members have read."""
+        return np.asarray(np.all([self.members[k].reads(rows) for k in members], axis=0))
+
+    def learn(self, lessons: Mapping[int, Lesson]) -> dict[int, Trace]:
+        """Each member learns the rows of its lesson that it has read."""
+        return self._learn({k: own[self.members[k].reads(own.rows)] for k, own in lessons.items()})
+
+    def score(self, rows: Mapping[int, Array]) -> dict[int, Array]:
+        """Each member's logits for its rows, (n, classes). A row that it has not read has NaN."""
+        read = {k: self.members[k].reads(rows[k]) for k in rows}
+        logits = {k: np.full((len(rows[k]), len(self.target)), np.nan, "f") for k in rows}
+        for k, found in self._score({k: rows[k][read[k]] for k in rows}).items():
+            logits[k][read[k]] = found
+        return logits
+
     def score_all(self, members: int, rows: Array) -> Array:
         """Logits of the first `members` members, (members, n, classes)."""
-        logits = self.score(dict.fromkeys(range(members), rows))
-        return np.stack([logits[member] for member in range(members)])
+        return np.stack(list(self.score(dict.fromkeys(range(members), rows)).values()))
 
-    def seats_of(self, model: Model, joint: bool = False) -> list[int]:
-        """Whose states it holds. Those of a `joint` model end with the teachers'."""
-        teachers = list(self.teachers) if joint else []
-        return [*range(len(model) - len(teachers)), *teachers]
-
-    def score_model(self, model: Model, rows: Array, joint: bool = False) -> Array:
+    def score_model(self, model: Model, rows: Array) -> Array:
         """Logits of a saved model, (its members, n, classes)."""
-        seats = self.seats_of(model, joint)
-        self.restore(dict(zip(seats, model, strict=True)))
-        logits = self.score(dict.fromkeys(seats, rows))
-        return np.stack([logits[k] for k in seats])
+        self.restore(states := {k: state for k, state in enumerate(model) if state})
+        return np.stack(list(self.score(dict.fromkeys(states, rows)).values()))
+
+    def model_of(self, members: Sequence[int]) -> Model:
+        """These members as they stand."""
+        states = dict(zip(members, self.snapshot(members), strict=True))
+        return [states.get(k, {}) for k in range(max(members) + 1)]
 
     def announce(self, stage: Stage) -> None:  # noqa: B027 (only a dashboard listens)
         """Say what the coming calls are for."""
 
+    def _within_budget(self, spans: Sequence[Array], head: Head) -> int:
+        """How many of the first spans may keep their states."""
+        size, tokenizer = 0, head.featurizer.tokenizer
+        for at, span in enumerate(spans):
+            size += (
+                2 * head.featurizer.width * lengths_of(self.corpus.tokens(span, tokenizer)).sum()
+            )
+            if size > _MOST_SHARED:
+                return at
+        return len(spans)
+
     @abstractmethod
     def reset(self, seeds: Mapping[int, int | None]) -> None:
         """Forget everything learned. No seed means a zero head."""
-
-    @abstractmethod
-    def learn(self, lessons: Mapping[int, Lesson]) -> dict[int, Trace]: ...
-
-    @abstractmethod
-    def score(self, rows: Mapping[int, Array]) -> dict[int, Array]:
-        """Each member's logits for its rows, (n, classes)."""
 
     @abstractmethod
     def embed(self, rows: Mapping[int, Array]) -> dict[int, Array]:
@@ -142,19 +123,23 @@ class Committee(ABC):
     def restore(self, states: Mapping[int, State]) -> None: ...
 
     @abstractmethod
-    def _hold(self, featurizers: Mapping[int, "Featurizer"]) -> None:
-        """Make each member ready to encode rows with its featurizer, or to tune it."""
+    def _learn(self, lessons: Mapping[int, Lesson]) -> dict[int, Trace]: ...
 
     @abstractmethod
-    def _encode(self, groups: Sequence[Sequence[int]], spans: Sequence[Array]) -> list[Features]:
-        """The spans' features, for each group of members that hold one featurizer."""
+    def _score(self, rows: Mapping[int, Array]) -> dict[int, Array]: ...
 
     @abstractmethod
-    def _begin(self, features: Mapping[int, Features | None]) -> None:
-        """Make each member a head on its features or, with none, a network."""
+    def _encode(self, head: Head, spans: Sequence[Array], kept: int, done: Done) -> Features:
+        """The first `kept` spans keep their states after the frozen layers."""
+
+    @abstractmethod
+    def _share(self, features: Features, tokenizer: TokenizerSpec) -> None: ...
+
+    @abstractmethod
+    def _seat(self, features: Sequence[Features | None]) -> None:
+        """Make each member's learner."""
 
 
-def members_for(featurizers: Sequence["Featurizer"], settings: Settings) -> list[Member]:
-    """The members that a run starts with. They take the featurizers in turn."""
-    dealt = islice(cycle(featurizers), settings.classifiers)
-    return [Member(featurizer, "head" if settings.frozen else "network") for featurizer in dealt]
+def abstaining(logits: Array) -> Array:
+    """(members, n, classes), where a member that has not read a row goes along with the others."""
+    return np.where(np.isnan(logits), np.nanmean(logits, 0), logits)

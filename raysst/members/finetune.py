@@ -1,19 +1,24 @@
 """Fine-tune the whole network on a lesson."""
 
-from collections.abc import Mapping
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from raysst.core.arrays import Array
+from raysst.members import layers
 from raysst.members.lesson import Lesson, Trace
 from raysst.members.losses import Objective, contrastive
-from raysst.predict import kernels
-from raysst.predict.encoder import Encoder
-from raysst.predict.tokens import Tokens, lengths_of, training_batches, within_budget
+from raysst.predict.kernels import unfused_is_quicker
+from raysst.predict.tokens import lengths_of, training_batches, within_budget
+
+if TYPE_CHECKING:
+    from raysst.members.worker import Worker
 
 _WARM_UP = 0.1
 
@@ -78,15 +83,12 @@ def plan_rates(lesson: Lesson, batches: list[Array]) -> list[float]:
 
 
 def finetune(
-    encoder: Encoder,
-    network: nn.ModuleDict,
-    optimizer: torch.optim.Optimizer,
-    tokens: Tokens,
-    objective: Objective,
-    half: torch.dtype | None,
+    worker: "Worker", network: nn.ModuleDict, optimizer: torch.optim.Optimizer, objective: Objective
 ) -> Trace:
     """`network` holds the "head", and the encoder's "body"."""
-    lesson, lengths = objective.lesson, lengths_of(tokens)
+    lesson, encoder, half = objective.lesson, worker.encoder, worker.half
+    tokens, lower = worker.tokens(lesson.rows), worker.lower(lesson.rows)
+    lengths, upper = lengths_of(tokens), layers.from_cut(encoder, worker.cut)
     batches, body = plan_batches(lesson, lengths), network["body"]
     scaler = torch.amp.GradScaler("cuda", enabled=half == torch.float16)
     probabilities = torch.zeros_like(objective.targets)
@@ -96,9 +98,10 @@ def finetune(
         optimizer.zero_grad()
         for part in within_budget(lengths[batch], budget):
             positions = encoder.send(batch[part])
-            quick = kernels.for_training(body, half, lengths.max())
-            with quick if encoder.quick else nullcontext():
-                features = encoder.embed(body, [tokens[i] for i in batch[part]], half)
+            shared = all(at in lower for at in batch[part])
+            embed, inputs = (upper, lower) if shared else (encoder.embed, tokens)
+            with _quickly(body, half, lengths.max()) if encoder.quick else nullcontext():
+                features = embed(body, [inputs[at] for at in batch[part]], half)
             logits = network["head"](features)
             loss = objective(logits, positions)
             if lesson.contrast:  # among the rows that fit the device together
@@ -107,7 +110,7 @@ def finetune(
             probabilities[positions] = objective.target.activation(logits.detach())
             losses[positions] = loss.detach()
 
-    body.train()
+    layers.train(body, worker.cut)
     allocate_moments(optimizer)
     torch.manual_seed(lesson.seed)
     for batch, rate in zip(batches, plan_rates(lesson, batches), strict=True):
@@ -120,3 +123,32 @@ def finetune(
         scaler.update()
     optimizer.zero_grad()
     return Trace(probabilities.cpu().numpy(), float(losses.mean()))
+
+
+@contextmanager
+def _quickly(model: Any, precision: torch.dtype | None, longest: int) -> Iterator[None]:
+    with ExitStack() as stack:
+        if unfused_is_quicker(model, precision, longest):
+            model.set_attn_implementation("eager")
+            stack.callback(model.set_attn_implementation, "sdpa")
+        with ByteDropout():
+            yield
+
+
+class ByteDropout(TorchFunctionMode):
+    """Dropout from one random byte a value, so its rate is rounded to a 256th.
+
+    torch draws a whole random number for each value, which is a fifth of a training step.
+    """
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func is not nn.functional.dropout or not kwargs["training"]:
+            return func(*args, **kwargs)
+        values, dropped = args[0], round(kwargs["p"] * 256)
+        if not 0 < dropped < 256:
+            return func(*args, **kwargs)
+        words = torch.empty(-(-values.numel() // 8), dtype=torch.int64).random_(-(2**63), None)
+        draws = words.view(torch.uint8)[: values.numel()].view(values.shape)
+        kept = draws.ge_(dropped).view(torch.int8)  # torch casts signed bytes faster
+        return values * kept.to(values.dtype).mul_(256 / (256 - dropped))

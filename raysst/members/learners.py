@@ -1,7 +1,7 @@
 """The two learners: a linear head on fixed features, and a whole network."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -9,14 +9,16 @@ from torch import nn
 
 from raysst.core.arrays import Array, State, under
 from raysst.core.target import Target
-from raysst.members.encoding import RowEncoder
-from raysst.members.features import Features
 from raysst.members.finetune import finetune, load_optimizer, optimizer_state
+from raysst.members.layers import freeze
 from raysst.members.lesson import Lesson, Trace
 from raysst.members.logistic import solve_head, threads_for
 from raysst.members.losses import Objective
 from raysst.predict.encoder import load_arrays
 from raysst.predict.tokens import spans
+
+if TYPE_CHECKING:
+    from raysst.members.worker import Worker
 
 
 class HeadLearner:
@@ -70,23 +72,23 @@ class HeadLearner:
 class NetworkLearner(HeadLearner):
     """Fine-tunes its encoder and its head together, with AdamW."""
 
-    def __init__(self, rows: RowEncoder, target: Target) -> None:
-        super().__init__(rows, rows.encoder.featurizer.width, target, rows.device)
-        self._rows, self._settings = rows, rows.settings
+    def __init__(self, worker: "Worker") -> None:
+        width = worker.encoder.featurizer.width
+        super().__init__(worker.features, width, worker.target, worker.device)
+        self._worker, self._settings = worker, worker.settings
         self._optimizer: torch.optim.Optimizer | None = None
 
     def reset(self, seed: int | None) -> None:
-        self._rows.use(self._rows.encoder.featurizer)
+        self._worker.hold(self._worker.encoder.featurizer)
         self._optimizer = None
         super().reset(seed)
 
     def learn(self, lesson: Lesson) -> Trace:
         if lesson.head_only or len(lesson.rows) == 0:
             return super().learn(lesson)
-        objective, rows = self._objective(lesson), self._rows
-        rows.begin_training()
-        tokens = rows.tokens(lesson.rows)
-        return finetune(rows.encoder, self._network(), self._adamw(), tokens, objective, rows.half)
+        objective = self._objective(lesson)
+        self._worker.begin_training()
+        return finetune(self._worker, self._network(), self._adamw(), objective)
 
     def state(self, with_optimizer: bool = False) -> State:
         named = self._network().named_parameters()
@@ -97,7 +99,7 @@ class NetworkLearner(HeadLearner):
 
     def load(self, state: State) -> None:
         moments = {k: torch.tensor(v) for k, v in state.items() if k.startswith("optimizer.")}
-        self._rows.begin_training()
+        self._worker.begin_training()
         weights = {name: array for name, array in state.items() if name not in moments}
         load_arrays(self._network(), weights, whole=False)
         self._optimizer = None
@@ -105,14 +107,15 @@ class NetworkLearner(HeadLearner):
             load_optimizer(self._adamw(), moments)
 
     def _network(self) -> nn.ModuleDict:
-        body = self._rows.encoder.body
+        body = self._worker.encoder.body
         body.get_input_embeddings().requires_grad_(self._settings.tune_embeddings)
+        freeze(body, self._worker.cut)
         return nn.ModuleDict({"head": self._head, "body": body})
 
     def _adamw(self) -> torch.optim.Optimizer:
         """As in BERT, biases and norms do not decay."""
         if self._optimizer is None:
-            every = list(self._network().parameters())
+            every = [p for p in self._network().parameters() if p.requires_grad]
             groups: list[dict[str, Any]] = [
                 {"params": [p for p in every if p.ndim > 1]},
                 {"params": [p for p in every if p.ndim <= 1], "weight_decay": 0.0},
@@ -124,13 +127,6 @@ class NetworkLearner(HeadLearner):
 
 def _arrays(tensors: dict[str, torch.Tensor]) -> State:
     return {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
-
-
-def new_learner(rows: RowEncoder, features: Features | None, target: Target) -> HeadLearner:
-    """A head on these features or, with none, a network on the featurizer that `rows` holds."""
-    if features is None:
-        return NetworkLearner(rows, target)
-    return HeadLearner(features, rows.encoder.featurizer.width, target, rows.device)
 
 
 def _logits(head: nn.Linear, features: Array) -> Array:

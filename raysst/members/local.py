@@ -2,20 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
 import torch
 
 from raysst.core.arrays import Array, State
 from raysst.core.settings import Settings
 from raysst.core.target import Target
-from raysst.members.committee import Committee
-from raysst.members.encoding import RowEncoder
+from raysst.members.committee import Committee, Done
 from raysst.members.features import Features
-from raysst.members.learners import HeadLearner, new_learner
 from raysst.members.lesson import Lesson, Trace
+from raysst.members.member import Head, Learner, Network
+from raysst.members.worker import Worker
 from raysst.predict.devices import best_device
-from raysst.predict.featurizer import Featurizer
-from raysst.predict.tokens import Corpus
+from raysst.predict.tokens import Corpus, TokenizerSpec
 
 
 class LocalCommittee(Committee):
@@ -32,18 +30,12 @@ class LocalCommittee(Committee):
         if settings.threads:
             torch.set_num_threads(settings.threads)
         device = best_device(settings.gpus != 0)
-        self.encoders = [RowEncoder(corpus, settings, device) for _ in settings.encoders]
-        self.learners: dict[int, HeadLearner] = {}
+        self.workers = [Worker(corpus, target, settings, device) for _ in settings.encoders]
+        self.learners: list[Learner] = []
 
     def reset(self, seeds: Mapping[int, int | None]) -> None:
         for k, seed in seeds.items():
             self.learners[k].reset(seed)
-
-    def learn(self, lessons: Mapping[int, Lesson]) -> dict[int, Trace]:
-        return {k: self.learners[k].learn(lesson) for k, lesson in lessons.items()}
-
-    def score(self, rows: Mapping[int, Array]) -> dict[int, Array]:
-        return {k: self.learners[k].score(rows[k]) for k in rows}
 
     def embed(self, rows: Mapping[int, Array]) -> dict[int, Array]:
         return {k: self.learners[k].embed(rows[k]) for k in rows}
@@ -55,16 +47,30 @@ class LocalCommittee(Committee):
         for k, state in states.items():
             self.learners[k].load(state)
 
-    def _hold(self, featurizers: Mapping[int, Featurizer]) -> None:
-        for k, featurizer in featurizers.items():
-            self.encoders[k].use(featurizer)
+    def _learn(self, lessons: Mapping[int, Lesson]) -> dict[int, Trace]:
+        return {k: self.learners[k].learn(lesson) for k, lesson in lessons.items()}
 
-    def _encode(self, groups: Sequence[Sequence[int]], spans: Sequence[Array]) -> list[Features]:
-        encoded = (list(map(self.encoders[first], spans)) for first, *_ in groups)
-        return [Features.of(spans, arrays, np.asarray) for arrays in encoded]
+    def _score(self, rows: Mapping[int, Array]) -> dict[int, Array]:
+        return {k: self.learners[k].score(rows[k]) for k in rows}
 
-    def _begin(self, features: Mapping[int, Features | None]) -> None:
-        for k, known in features.items():
-            self.learners[k] = new_learner(self.encoders[k], known, self.target)
-            if k in self.teachers:
-                self.encoders[k].release()
+    def _encode(self, head: Head, spans: Sequence[Array], kept: int, done: Done) -> Features:
+        worker, encoded = self.workers[0], []
+        worker.hold(head.featurizer)
+        for at, span in enumerate(spans):
+            encoded.append(worker.encode(span, head.tapped, at < kept, head.ships))
+            done((at + 1) / len(spans))
+        if not head.ships:
+            worker.release()
+        return Features.of(spans, encoded, lambda span: span, head.featurizer.width)
+
+    def _share(self, features: Features, tokenizer: TokenizerSpec) -> None:
+        for worker in self.workers:
+            worker.share(features, tokenizer)
+
+    def _seat(self, features: Sequence[Features | None]) -> None:
+        self.learners = []
+        for k, member in enumerate(self.members):
+            worker = self.workers[k % len(self.workers)]
+            if isinstance(member, Network):
+                worker.hold(member.featurizer)
+            self.learners.append(member.learner(worker, features[k]))

@@ -8,19 +8,13 @@ from raysst.core.target import Target
 
 
 def fit_temperature(
-    logits: Array,
-    labels: Array,
-    target: Target,
-    weights: Array | None = None,
-    cautious: bool = False,
+    logits: Array, labels: Array, target: Target, weights: Array | None = None
 ) -> float:
     """The divisor of (members, n, classes) logits under which held-out labels are most likely.
 
-    A `cautious` fit stops one standard error short, on the side of 1: a few rows would otherwise
-    spoil a model that was calibrated already. Targets are smoothed as in Platt scaling, so a few
-    rows, all correct, do not yield certainty.
+    Targets are smoothed as in Platt scaling, so a few rows, all correct, do not yield certainty.
     """
-    from scipy.optimize import brentq, minimize_scalar  # slow, and the registry loads this file
+    from scipy.optimize import minimize_scalar  # slow, and the registry loads this file
 
     count, classes = logits.shape[1:]
     if count == 0:
@@ -32,12 +26,7 @@ def fit_temperature(
         probabilities = target.ensemble(logits.astype(np.float64), np.exp(log_temperature))
         return float(-(worth * target.log_likelihood(targets, probabilities)).sum())
 
-    best = minimize_scalar(loss, bounds=(-3, 3), method="bounded")
-    if not cautious:
-        return float(np.exp(best.x))
-    if loss(0) <= best.fun + 0.5:
-        return 1.0
-    return float(np.exp(brentq(lambda x: loss(x) - best.fun - 0.5, 0, best.x)))
+    return float(np.exp(minimize_scalar(loss, bounds=(-3, 3), method="bounded").x))
 
 
 def align(logits: Array, shares: Array, target: Target) -> Array:
@@ -45,15 +34,7 @@ def align(logits: Array, shares: Array, target: Target) -> Array:
 
     Left alone, easy classes take over the pool a little more each round.
     """
-    bias = np.zeros(len(shares), np.float32)
-    sample = logits[:: max(1, len(logits) // 20_000)]
-    for _ in range(100 if len(logits) else 0):
-        gap = np.log(shares) - np.log(target.probabilities(sample + bias).mean(0) + 1e-12)
-        bias += gap
-        if np.abs(gap).max() < 1e-3:
-            break
-    shifted: Array = logits + bias
-    return shifted
+    return np.asarray(logits + target.shift_to(shares, logits))
 
 
 def thresholds(logits: Array, problem: Problem) -> Array:

@@ -9,8 +9,10 @@ from raysst.core.problem import Labeled, Problem
 from raysst.core.seeds import generator
 from raysst.core.settings import WHOLE, Settings
 from raysst.core.target import Target
-from raysst.members.committee import Committee, Member
+from raysst.members.committee import Committee
+from raysst.members.member import Head
 from raysst.methods.survey import cross_validated
+from raysst.predict.featurizer import Featurizer
 
 _MOST_ROWS, _FEWEST_ROWS = 600, 10
 _CLEAR = 1.0  # standard errors: whole texts take longer, so they must earn it
@@ -27,16 +29,14 @@ class Lengths:
     whole: Array
 
     @classmethod
-    def of(cls, problem: Problem, committee: Committee, settings: Settings) -> "Lengths":
-        """With no clean rows, the noisy ones choose. This leaves other members seated."""
+    def of(
+        cls, problem: Problem, featurizer: Featurizer, committee: Committee, settings: Settings
+    ) -> "Lengths":
+        """With no clean rows, the noisy ones choose."""
         rows = (problem.labeled or problem.pool.with_labels()).distinct()
         rows = rows.at_most(_MOST_ROWS, generator(settings.seed, "lengths"))
-        first, features = committee.members, []
-        for chunks in (1, WHOLE):
-            committee.seat(
-                [Member(first[0].featurizer.reading(chunks), "head")] * len(first), rows.rows
-            )
-            features.append(committee.embed({0: rows.rows})[0])
+        heads = (Head(featurizer=featurizer.reading(most), rows=rows.rows) for most in (1, WHOLE))
+        features = (committee.read(head)(rows.rows) for head in heads)
         return cls(rows.rows, rows.labels, rows.groups, *features)
 
     def chunks(self, without: Labeled, target: Target, seed: int) -> int:

@@ -73,23 +73,26 @@ def final_fit_lesson(labeled: Labeled, target: Target, settings: Settings, seed:
     )
 
 
+def probe_lesson(labeled: Labeled, target: Target, settings: Settings) -> Lesson:
+    """A head that only starts fine-tuning should fit closely; one that ships must generalise."""
+    close = replace(settings, labeled_c=settings.labeled_c or 10.0)
+    return replace(labeled_lesson(labeled, target, close, 0), head_only=True)
+
+
 def reinitialize(
     committee: Committee, labeled: Mapping[int, Labeled], settings: Settings, at: str
 ) -> None:
     """Reset these members. With `probe`, a network's head is then fitted to its labeled rows."""
-    networks = [k for k in labeled if not committee.is_head(k)]
+    networks = [k for k in labeled if not committee.members[k].is_head]
     random = () if settings.probe else networks
     seeds = {k: draw_seed(settings.seed, k, at, "head") for k in random}
     committee.reset({k: seeds.get(k) for k in labeled})
     if settings.probe and networks:
-        # A head that only starts fine-tuning should fit closely; one that ships must generalise.
-        close = replace(settings, labeled_c=settings.labeled_c or 10.0)
-        probes = {k: labeled_lesson(labeled[k], committee.target, close, 0) for k in networks}
-        committee.learn({k: replace(probe, head_only=True) for k, probe in probes.items()})
+        committee.learn({k: probe_lesson(labeled[k], committee.target, settings) for k in networks})
 
 
 def merged(model: Model, committee: Committee) -> Model:
     """Heads on one featurizer average into one head: a single model to serve."""
-    if not committee.only_heads or len(committee.groups) > 1:
+    if not committee.only_heads:
         return model
     return [{name: np.mean([state[name] for state in model], axis=0) for name in model[0]}]

@@ -60,7 +60,7 @@ def _heads(
 ) -> list[tuple[State, Array]]:
     """Each with the features of the pool rows that it was centred on."""
     rows, names, found = problem.pool.rows, problem.names, []
-    rows = spread(rows[committee.shown(rows)] if committee.teachers else rows, _SAMPLE, 0)
+    rows = spread(rows[committee.read_by(members, rows)], _SAMPLE, 0)
     features = committee.embed(dict.fromkeys(members, np.append(names.rows, rows)))
     for k in members:
         named, pool = np.split(features[k], [len(names)])

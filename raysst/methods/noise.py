@@ -8,7 +8,7 @@ from raysst.core.arrays import Array
 from raysst.core.labels import NO_LABEL
 from raysst.core.problem import Labeled, Problem
 from raysst.core.seeds import generator
-from raysst.core.settings import WctSettings
+from raysst.core.settings import Settings
 from raysst.core.target import OneOf
 from raysst.methods import flips
 from raysst.methods.votes import truth_from
@@ -75,8 +75,8 @@ def _uniform_noise(classes: int, right: float) -> Array:
     return np.where(np.eye(classes, dtype=bool), right, (1 - right) / (classes - 1))
 
 
-def withheld(pool: Labeled, settings: WctSettings) -> Array:
-    """Which of the pool's rows WCT audits but never learns."""
+def withheld(pool: Labeled, settings: Settings) -> Array:
+    """Which of the pool's rows no model learns, so that they can stand for new texts."""
     order = pool.by_group(generator(settings.seed, "noisy folds").permutation(len(pool)))
     wanted = min(_MOST_WITHHELD, int(settings.withhold * len(pool)))
     # A group that would overrun the count is learned, and so are all that follow it.

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from raysst.core.arrays import Array, State
+from raysst.core.arrays import Array
 from raysst.core.problem import Labeled, Problem
 from raysst.core.seeds import draw_seed, generator
 from raysst.core.settings import COMMITTEE, RstSettings
 from raysst.core.target import Target
-from raysst.members.committee import Committee, Model
+from raysst.members.committee import Committee, Model, abstaining
 from raysst.members.lesson import Lesson, Schedule
 from raysst.methods import lessons, selection
 from raysst.methods.method import Method, Rounds
@@ -25,9 +25,7 @@ _NAMES = 0.15  # their weight beside pseudo-labels, which could otherwise drift 
 class RstState(Rounds):
     pseudo: PseudoLabels
     agreement: float = 0.0
-    distilled: Model = field(
-        default_factory=list
-    )  # the final classifier and the teachers, before L
+    distilled: Model = field(default_factory=list)  # the final classifier and the teachers
 
 
 class Rst(Method[RstSettings, RstState]):
@@ -58,32 +56,29 @@ class Rst(Method[RstSettings, RstState]):
         return self._after(state, scored, kept + added.dated_by(state.pseudo), size)
 
     def conclude(self, state: RstState, committee: Committee) -> RstState:
-        """One member distils all of S, and so does each teacher, as far as it can read S."""
+        """One member distils all of S, and so does each teacher."""
         labeled = dict.fromkeys([0, *committee.teachers], self.problem.labeled)
         lessons.reinitialize(committee, labeled, self.settings, "final")
-        self._distil(
-            committee, labeled, {k: _readable(state.pseudo, k, committee) for k in labeled}, "final"
-        )
-        return replace(state, distilled=committee.snapshot(list(labeled)))
+        self._distil(committee, labeled, dict.fromkeys(labeled, state.pseudo), "final")
+        return replace(state, distilled=committee.model_of(list(labeled)))
 
     def finish(self, state: RstState, labeled: Labeled, committee: Committee) -> Model:
         """It then learns all of L with Eq. 1."""
-        return self._final_fit({0: state.distilled[0]}, state.pseudo, labeled, committee)
+        return self._final_fit([0], state, labeled, committee)
 
     def derived(
         self, state: RstState, model: Model, labeled: Labeled, committee: Committee
     ) -> dict[str, Model]:
         if not committee.teachers:
             return {}
-        distilled = dict(zip(committee.teachers, state.distilled[1:], strict=True))
-        return {COMMITTEE: model + self._final_fit(distilled, state.pseudo, labeled, committee)}
+        return {
+            COMMITTEE: model + self._final_fit(committee.teachers, state, labeled, committee)[1:]
+        }
 
     def guesses(self, state: RstState, committee: Committee) -> Labeled:
-        labeled, rows, target = self.problem.labeled, self.problem.pool.rows, self.target
-        model = self.finish(state, labeled, committee)
-        joint = self.derived(state, model, labeled, committee)[COMMITTEE]
-        logits = committee.score_model(joint, rows, joint=True)
-        return Labeled(rows, target.decide(target.ensemble(logits)))
+        rows, target = self.problem.pool.rows, self.target
+        model = self._final_fit([0, *committee.teachers], state, self.problem.labeled, committee)
+        return Labeled(rows, target.decide(target.ensemble(committee.score_model(model, rows))))
 
     def audit(self, state: RstState) -> PseudoLabels:
         return state.pseudo
@@ -99,31 +94,25 @@ class Rst(Method[RstSettings, RstState]):
         return selection.goal(len(self.problem.pool), self.settings)
 
     def _final_fit(
-        self,
-        states: Mapping[int, State],
-        pseudo: PseudoLabels,
-        labeled: Labeled,
-        committee: Committee,
+        self, members: list[int], state: RstState, labeled: Labeled, committee: Committee
     ) -> Model:
-        committee.restore(states)
-        read = {k: _readable(pseudo, k, committee) for k in states}
-        self._learn_labels(committee, dict.fromkeys(states, labeled), read, "final")
-        return committee.snapshot(list(states))
+        committee.restore({k: state.distilled[k] for k in members})
+        pseudo = dict.fromkeys(members, state.pseudo)
+        self._learn_labels(committee, dict.fromkeys(members, labeled), pseudo, "final")
+        return committee.model_of(members)
 
     def _samples(
         self, pseudo: PseudoLabels, round_: int, committee: Committee
     ) -> tuple[dict[int, Labeled], dict[int, PseudoLabels]]:
         settings, labeled, sampled = self.settings, {}, {}
-        for member in range(settings.classifiers):
-            rng = generator(settings.seed, member, round_, "sample")
+        for k, member in enumerate(committee.members):
+            rng = generator(settings.seed, k, round_, "sample")
+            share = settings.sample if member.ships else 1.0  # a teacher is unlike them already
             # Once samples of S tell the members apart, a head loses by missing any label.
-            share = 1.0 if settings.reselects and len(pseudo) else settings.sample
-            labeled[member] = self.problem.labeled.sample(share, rng)
+            whole = settings.reselects and len(pseudo)
+            labeled[k] = self.problem.labeled.sample(1.0 if whole else share, rng)
             order = rng.permutation(len(pseudo))
-            sampled[member] = pseudo[np.sort(order[: int(np.ceil(settings.sample * len(pseudo)))])]
-        for teacher in committee.teachers:  # its encoder sets it apart, so it needs no sample
-            labeled[teacher] = self.problem.labeled
-            sampled[teacher] = _readable(pseudo, teacher, committee)
+            sampled[k] = pseudo[np.sort(order[: int(np.ceil(share * len(pseudo)))])]
         return labeled, sampled
 
     def _distil(
@@ -175,7 +164,7 @@ class Rst(Method[RstSettings, RstState]):
         """The scores, and the problem with the class shares to which they are aligned."""
         problem, settings = self.problem, self.settings
         rows = selection.candidates(problem.pool.rows, pseudo, settings, state.round + 1)
-        logits = _with_teachers(committee.score_all(settings.classifiers, rows), rows, committee)
+        logits = abstaining(committee.score_all(len(committee.members), rows))
         if settings.reselects and state.round and problem.stated and problem.stated.slack:
             shares = problem.stated.towards(self.target.predict(logits.mean(0)))
             problem = replace(problem, stated=shares)
@@ -191,23 +180,6 @@ class Rst(Method[RstSettings, RstState]):
             stopped = "the last round ended"
         agreement = float(selection.unanimous(scored.logits, self.target).mean())
         return RstState(round=round_, stopped=stopped, pseudo=pseudo, agreement=agreement)
-
-
-def _readable(pseudo: PseudoLabels, member: int, committee: Committee) -> PseudoLabels:
-    return pseudo[committee.shown(pseudo.rows)] if member in committee.teachers else pseudo
-
-
-def _with_teachers(logits: Array, rows: Array, committee: Committee) -> Array:
-    """The members' logits, and then the teachers'. On a row that it cannot read, one abstains."""
-    if not committee.teachers:
-        return logits
-    shown = committee.shown(rows)
-    taught = np.repeat(logits.mean(0, keepdims=True), len(committee.teachers), axis=0)
-    for at, scores in enumerate(
-        committee.score(dict.fromkeys(committee.teachers, rows[shown])).values()
-    ):
-        taught[at, shown] = scores
-    return np.concatenate([logits, taught])
 
 
 def curriculum(rounds: Array, mix: float, rng: np.random.Generator) -> Array:

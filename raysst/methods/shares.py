@@ -59,7 +59,7 @@ def shares_of(problem: Problem, evidence: Evidence | None, settings: Settings) -
     # Five rows a class say next to nothing about its share, and twenty say enough.
     vague = float(1 / (1 + (counts.mean() / 10) ** 4))
     # Members that are nearly always right count a class better than any estimate does.
-    accuracy = np.mean(OneOf.decide(evidence.held) == evidence.labels)
+    accuracy = np.mean(OneOf.likeliest(evidence.held) == evidence.labels)
     slack = max(vague, float(np.interp(accuracy, [0.85, 0.92], [0, _SLACK_OF_A_DRAW])))
     estimate, fit = _estimate(evidence, drawn, problem.target)
     even = stats.chisquare(counts[counts > 0]).pvalue > 0.95

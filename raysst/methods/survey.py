@@ -4,9 +4,11 @@ A tuned encoder draws the rows that it has learned towards their classes, so tha
 look like a sample of the pool. Only on untuned features can the two be compared.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from sklearn.linear_model import Ridge
 
 from raysst.core.arrays import Array
 from raysst.core.labels import given, strata
@@ -14,7 +16,6 @@ from raysst.core.problem import Labeled, OutOfScope, Problem
 from raysst.core.seeds import generator
 from raysst.core.settings import Settings
 from raysst.core.target import OneOf, Target
-from raysst.members.committee import Committee
 from raysst.methods.checked import surplus
 from raysst.methods.names import name_head, shares_by_names
 from raysst.methods.scope import Coverage
@@ -26,26 +27,35 @@ _MOST_SCREENED = 50_000  # pool rows without a label
 _FEWEST = 20  # rows of either kind
 
 
-def surveyed(problem: Problem, committee: Committee, settings: Settings) -> Problem:
-    """With its class shares, and without the unlabeled rows that seem to be of no class."""
-    if problem.out_of_scope is not None:
-        return problem
+Embed = Callable[[Array], Array]
+"""From rows to the pretrained encoder's features."""
+
+
+def rows_to_survey(problem: Problem) -> int:
+    return int(np.clip(5 * len(problem.labeled), 1000, 3000))
+
+
+def surveyed(problem: Problem, read: Array, embed: Embed, settings: Settings) -> Problem:
+    """With its class shares, and without the unlabeled rows that seem to be of no class.
+
+    `read` is a sample of the pool that is encoded already.
+    """
     rng, pool = generator(settings.seed, "survey"), problem.pool
     labeled = problem.labeled.distinct().at_most(_MOST_LABELED, rng)
     checked = problem.checked.at_most(_MOST_LABELED, rng)
     problem = replace(problem, checked=checked, out_of_scope=OutOfScope())
     # Copies would crowd a row's surroundings, so each group is there once, on either side.
     others = pool[~np.isin(pool.groups, problem.labeled.groups)].distinct()
-    sample = others.at_most(int(np.clip(5 * len(labeled), 1000, 3000)), rng)
+    sample = others[np.isin(others.rows, read)].at_most(rows_to_survey(problem), rng)
     if problem.names:
-        return _by_names(problem, labeled, sample or pool, committee)
+        return _by_names(problem, labeled, sample or pool, embed)
     if max(len(labeled), len(checked)) < 4 or len(sample) < _FEWEST:
         return replace(problem, stated=shares_of(problem, None, settings))
     # A row that a run asked for covers its surroundings too, unless the answer was "other".
     known = np.isin(strata(problem.extra.labels), strata(labeled.labels))
     extra = problem.extra[known].at_most(_MOST_LABELED, rng)
     rows = np.unique((labeled + checked + extra + sample).rows)
-    features = _features(committee, rows)
+    features = embed(rows)
 
     def of(chosen: Labeled) -> Array:
         found: Array = features[np.searchsorted(rows, chosen.rows)]
@@ -68,9 +78,10 @@ def surveyed(problem: Problem, committee: Committee, settings: Settings) -> Prob
     unseen, in_scope = problem.unseen(labeled), np.ones(len(sample), bool)
     if min(unseen.sum(), len(sample)) >= _FEWEST:
         anchors = np.vstack([of(labeled[unseen]), of(labeled[~unseen] + extra)])
-        coverage = Coverage.of(anchors, of(sample), *map(OneOf.decide, (held[unseen], pooled)))
+        coverage = Coverage.of(anchors, of(sample), *map(OneOf.likeliest, (held[unseen], pooled)))
+        problem = replace(problem, out_of_scope=OutOfScope(tested_on=int(unseen.sum())))
         if coverage:
-            problem = _screened(problem, sample, coverage, committee, rng)
+            problem = _screened(problem, sample, coverage, embed, rng)
             in_scope = ~coverage.flags(coverage.remoteness)
     # The shares are of rows, so there each text counts as often as the pool has it.
     of_labeled = rng.binomial(_rows_like(labeled, pool), len(sample) / len(others))
@@ -80,10 +91,10 @@ def surveyed(problem: Problem, committee: Committee, settings: Settings) -> Prob
     return replace(problem, stated=shares_of(problem, evidence, settings))
 
 
-def _by_names(problem: Problem, labeled: Labeled, sample: Labeled, committee: Committee) -> Problem:
+def _by_names(problem: Problem, labeled: Labeled, sample: Labeled, embed: Embed) -> Problem:
     """Texts that no labeled row is like may be of a class that has none, so all are in scope."""
     names = problem.names
-    features = _features(committee, (labeled + sample + names).rows)
+    features = embed((labeled + sample + names).rows)
     texts, named = np.split(features, [-len(names)])
     weight, bias = name_head(named, names.labels, texts[len(labeled) :], problem.target)
     logits = np.split(texts @ weight.T + bias, [len(labeled)])
@@ -113,7 +124,7 @@ def _screened(
     problem: Problem,
     sample: Labeled,
     coverage: Coverage,
-    committee: Committee,
+    embed: Embed,
     rng: np.random.Generator,
 ) -> Problem:
     """A row that was given a label stays in the pool: its audit is the user's to read."""
@@ -122,20 +133,13 @@ def _screened(
     rest = rest.at_most(_MOST_SCREENED, rng)
     remoteness = coverage.remoteness
     if rest:
-        remoteness = np.append(remoteness, coverage.remoteness_of(_features(committee, rest.rows)))
+        remoteness = np.append(remoteness, coverage.remoteness_of(embed(rest.rows)))
     rows = (sample + rest).rows
     rising, flags = np.argsort(rows), coverage.flags(remoteness)
     flagged = rows[flags][np.argsort(-remoteness[flags], kind="stable")]
     found = OutOfScope(rows[rising], coverage.chances(remoteness)[rising], flagged)
     kept = given(pool.labels) | np.isin(pool.rows, rows[~flags])
     return replace(problem, pool=pool[kept], out_of_scope=found)
-
-
-def _features(committee: Committee, rows: Array) -> Array:
-    """The first member's, with the work shared among the members like it."""
-    members = committee.groups[0][: len(rows)]
-    parts = committee.embed(dict(zip(members, np.array_split(rows, len(members)), strict=True)))
-    return np.concatenate([parts[member] for member in members])
 
 
 def cross_validated(
@@ -155,13 +159,12 @@ def cross_validated(
     for turn, fold in enumerate(used if len(used) > 1 else ()):
         labels = labeled.labels[folds != fold]
         weights = np.ones(len(labels)) if target.several else 1 / np.bincount(labels)[labels]
-        weights /= weights.mean()
-        mean = np.average(features[folds != fold], 0, weights)
-        inputs = features[folds != fold] - mean
-        weighted = inputs.T * weights
-        slopes = np.linalg.solve(
-            weighted @ inputs + np.eye(len(mean)), weighted @ target.encode(labels)
+        ridge = Ridge().fit(
+            features[folds != fold], target.encode(labels), weights / weights.mean()
         )
-        held[folds == fold] = (features[folds == fold] - mean) @ slopes
-        scored[turn :: len(used)] = (others[turn :: len(used)] - mean) @ slopes
+        usual = np.average(target.encode(labels), 0, weights)
+        held[folds == fold] = features[folds == fold] @ ridge.coef_.T + ridge.intercept_ - usual
+        scored[turn :: len(used)] = (
+            others[turn :: len(used)] @ ridge.coef_.T + ridge.intercept_ - usual
+        )
     return held, scored

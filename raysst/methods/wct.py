@@ -21,7 +21,7 @@ from raysst.core.settings import COMMITTEE, DISTILLED, WctSettings
 from raysst.members.committee import Committee, Model
 from raysst.members.lesson import Lesson, Schedule, Trace
 from raysst.methods import lessons
-from raysst.methods.baselines.supervised import side_by_side, teachers_on
+from raysst.methods.baselines.supervised import side_by_side
 from raysst.methods.calibration import align
 from raysst.methods.history import GivenLabels, History, chance_of, extended
 from raysst.methods.method import Method, Rounds
@@ -98,11 +98,6 @@ class Wct(Method[WctSettings, WctState]):
             return state
         clean = side_by_side(committee, [problem.labeled], settings)
         belief = self.target.ensemble(committee.score_model(clean, problem.pool.rows))
-        if committee.teachers:
-            clean += teachers_on(committee, problem.labeled, settings)
-            shown = committee.shown(problem.pool.rows)
-            logits = committee.score_model(clean, problem.pool.rows[shown], joint=True)
-            belief[shown] = self.target.ensemble(logits)
         return replace(state, by_clean_rows=chance_of(problem.pool.labels, belief))
 
     def finish(self, state: WctState, labeled: Labeled, committee: Committee) -> Model:
@@ -130,8 +125,8 @@ class Wct(Method[WctSettings, WctState]):
         mistakes would stay. A head that never saw those is as good as its rows a class.
         """
         problem, sizes = self.problem, counts(labeled.labels, self.problem.classes)
-        one_head = committee.only_heads and len(committee.groups) == 1
-        if problem.target.several or problem.votes or not (self.settings.correct and one_head):
+        corrects = self.settings.correct and committee.only_heads
+        if problem.target.several or problem.votes or not corrects:
             return 0.0
         if problem.lacks_a_class or not sizes.all():
             return 0.0
@@ -140,14 +135,14 @@ class Wct(Method[WctSettings, WctState]):
     def derived(
         self, state: WctState, model: Model, labeled: Labeled, committee: Committee
     ) -> dict[str, Model]:
-        models, settings, teachers = {}, self.settings, list(committee.teachers)
+        models, settings, teachers = {}, self.settings, committee.teachers
         if settings.distill:
             models[DISTILLED] = self._distilled(model, labeled, committee)
         if teachers:
             _teach(self._noisy_lesson(state.histories, 0, settings.pool_epochs - 1), committee)
             final = lessons.final_fit_lesson(labeled, self.target, settings, self.seed("close"))
             committee.learn(dict.fromkeys(teachers, final))
-            models[COMMITTEE] = model + committee.snapshot(teachers)
+            models[COMMITTEE] = model + committee.model_of(teachers)[len(model) :]
         return models
 
     def _distilled(self, model: Model, labeled: Labeled, committee: Committee) -> Model:
@@ -286,7 +281,7 @@ class Wct(Method[WctSettings, WctState]):
         for k in self._members if teachers else ():
             rows = self.problem.pool.rows
             rows = rows[self._folds == k] if self.settings.cross_fits else rows
-            shown = committee.shown(rows)
+            shown = committee.read_by(teachers, rows)
             _teach(course[k], committee)
             scores = committee.score(dict.fromkeys(teachers, rows[shown]))
             theirs = self._calibrated(scores, dict.fromkeys(teachers, unseen[k]), committee)
@@ -320,8 +315,7 @@ class Wct(Method[WctSettings, WctState]):
 
 def _teach(lesson: Lesson, committee: Committee) -> None:
     """The teachers start afresh, and catch up with a member that has just learned this lesson."""
-    readable = lesson[committee.shown(lesson.rows)]
-    whole = replace(readable, schedule=replace(lesson.schedule, start=0.0))
+    whole = replace(lesson, schedule=replace(lesson.schedule, start=0.0))
     committee.reset(dict.fromkeys(committee.teachers))
     committee.learn(dict.fromkeys(committee.teachers, whole))
 

@@ -16,6 +16,9 @@ from raysst.predict.featurizer import Featurizer, model_class
 from raysst.predict.recipe import Recipe
 from raysst.predict.tokens import Tokens, chunks_in, lengths_of, within_budget
 
+Embed = Callable[[Any, Tokens, torch.dtype | None], Tensor]
+"""From a transformer, a batch of rows and a precision, to their features."""
+
 
 class Pooler(nn.Module):
     """From (n, tokens, hidden) to (n, width). Rows are padded on the right."""
@@ -74,8 +77,9 @@ class Encoder:
     def body(self) -> Any:
         """The transformer, built on first use: a head on cached features never needs it."""
         from transformers import AutoConfig
+        from transformers.initialization import no_init_weights
 
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]), no_init_weights():
             config = AutoConfig.for_model(**json.loads(self.featurizer.config))
             body: nn.Module = model_class(config).from_config(config, dtype=torch.float32)
         load_arrays(body, self.featurizer.weights)
@@ -89,9 +93,9 @@ class Encoder:
         self.featurizer = featurizer
         self.pooler = Pooler(featurizer.recipe).to(self.device)
         if "body" in vars(self):
-            load_arrays(self.for_training(), featurizer.weights)
+            load_arrays(self.changing(), featurizer.weights)
 
-    def for_training(self) -> Any:
+    def changing(self) -> Any:
         """The transformer, whose weights the caller is about to change."""
         self._prepared.clear()
         return self.body
@@ -135,14 +139,16 @@ class Encoder:
         features: Tensor = self.pooler(hidden, mask)
         return features
 
-    def features(self, tokens: Tokens, precision: torch.dtype | None = None) -> Array:
+    def features(
+        self, tokens: Tokens, precision: torch.dtype | None = None, embed: Embed | None = None
+    ) -> Array:
         """Features of any number of rows, without dropout or gradients."""
-        body, lengths = self.prepare(precision), lengths_of(tokens)
+        body, lengths, embed = self.prepare(precision), lengths_of(tokens), embed or self.embed
         features = torch.empty(len(tokens), self.featurizer.width, device=self.device)
 
         def fill(budget: int) -> None:
             for batch in within_budget(lengths, budget):
-                features[self.send(batch)] = self.embed(body, [tokens[i] for i in batch], precision)
+                features[self.send(batch)] = embed(body, [tokens[i] for i in batch], precision)
 
         with torch.inference_mode():
             self.within_memory(fill, lengths)

@@ -1,7 +1,6 @@
 """A predictor as a sentence-transformers folder, and back."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from safetensors.numpy import load_file, save_file
 
 from raysst.core.arrays import State, under
 from raysst.core.errors import InputError
-from raysst.core.target import AnyOf, OneOf
+from raysst.core.target import target_from
 from raysst.predict.bert import opened_directly
 from raysst.predict.chunks import Chunking
 from raysst.predict.exits import Exits
@@ -22,15 +21,15 @@ from raysst.predict.predictor import Classifier, Predictor
 from raysst.predict.recipe import ACTIVATIONS, MANIFEST, POOLINGS, Dense, Recipe
 from raysst.predict.risk import SelectiveRisk
 
-FORMAT = 3
+FORMAT = 4
 _SUMMARIES = "raysst/assurance.safetensors"  # apart, so that no loader takes it for weights
 
 
-def save_predictor(predictor: Predictor, tokenizers: Sequence[Any], folder: Path) -> None:
+def save_predictor(predictor: Predictor, tokenizer: Any, folder: Path) -> None:
     """One classifier fills `folder`. Several each get a folder `member-K`, with its tokenizer."""
     classifiers, labels = predictor.classifiers, list(predictor.target.names)
     names = ["."] if len(classifiers) == 1 else [f"member-{k}" for k in range(len(classifiers))]
-    for name, classifier, tokenizer in zip(names, classifiers, tokenizers, strict=True):
+    for name, classifier in zip(names, classifiers, strict=True):
         _save_classifier(classifier, labels, tokenizer, folder / name)
     if len(classifiers) > 1:
         _write(folder / "config.json", {"id2label": dict(enumerate(labels))})
@@ -39,7 +38,6 @@ def save_predictor(predictor: Predictor, tokenizers: Sequence[Any], folder: Path
     manifest = {
         "format": FORMAT,
         "members": names,
-        "labels": labels,
         "pairs": predictor.pairs,
         "pooling": poolings.pop() if len(poolings) == 1 else "auto",
         "prompts": [recipe.prompt for recipe in recipes],
@@ -47,9 +45,7 @@ def save_predictor(predictor: Predictor, tokenizers: Sequence[Any], folder: Path
         "chunking": asdict(classifiers[0].featurizer.tokenizer.chunking),
         "columns": predictor.columns,
     }
-    if isinstance(predictor.target, AnyOf):
-        manifest |= {"multi_label": True, "none": predictor.target.none}
-    _write(folder / MANIFEST, manifest)
+    _write(folder / MANIFEST, manifest | predictor.target.stored())
     if arrays := summary_arrays(predictor):
         (folder / _SUMMARIES).parent.mkdir()
         save_file(arrays, folder / _SUMMARIES)
@@ -81,8 +77,7 @@ def load_predictor(folder: Path) -> Predictor:
         prompts = [classifier.featurizer.recipe.prompt for classifier in classifiers]
         if prompts != manifest.get("prompts", prompts):
             raise InputError("its prompt, in config_sentence_transformers.json, is lost or changed")
-        names, columns = tuple(manifest["labels"]), tuple(manifest.get("columns", ()))
-        target = AnyOf(names, manifest["none"]) if manifest.get("multi_label") else OneOf(names)
+        target, columns = target_from(manifest), tuple(manifest.get("columns", ()))
         stored = folder / _SUMMARIES
         arrays = load_file(stored) if stored.exists() else {}
         risk, novelty = summaries_from(arrays) if arrays else (None, None)

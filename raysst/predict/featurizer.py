@@ -1,11 +1,10 @@
 """How a text becomes a vector, as a value: loaded once, then sent to the workers."""
 
-import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from raysst.core.arrays import Array, State
+from raysst.core.arrays import State, digest_of
 from raysst.core.errors import InputError
 from raysst.predict.chunks import Chunking
 from raysst.predict.hub import ModelFiles
@@ -58,13 +57,6 @@ class Pretrained:
     revision: str | None
     most_tokens: int  # that the model can read
     teachers: Sequence[Featurizer] = ()  # of the run that starts from it
-
-
-def digest_of(arrays: Iterable[Array], salt: str = "") -> str:
-    digest = hashlib.sha256(salt.encode())
-    for array in arrays:
-        digest.update(array.tobytes())
-    return digest.hexdigest()
 
 
 def fingerprint_of(weights: State, recipe: Recipe) -> str:

@@ -1,14 +1,12 @@
 """Quicker CPU kernels for a transformer. Its weights stay as they are."""
 
 import copy
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
 _LONGEST_UNFUSED = 512  # unfused attention holds a matrix of tokens by tokens
 
@@ -18,26 +16,16 @@ def for_inference(model: Any, precision: torch.dtype | None, longest: int) -> An
 
     `longest` is the most tokens in a row.
     """
-    if not has_onednn(precision) and not _unfused_is_quicker(model, precision, longest):
+    if not has_onednn(precision) and not unfused_is_quicker(model, precision, longest):
         return model
     shared = {id(tensor): tensor for tensor in (*model.parameters(), *model.buffers())}
     quick = copy.deepcopy(model, shared)
     for layer in quick.modules():
         if has_onednn(precision) and type(layer) is nn.Linear:
             vars(layer)["forward"] = onednn_linear(layer, precision)
-    if _unfused_is_quicker(model, precision, longest):
+    if unfused_is_quicker(model, precision, longest):
         quick.set_attn_implementation("eager")
     return quick
-
-
-@contextmanager
-def for_training(model: Any, precision: torch.dtype | None, longest: int) -> Iterator[None]:
-    with ExitStack() as stack:
-        if _unfused_is_quicker(model, precision, longest):
-            model.set_attn_implementation("eager")
-            stack.callback(model.set_attn_implementation, "sdpa")
-        with ByteDropout():
-            yield
 
 
 def stands_in(make: Callable[[nn.Linear], Callable[[Tensor], Tensor]]) -> bool:
@@ -68,26 +56,7 @@ def onednn_linear(layer: nn.Linear, half: torch.dtype | None) -> Callable[[Tenso
     return lambda inputs: product(inputs.to(dtype), weight, bias, "none", [], "")
 
 
-def _unfused_is_quicker(model: Any, precision: torch.dtype | None, longest: int) -> bool:
+def unfused_is_quicker(model: Any, precision: torch.dtype | None, longest: int) -> bool:
     """Without AMX, torch's fused attention is slower in bfloat16 than plain products."""
     slow = precision == torch.bfloat16 and not torch.cpu.get_capabilities().get("amx_bf16")
     return slow and longest <= _LONGEST_UNFUSED and model.config._attn_implementation == "sdpa"
-
-
-class ByteDropout(TorchFunctionMode):
-    """Dropout from one random byte a value, so its rate is rounded to a 256th.
-
-    torch draws a whole random number for each value, which is a fifth of a training step.
-    """
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if func is not nn.functional.dropout or not kwargs["training"]:
-            return func(*args, **kwargs)
-        values, dropped = args[0], round(kwargs["p"] * 256)
-        if not 0 < dropped < 256:
-            return func(*args, **kwargs)
-        words = torch.empty(-(-values.numel() // 8), dtype=torch.int64).random_(-(2**63), None)
-        draws = words.view(torch.uint8)[: values.numel()].view(values.shape)
-        kept = draws.ge_(dropped).view(torch.int8)  # torch casts signed bytes faster
-        return values * kept.to(values.dtype).mul_(256 / (256 - dropped))

@@ -51,12 +51,16 @@ class Corpus(Protocol):
     """Where a member finds its rows, by row number."""
 
     @property
-    def first_pool_row(self) -> int: ...
+    def scored(self) -> range:
+        """The dev and test rows."""
+
+    def texts(self, rows: Array) -> Any:
+        """A DataFrame of their `id`, `text` and `text_pair`."""
 
     def tokens(self, rows: Array, tokenizer: TokenizerSpec) -> Tokens: ...
 
-    def spans(self, rows: Array | None = None) -> list[Array]:
-        """These rising rows, or all, in the spans in which they are encoded."""
+    def spans(self, rows: Array) -> list[Array]:
+        """These rising rows, in the spans in which they are encoded."""
 
 
 def tokenize(

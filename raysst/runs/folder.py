@@ -9,12 +9,13 @@ import numpy as np
 
 from raysst.core.arrays import Array
 from raysst.core.errors import InputError
-from raysst.core.settings import DISTILLED, JOINT
+from raysst.core.settings import COMMITTEE, DISTILLED
 from raysst.core.storage import StoragePath
 
 FORMAT = 1
 """The format of metrics.json, and of a pretraining's files."""
 EARLIER = "is from an earlier raysst"
+JOINT = (COMMITTEE, "labels-only+teachers")  # only stored runs have the second
 MODEL_FOLDERS = ("model", "alternative", "distilled", *JOINT)
 REFERENCE, MOST_COMPARED = "reference.parquet", 2000  # pool texts, which `drift` compares with
 TABLES = ("audit.parquet", "label-next.csv", "disputed.csv", "disputed.json", REFERENCE)

@@ -9,7 +9,6 @@ import numpy as np
 from raysst.core.arrays import Array
 from raysst.core.errors import InputError
 from raysst.core.labels import NO_LABEL
-from raysst.core.settings import JOINT
 from raysst.core.storage import StoragePath, fetched
 from raysst.core.target import Target
 from raysst.data.columns import ReadOptions, header_key
@@ -20,7 +19,7 @@ from raysst.predict.export import load_predictor
 from raysst.predict.predictor import Predictor
 from raysst.predict.recipe import MANIFEST
 from raysst.runs.config import read_config
-from raysst.runs.folder import EARLIER, LABELED, LEARNED, RunFolder
+from raysst.runs.folder import EARLIER, JOINT, LABELED, LEARNED, RunFolder
 from raysst.runs.teachers import Joint
 
 log = logging.getLogger("raysst")

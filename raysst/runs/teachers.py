@@ -15,6 +15,7 @@ from safetensors.numpy import load_file, save_file
 from raysst.core.arrays import State, under
 from raysst.core.errors import InputError
 from raysst.core.storage import is_uri, local_model, without_secrets
+from raysst.core.target import Target, target_from
 from raysst.predict.export import FORMAT, summaries_from, summary_arrays
 from raysst.predict.featurizer import Pretrained, load_pretrained
 from raysst.predict.predictor import Classifier, Predictor
@@ -46,7 +47,7 @@ def save_joint(predictor: Predictor, base: str, teachers: Sequence[str], folder:
         }
         for name, featurizer in zip(teachers, featurizers, strict=True)
     ]
-    manifest = {"format": FORMAT, "base": base, "teachers": described}
+    manifest = {"format": FORMAT, "base": base, "teachers": described} | predictor.target.stored()
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=2), "utf-8")
     heads = {
         f"{k}.{key}": np.ascontiguousarray(array)
@@ -63,6 +64,7 @@ class Joint:
     base: str
     teachers: list[dict[str, Any]]
     arrays: State
+    target: Target | None  # None: the base model's
 
     @classmethod
     def read(cls, folder: Path) -> "Joint":
@@ -70,7 +72,8 @@ class Joint:
             manifest = json.loads((folder / MANIFEST).read_text("utf-8"))
             if manifest["format"] > FORMAT:
                 raise InputError("a newer raysst wrote it. Upgrade to read it")
-            return cls(manifest["base"], manifest["teachers"], load_file(folder / _ARRAYS))
+            target = target_from(manifest) if "labels" in manifest else None
+            return cls(manifest["base"], manifest["teachers"], load_file(folder / _ARRAYS), target)
         except (OSError, ValueError, KeyError, SafetensorError) as error:
             raise InputError(f"Cannot load the model in {folder}: {error}.") from error
 
@@ -90,4 +93,5 @@ class Joint:
         heads = (under(f"{k}.", self.arrays) for k in range(len(featurizers)))
         risk, novelty = summaries_from(self.arrays)
         classifiers = list(map(Classifier, featurizers, heads))
+        base = replace(base, target=self.target or base.target)
         return replace(base, classifiers=classifiers, risk=risk, novelty=novelty, exits=None)

@@ -106,7 +106,8 @@ class Batcher:
             extras["because"] = because(predictor, *_texts(piece.question.rows), outputs)
         answers, confidence = [], target.confidence(probabilities).tolist()
         shown = _scores(probabilities, target, asked.function_to_apply)
-        for at, (answered, row) in enumerate(zip(given(labels), probabilities, strict=True)):
+        ranks = probabilities + target.encode(labels)  # the answer comes first
+        for at, (answered, row) in enumerate(zip(given(labels), ranks, strict=True)):
             likeliest = np.argsort(-row, kind="stable")[: asked.listed]
             scores = [{"label": target.names[k], "score": float(shown[at, k])} for k in likeliest]
             first, *rest = scores if answered else [{"label": "", "score": confidence[at]}]

@@ -16,7 +16,7 @@ from raysst.core.storage import StoragePath
 from raysst.data.task import Task
 from raysst.predict.featurizer import Pretrained
 from raysst.train.migrations import FORMAT, format_of, migrated
-from raysst.train.plan import Plan, by_key, with_values
+from raysst.train.plan import Plan, by_key, preset_settings, with_values
 
 ONLY_WHERE = ("engine", "gpus", "threads", "wait_minutes", "revision")  # a resume may change these
 _LOCK = ".lock"
@@ -46,10 +46,14 @@ def as_begun(plan: Plan, marker: StoragePath) -> Plan:
     del begun["model"]  # its fingerprint
     if begun["tuning"] == "none" and "frozen" in plan.named:
         del begun["tuning"]
+    if begun["teacher"]:  # their fingerprints. If the command names none, they were the preset's
+        begun["teacher"] = list(preset_settings(plan.settings.family, plan.preset).teacher)
     unnamed = by_key(plan.settings).keys() - plan.named
     kept = {key: value for key, value in begun.items() if key in unnamed}
-    reading = replace(plan.reading, multi_label=False)
-    return replace(plan, settings=with_values(plan.settings, kept), reading=reading, own_model=True)
+    plan = replace(plan, settings=with_values(plan.settings, kept))
+    if written_in(marker) >= 3:
+        return plan
+    return replace(plan, reading=replace(plan.reading, multi_label=False), own_model=True)
 
 
 def check_unclaimed(

@@ -1,5 +1,6 @@
 """Giving a finished model its early exits, and measuring what `--fast` then changes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,42 +14,54 @@ from raysst.core.target import Target
 from raysst.data.blocks import Blocks
 from raysst.predict.bert import Bert, can_run
 from raysst.predict.exits import Exits
+from raysst.predict.featurizer import Featurizer
 from raysst.predict.predictor import NEAR_TIE, Predictor
-from raysst.predict.tokens import Tokens, lengths_of
+from raysst.predict.tokens import Corpus, lengths_of
 
 _TOKENS, _ROWS = 120_000, (600, 3000)  # to learn from
 _FEWEST_ROWS = 300
 _BUDGET = 0.006  # the share of answers that exits may change. Fewer bits change some more
+_MOST_LAYERS = 0.95  # that exits may leave to compute
 _RIDGE = np.geomspace(1e-3, 1, 7)
 
 
+def rows_for_exits(
+    featurizer: Featurizer, pool: Array, corpus: Corpus, shared: Array | Sequence[int] = ()
+) -> Array:
+    """The pool rows whose inner features to keep. A `shared` one would skip the lower exits."""
+    if len(pool) < _FEWEST_ROWS or not can_run(featurizer) or len(Bert(featurizer).stages) < 2:
+        return pool[:0]
+    places = np.arange(len(pool))
+    usual = lengths_of(corpus.tokens(pool[spread(places, 100, 0)], featurizer.tokenizer)).mean()
+    fresh = places[~np.isin(pool, shared)]
+    fresh = fresh if len(fresh) >= _ROWS[0] else np.union1d(fresh, spread(places, _ROWS[0], 0))
+    return pool[spread(fresh, int(np.clip(_TOKENS / usual, *_ROWS)), 0)]
+
+
 def with_exits(
-    predictor: Predictor, rows: Array, features: Array, blocks: Blocks, seed: int
+    predictor: Predictor, rows: Array, inner: Array, exact: Array, blocks: Blocks
 ) -> tuple[Predictor, dict[str, Any]]:
-    """From some of the pool's rows and their features. Also what metrics.json says of the exits."""
-    [classifier, *others], target = predictor.classifiers, predictor.target
-    featurizer = classifier.featurizer
-    if others or not can_run(featurizer) or len((bert := Bert(featurizer)).stages) < 2:
+    """From pool rows, their features at each exit and their logits. Also what metrics.json says."""
+    if len(predictor.classifiers) > 1 or len(rows) < _FEWEST_ROWS:
         return predictor, {}
-    usual = lengths_of(blocks.tokens(spread(rows, 100, seed), featurizer.tokenizer)).mean()
-    chosen = spread(rows, int(np.clip(_TOKENS / usual, *_ROWS)), seed)
     # A text's copy would vouch for it.
-    chosen = chosen[~blocks.texts(chosen).duplicated(["text", "text_pair"]).to_numpy()]
-    if len(chosen) < _FEWEST_ROWS:
+    distinct, target = ~blocks.texts(rows).duplicated(["text", "text_pair"]), predictor.target
+    if distinct.sum() < _FEWEST_ROWS:
         return predictor, {}
-    inner, last = _inner_features(bert, blocks.tokens(chosen, featurizer.tokenizer))
-    exact = classifier.logits(features[np.searchsorted(rows, chosen)])
-    exits, taken, logits = fit_exits(inner, exact, target)
-    logits[taken == len(inner)] = classifier.logits(last[taken == len(inner)])
+    exits, taken, logits = fit_exits(inner[:, distinct], exact := exact[distinct], target)
     again = target.leads(logits) < NEAR_TIE
     agreement = float((again | same(target.predict(logits), target.predict(exact))).mean())
-    depths = np.array([stage.stop for stage in bert.stages])
-    layers = float((depths[taken] / depths[-1] + again).mean())
+    depths = np.array([stage.stop for stage in Bert(predictor.classifiers[0].featurizer).stages])
+    layers = float((depths[taken] / depths[-1]).mean())
+    if layers > _MOST_LAYERS:
+        sentence = "Too few rows could leave early, so there are no exits: --fast only uses 8 bits."
+        return predictor, {"fast": {"layers": 1.0, "rows": len(exact), "sentence": sentence}}
     sentence = (
-        f"With --fast, a CPU computes {layers:.0%} of the layers, in 8 bits, and gives the same "
-        f"answer for {agreement:.1%} of {len(chosen):,} cross-validated pool rows."
+        f"With --fast, a CPU computes {layers:.0%} of the layers in 8 bits, and {again.mean():.0%} "
+        f"of the rows again in 32. The exits give the model's own answer for {agreement:.1%} of "
+        f"{len(exact):,} cross-validated pool rows."
     )
-    measured = {"agreement": agreement, "layers": layers, "rows": len(chosen)}
+    measured = {"agreement": agreement, "layers": layers, "rows": len(exact)}
     return replace(predictor, exits=exits), {"fast": measured | {"sentence": sentence}}
 
 
@@ -78,18 +91,6 @@ def fit_exits(inner: Array, logits: Array, target: Target) -> tuple[Exits, Array
     taken = first_exits(threshold)
     exits = Exits(weights.astype("f"), biases.astype("f"), threshold * errors)
     return exits, taken, held[taken, rows]
-
-
-def _inner_features(bert: Bert, tokens: Tokens) -> tuple[Array, Array]:
-    """At each exit and at the end, in 8 bits, as `--fast` has them."""
-    inner: dict[int, Array] = {}
-
-    def stays(stage: int, rows: Array, features: Array) -> Array:
-        inner.setdefault(stage, np.empty((len(tokens), features.shape[1]), "f"))[rows] = features
-        return np.ones(len(rows), bool)
-
-    last = bert.features(tokens, True, stays)
-    return np.array(list(inner.values())), last
 
 
 def _ridge(features: Array, targets: Array) -> tuple[Array, Array, Array]:

@@ -7,7 +7,7 @@ from typing import Any
 from raysst.core.errors import InputError
 from raysst.core.settings import FAMILIES
 
-FORMAT = 3
+FORMAT = 4
 """The format of config files and of unfinished work.
 
 Any change to a default, or to what a checkpoint holds, raises it.
@@ -27,6 +27,7 @@ RETIRED = (
 Values = dict[str, Any]
 
 _GAINED_IN_3: Values = {"teacher": [], "teacher_rows": None, "chunks": 1, "multi_label": False}
+_GAINED_IN_4: Values = {"frozen_share": 0.0, "withhold": 0.0}
 
 
 def _from_1(stored: Values, family: str) -> Values:
@@ -62,4 +63,5 @@ def migrated(stored: Mapping[str, Any], family: str, where: object) -> Values:
     values = {k: v for k, v in stored.items() if k not in ("format", "checkpoint format")}
     written = format_of(stored, where)
     values = _from_1(values, family) if written == 1 else values
-    return _GAINED_IN_3 | values if written < 3 else values
+    values = _GAINED_IN_3 | values if written < 3 else values
+    return _GAINED_IN_4 | values if written < 4 else values

@@ -154,7 +154,9 @@ def resolve(command: str | None, given: Mapping[str, Any]) -> Plan:
     own = "teacher" in values and not (inherited and unpinned == usual.teacher)
     plan = Plan(fitted, reading, inputs, preset, named, own, "model" in values)
     # The default teachers were measured beside the default encoder, and read only its language.
-    if fitted.model != usual.model or fitted.tuning != "once" or method not in FAMILIES:
+    # With clean rows, WCT gains nothing from them.
+    idle_teachers = method != "rst" and (method != "wct" or labeled is not None)
+    if fitted.model != usual.model or fitted.tuning != "once" or idle_teachers:
         plan = plan.without_default_teachers()
     if plan.settings.teacher and method not in FAMILIES:
         raise InputError(

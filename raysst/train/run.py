@@ -146,6 +146,7 @@ def _train(
 ) -> None:
     # These load torch and scikit-learn, which a mistake in the input should not wait for.
     from raysst.train.committees import cluster_for, open_committee
+    from raysst.train.context import Context
     from raysst.train.fit import fit
     from raysst.train.results import write_results
 
@@ -153,9 +154,8 @@ def _train(
     checkpoints = Checkpoints(folder.checkpoints, on_save=losses.clear)
 
     def attempt() -> None:
-        featurizers = [pretrained.featurizer]
-        opening = open_committee(task, featurizers, settings, listener, pretrained.teachers)
-        with opening as (committee, blocks):
+        featurizer = pretrained.featurizer
+        with open_committee(task, featurizer.tokenizer, settings, listener) as (committee, blocks):
 
             def announce(stage: Stage) -> None:
                 committee.announce(stage)
@@ -163,10 +163,11 @@ def _train(
 
             if folder.has_progress():
                 listener(Stage("resuming from the last checkpoint", 0))
-            evaluation = fit(task, settings, committee, Monitor(announce), checkpoints)
-            announce(Stage("writing the run folder", 0.99))
+            teachers, monitor = pretrained.teachers, Monitor(announce)
+            run = Context(committee, settings, featurizer, teachers, monitor, checkpoints)
+            evaluation = fit(task, run)
             config, out = plan.to_yaml(), folder.place
-            folder.finish(write_results(evaluation, blocks, [pretrained], config, warnings, out))
+            folder.finish(write_results(evaluation, blocks, pretrained, config, warnings, out))
 
     listener(Stage("starting", 0))
     with cluster_for(settings, address):

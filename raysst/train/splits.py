@@ -1,128 +1,127 @@
-"""The models of one split, on the members as they are seated: the method's, and the baselines."""
+"""Which labeled rows a method learns, which stop it early, and which score it."""
 
-from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from raysst.core import labels
 from raysst.core.arrays import Array
 from raysst.core.problem import Labeled, Problem
-from raysst.core.progress import Monitor, Stage
-from raysst.core.seeds import spread
-from raysst.core.settings import COMMITTEE, DS, JOINT, LABELS_ONLY, WITH_TEACHERS, Settings
-from raysst.evaluate.fitted import Outcome
-from raysst.evaluate.validation import Split
-from raysst.members.committee import Committee, Model
-from raysst.methods.baselines.supervised import as_they_are, side_by_side, teachers_on
-from raysst.methods.calibration import thresholds
-from raysst.methods.method import Method
-from raysst.methods.names import by_names
-from raysst.methods.registry import METHODS
-from raysst.train.checkpoints import Checkpoints
-from raysst.train.rounds import run_rounds
-from raysst.train.tuning import Tuned
+from raysst.core.seeds import generator
+from raysst.core.settings import Settings
+from raysst.train.samples import Samples
+
+ENCODERS = 3  # that a run tunes and averages
+_STOPPING_SHARE = 0.15
+_MANY_CLASSES = 20
+_COMMON_CLASS = 4  # rows
 
 
 @dataclass(frozen=True)
-class Trained:
-    """What the rounds on one split gave. A fold hands on no model."""
+class Split:
+    problem: Problem  # what the rounds see
+    learned: Labeled  # by the finished model: the problem's rows, and those of early stopping
+    held: Labeled  # neither learned nor used to stop, and no two of them copies
 
+    @classmethod
+    def of(cls, problem: Problem, held: Labeled, settings: Settings) -> "Split":
+        learned = problem.labeled
+        if settings.stops_early and problem.stopping_rows is None:
+            kept, stopping = learned.split(_STOPPING_SHARE, generator(settings.seed, "steering"))
+            problem = replace(problem, labeled=kept, stopping_rows=stopping)
+        return cls(problem, learned, held.distinct())
+
+    def within(self, rows: Array) -> "Split":
+        """With only these rows left in its pool."""
+        return replace(self, problem=self.problem.within(rows))
+
+    @property
+    def rows(self) -> Array:
+        """All that a member must be able to score."""
+        problem = self.problem
+        sets = (self.learned, self.held, problem.pool, problem.extra, problem.stopping_rows)
+        rows = np.concatenate([np.empty(0, np.int64), *(part.rows for part in sets if part)])
+        return np.unique(np.concatenate([rows, *(view[rows] for view in problem.views.values())]))
+
+
+@dataclass(frozen=True)
+class Splits:
+    """Either the folds hold out the validation rows, or the final split does."""
+
+    whole: Problem  # as surveyed, with no row held out
+    folds: list[Split]
+    final: Split  # its rounds are those of the model that ships
+    rows_are: str
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A problem, and rows that score it. Only the model that would ship is finished."""
+
+    problem: Problem
     held: Labeled
-    logits: dict[str, Array]  # of those rows, by each model that did not learn them
-    guesses: Labeled = field(default_factory=Labeled.empty)  # the committee's, for the student
-    tuned: list[Tuned] = field(default_factory=list)  # a fold's encoder in each pass
-    models: dict[str, Model] = field(default_factory=dict)
-    outcome: Outcome | None = None
 
-
-@dataclass(frozen=True)
-class Trainer:
-    """Trains the splits of one pass. A run with a student has two passes."""
-
-    committee: Committee
-    settings: Settings
-    read: Array  # the pool rows that the teachers have read
-    alone: bool  # the method without its baselines
-    is_last: bool  # of the passes
-    student: bool = False  # whether the encoder is the student
-
-    def findings(
-        self, split: Split, monitor: Monitor, checkpoints: Checkpoints
-    ) -> tuple[Labeled, Outcome]:
-        """The committee's labels for the pool rows that the teachers read, and its outcome."""
-        method, state = self._rounds(split, monitor, checkpoints)
-        guesses = method.guesses(state, self.committee)
-        outcome = Outcome(method.problem, method.audit(state), state.stopped)
-        return guesses[np.isin(guesses.rows, self.read)], outcome
-
-    def train(
-        self, split: Split, whole: Labeled | None, monitor: Monitor, checkpoints: Checkpoints
-    ) -> Trained:
-        """The rounds run once. The models that ship are then finished on the `whole` too."""
-        committee, settings, extra = self.committee, self.settings, split.problem.extra
-        sets, outcome = [split.learned + extra], None
-        if whole is not None and len(split.learned) < len(whole):
-            sets.append(whole + extra)
-        each: list[dict[str, Model]] = [{} for _ in sets]
-        if self.is_last:
-            method, state = self._rounds(split, monitor.part(0, 0.88), checkpoints)
-            monitor.announce(Stage(f"the final fit on {len(sets[-1]):,} labeled rows", 0.88))
-            for models, rows in zip(each, sets, strict=True):
-                model = models[settings.method] = method.finish(state, rows, committee)
-                models |= {} if self.alone else method.derived(state, model, rows, committee)
-            outcome = Outcome(method.problem, method.audit(state), state.stopped)
-        if not (self.alone or settings.method == LABELS_ONLY):
-            for models, more in zip(each, self._baselines(split, sets, monitor), strict=False):
-                models |= more
-        each = [{k: self._cut(model, split.problem, k) for k, model in m.items()} for m in each]
-        held = split.held.rows
-        logits = {k: committee.score_model(model, held, k in JOINT) for k, model in each[0].items()}
-        return Trained(split.held, logits, models=each[-1], outcome=outcome)
-
-    def _rounds(
-        self, split: Split, monitor: Monitor, checkpoints: Checkpoints
-    ) -> tuple[Method[Any, Any], Any]:
-        """The method, and its last state."""
-        problem = replace(split.problem, labeled=split.problem.labeled + split.problem.extra)
-        method = METHODS[self.settings.method](problem, self.settings)
-        run = partial(run_rounds, method, self.committee, monitor)
-        return method, checkpoints.keep("rounds", run)
-
-    def _cut(self, model: Model, problem: Problem, name: str) -> Model:
-        """With several labels a row, each one's threshold goes into its bias."""
-        committee, settings = self.committee, self.settings
-        learned = METHODS[settings.method].learns_thresholds and name in (
-            settings.method,
-            COMMITTEE,
+    @classmethod
+    def of(cls, problem: Problem, given: Labeled | None, settings: Settings) -> "Trial":
+        return (
+            cls(*_held_out(problem, settings)) if given is None else cls(problem, given.distinct())
         )
-        if learned or not (problem.target.several and settings.align):
-            return model
-        if settings.teacher:  # the rows that all members can read
-            problem = problem.within(self.read)
-        rows = spread(problem.pool.rows, 20_000 if committee.only_heads else 600, settings.seed)
-        cuts = thresholds(committee.score_model(model, rows, name in JOINT).mean(0), problem)
-        return [state | {"head.bias": state["head.bias"] - cuts} for state in model]
 
-    def _baselines(
-        self, split: Split, sets: list[Labeled], monitor: Monitor
-    ) -> list[dict[str, Model]]:
-        """For each set of labeled rows. `ds` gets the method's encoder, labels-only its own."""
-        committee, settings, problem = self.committee, self.settings, split.problem
-        if problem.noisy and not split.learned:
-            monitor.announce(Stage("training on the labels as they are", 0.93))
-            return [{DS: as_they_are(committee, problem, settings)}] if self.is_last else []
-        if self.student:
-            return []
-        monitor.announce(Stage("training labels-only", 0.93))
-        if split.learned:
-            each = [
-                [state, *teachers_on(committee, rows, settings)]
-                for state, rows in zip(side_by_side(committee, sets, settings), sets, strict=True)
-            ]
-        else:
-            each = [by_names(committee, [0, *committee.teachers], problem)]
-        return [
-            {LABELS_ONLY: states[:1]} | ({WITH_TEACHERS: states} if committee.teachers else {})
-            for states in each
-        ]
+
+def splits_for(
+    whole: Problem, given: Labeled | None, samples: Samples, settings: Settings
+) -> Splits:
+    """`given` holds rows that were set apart. With none, some labeled rows are held out."""
+    problem, none, held = samples.learnable(whole, settings), Labeled.empty(), given
+    rows_are = "dev rows"
+    if given is None and not whole.labeled:
+        pool = whole.pool.with_labels()
+        held = pool[np.isin(pool.rows, samples.withheld) & _can_validate(pool, whole)]
+        rows_are = "held-out noisy labels" if whole.noisy else "labeled rows"
+    elif given is None and settings.tuning == "every-round":
+        (problem, held), rows_are = _held_out(problem, settings), "held-out labeled rows"
+    final = Split.of(problem, held or none, settings)
+    folds = _folds(problem.within(samples.taught), settings, validates=held is None)
+    if held is None:
+        return Splits(whole, folds, final, "cross-validated labeled rows")
+    return Splits(whole, [replace(fold, held=none) for fold in folds], final, rows_are)
+
+
+def _held_out(problem: Problem, settings: Settings) -> tuple[Problem, Labeled]:
+    """A problem without a share of its labeled rows, and those rows."""
+    labeled = problem.labeled
+    usable = labeled[_can_validate(labeled, problem)]
+    _, held = usable.split(settings.holdout, generator(settings.seed, "verdict"))
+    return _without(problem, np.isin(labeled.rows, held.rows)), held.distinct()
+
+
+def _folds(problem: Problem, settings: Settings, validates: bool) -> list[Split]:
+    """Where encoders are tuned, each fold has a part of the pool to itself: their mean ships."""
+    labeled, rng, tunes = problem.labeled, generator(settings.seed, "verdict"), settings.tunes_once
+    if not (tunes or validates):
+        return []
+    count, usable = ENCODERS if tunes else settings.folds, _can_validate(labeled, problem)
+    places = np.full(len(labeled), -1)
+    if labeled:
+        places[usable] = labeled[usable].folds(count, rng)
+    # A rare class's only row is scored too, or the mean would lack the class that fares worst.
+    # Among many classes that is no loss, as those of two rows are scored with only one learned.
+    lone = usable & (places < 0) & (problem.classes < _MANY_CLASSES)
+    if lone.any() and np.median(labels.counts(labeled.distinct().labels, 0)) >= _COMMON_CLASS:
+        places[lone] = labeled[lone].by_group(rng.integers(count, size=lone.sum()))
+    used, folds = np.unique(places[places >= 0]), []
+    for turn, place in enumerate(used):
+        own = problem.within(problem.pool.rows[turn :: len(used)]) if tunes else problem
+        folds.append(Split.of(_without(own, places == place), labeled[places == place], settings))
+    return folds or [Split.of(problem, Labeled.empty(), settings)]
+
+
+def _can_validate(rows: Labeled, problem: Problem) -> Array:
+    return np.asarray(problem.unseen(rows) & ~np.isin(rows.groups, problem.extra.groups))
+
+
+def _without(problem: Problem, out: Array) -> Problem:
+    """A noisy label on a copy of a held-out row would give that row's label away."""
+    pool, labeled = problem.pool, problem.labeled
+    pool = pool[~np.isin(pool.groups, labeled.groups[out]) | ~labels.given(pool.labels)]
+    return replace(problem, labeled=labeled[~out], pool=pool or problem.pool)

@@ -14,10 +14,11 @@ from raysst.core.settings import Settings
 from raysst.core.storage import StoragePath
 from raysst.data.blocks import Blocks
 from raysst.data.task import Task
-from raysst.evaluate.validation import validation_for
 from raysst.members.features import Features
 from raysst.predict.featurizer import Featurizer, Pretrained
 from raysst.train.plan import Plan
+from raysst.train.samples import Samples
+from raysst.train.splits import Trial
 
 log = logging.getLogger("raysst")
 
@@ -48,7 +49,7 @@ def check_plan(plan: Plan, kind: str) -> None:
 
 def count_held_out(task: Task, dev: Labeled | None, settings: Settings, purpose: str) -> int:
     """The rows that will serve a `purpose` such as "rank the trials"."""
-    count = len(validation_for(task.problem, dev, settings).splits[0].held)
+    count = len(Trial.of(task.problem, dev, settings).held)
     if not count:
         raise InputError(f"No labeled row can be held out to {purpose} on. Give --dev.")
     if count < 200:
@@ -77,6 +78,7 @@ def shared_by_trials(
     from raysst.engine.session import session
     from raysst.engine.shards import shard
     from raysst.train.committees import open_committee
+    from raysst.train.seating import frozen_head
 
     featurizer, teachers = pretrained.featurizer, pretrained.teachers
     with session(address), kept_actors() as actors:
@@ -84,6 +86,10 @@ def shared_by_trials(
             yield Shared(task, featurizer, shard(task, featurizer.tokenizer), {}, teachers)
             return
         alone = replace(settings, teacher=())  # a trial's seed chooses what its teachers read
-        with open_committee(task, [featurizer], alone, listener) as (committee, blocks):
+        with open_committee(task, featurizer.tokenizer, alone, listener) as (committee, blocks):
+            samples = Samples.of(task, task.problem, settings)
+            if not task.long:  # or each trial's labeled rows choose how much is read
+                reading = featurizer.reading(settings.chunks or 1)
+                committee.read(frozen_head(task, reading, samples, committee))
             actors.keep_only(["coordinator"])  # it owns the features
             yield Shared(task, featurizer, blocks, committee.features, teachers)

@@ -1,71 +1,60 @@
-"""`tuning=once`: the encoder learns the labeled rows, and the members are then heads on it."""
+"""`tuning=once`: an encoder learns some labels, and the members are then heads on it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from raysst.core.arrays import State, under
-from raysst.core.problem import Labeled, Problem
+from raysst.core.problem import Labeled
 from raysst.core.seeds import draw_seed
 from raysst.core.settings import Settings
-from raysst.members.committee import Committee, Member
-from raysst.methods.lessons import labeled_lesson, reinitialize
+from raysst.members.committee import Committee
+from raysst.members.layers import layers_of
+from raysst.members.member import Head, Network
+from raysst.methods.lessons import labeled_lesson, probe_lesson
 
 _CONTRAST = 0.5  # later heads read the features, so these must part the classes by themselves
-_REHEARSALS = 2  # of each labeled row, in the one epoch of a student
-
-Tuned = dict[str, State]
-"""The encoder's weights that changed, by the fingerprint of the featurizer that was tuned."""
 
 
-def tune(
+@dataclass(frozen=True)
+class Encoders:
+    """Each is the weights that differ from the pretrained encoder's."""
+
+    tuned: State  # on the labeled rows alone, for labels-only
+    student: State  # for the method. Without teachers, it is the same
+
+
+def tuned_on(
+    sets: Sequence[Labeled],
+    probed: Sequence[Labeled],
+    pretrained: Head,
     committee: Committee,
-    problems: Sequence[Problem],
     settings: Settings,
-    guesses: Sequence[Labeled] = (),
-) -> list[Tuned]:
-    """Tune each network's featurizer for each problem. Alike members take a problem each.
-
-    With each problem's `guesses` for pool rows, it trains a student, for one epoch.
-    """
-    groups = [group for group in committee.groups if not committee.members[group[0]].is_head]
-    prints = [committee.members[group[0]].featurizer.fingerprint for group in groups]
-    if not (guesses or problems[0].has_clean_rows):
-        return [{key: {} for key in prints} for _ in problems]
-    sets = probed = [problem.labeled + problem.extra for problem in problems]
-    if guesses:
-        sets = [sum([rows] * _REHEARSALS, more) for rows, more in zip(sets, guesses, strict=True)]
-        settings = replace(settings, epochs=1)
-        probed = probed if problems[0].has_clean_rows else sets
-
-    def dealt(each: list[Labeled]) -> dict[int, Labeled]:
-        return {group[at]: rows for at, rows in enumerate(each) for group in groups}
-
-    reinitialize(committee, dealt(probed), settings, "tuning")
-    labeled = dealt(sets)
-    seed = draw_seed(settings.seed, "tuning")
-    course = {k: labeled_lesson(labeled[k], committee.target, settings, seed) for k in labeled}
+) -> list[State]:
+    """An encoder for each set of rows, a member each. Its head is first fitted to `probed`."""
+    members, target, seed = range(len(sets)), committee.target, draw_seed(settings.seed, "tuning")
+    heads = dict.fromkeys(members, None if settings.probe else seed)
+    committee.seat([pretrained] * len(sets))
+    committee.reset(heads)
+    if settings.probe:
+        committee.learn({k: probe_lesson(probed[k], target, settings) for k in members})
+    states = dict(enumerate(committee.snapshot(members)))
+    committee.seat([Network(featurizer=pretrained.featurizer)] * len(sets))
+    committee.restore(states)
+    # Fewer layers must move further to learn as much.
+    frozen, depth = layers_of(pretrained.featurizer, settings.frozen_share)
+    faster = replace(settings, learning_rate=settings.learning_rate * depth / (depth - frozen))
+    course = {k: labeled_lesson(sets[k], target, faster, seed) for k in members}
     committee.learn({k: replace(lesson, contrast=_CONTRAST) for k, lesson in course.items()})
-    states = dict(zip(labeled, committee.snapshot(list(labeled)), strict=True))
-    return [
-        {key: under("body.", states[group[at]]) for key, group in zip(prints, groups, strict=True)}
-        for at in range(len(sets))
-    ]
+    return [under("body.", state) for state in committee.snapshot(members)]
 
 
-def averaged(tunings: Sequence[Tuned]) -> Tuned:
+def averaged(each: Sequence[Encoders]) -> Encoders:
     """A model soup (Wortsman et al. 2022): the mean weights of encoders tuned from one start."""
-    return {
-        key: {name: np.mean([each[key][name] for each in tunings], axis=0) for name in state}
-        for key, state in tunings[0].items()
-    }
 
+    def mean(states: Sequence[State]) -> State:
+        names = states[0] if states else ()
+        return {name: np.mean([state[name] for state in states], axis=0) for name in names}
 
-def heads_on(members: Sequence[Member], tuned: Tuned) -> list[Member]:
-    """For each member a head: on its featurizer as tuned, or as it is if it was a head already."""
-    networks = {m.featurizer.fingerprint: m.featurizer for m in members if not m.is_head}
-    heads = {
-        key: Member(featurizer.tuned(tuned[key]), "head") for key, featurizer in networks.items()
-    }
-    return [m if m.is_head else heads[m.featurizer.fingerprint] for m in members]
+    return Encoders(mean([own.tuned for own in each]), mean([own.student for own in each]))

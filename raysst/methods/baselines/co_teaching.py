@@ -59,7 +59,7 @@ class CoTeachingPlus(CoTeaching):
 
 def small_loss(beliefs: Array, labels: Array, peer: int, wrong: float, plus: bool) -> Array:
     """The positions that `peer` passes on. `beliefs` is (2, n, classes)."""
-    votes = OneOf.decide(beliefs)
+    votes = OneOf.likeliest(beliefs)
     open_ = np.flatnonzero(votes[0] != votes[1]) if plus else np.arange(len(labels))
     order = np.argsort(-beliefs[peer, open_, labels[open_]], kind="stable")
     picked: Array = open_[order[: round((1 - wrong) * len(open_))]]

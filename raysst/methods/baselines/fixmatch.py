@@ -73,10 +73,10 @@ class FlexMatch(FixMatch):
     @staticmethod
     def trust(batch: Array, pool: Array) -> Array:
         sure = pool.max(1) >= _THRESHOLD
-        learned = np.bincount(OneOf.decide(pool)[sure], minlength=pool.shape[1])
+        learned = np.bincount(OneOf.likeliest(pool)[sure], minlength=pool.shape[1])
         status = learned / max(learned.max(), (~sure).sum())  # the second is the warm-up
         thresholds = _THRESHOLD * status / (2 - status)
-        return np.asarray(batch.max(1) >= thresholds[OneOf.decide(batch)], float)
+        return np.asarray(batch.max(1) >= thresholds[OneOf.likeliest(batch)], float)
 
 
 class SoftMatch(FixMatch):

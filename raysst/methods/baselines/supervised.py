@@ -43,7 +43,7 @@ class LabelsOnly(NoRounds[Settings]):
 
 def side_by_side(committee: Committee, sets: Sequence[Labeled], settings: Settings) -> Model:
     """A state for each set of rows. Members like the first learn several sets at once."""
-    alike, seed, states = committee.groups[0], draw_seed(settings.seed, LABELS_ONLY), []
+    alike, seed, states = committee.alike, draw_seed(settings.seed, LABELS_ONLY), []
     for first in range(0, len(sets), len(alike)):
         labeled = dict(zip(alike, sets[first:], strict=False))
         reinitialize(committee, labeled, settings, LABELS_ONLY)
@@ -51,16 +51,6 @@ def side_by_side(committee: Committee, sets: Sequence[Labeled], settings: Settin
         committee.learn({k: labeled_lesson(labeled[k], target, settings, seed) for k in labeled})
         states += committee.snapshot(list(labeled))
     return states
-
-
-def teachers_on(committee: Committee, labeled: Labeled, settings: Settings) -> Model:
-    """Each teacher's head, from the labeled rows alone."""
-    teachers, target = list(committee.teachers), committee.target
-    if not teachers:
-        return []
-    committee.reset(dict.fromkeys(teachers))
-    committee.learn(dict.fromkeys(teachers, labeled_lesson(labeled, target, settings, 0)))
-    return committee.snapshot(teachers)
 
 
 class DistantSupervision(NoRounds[WctSettings]):

@@ -50,7 +50,7 @@ def compare(
     if not 1 <= seeds <= MOST_SEEDS:
         raise InputError(f"--seeds is how many seeds to run: from 1 to {MOST_SEEDS}, not {seeds}.")
     marker = out / "compare.json"
-    plan = as_begun(plan, marker).without_default_teachers()  # the baselines could not use them
+    plan = as_begun(plan, marker)
     begun = json.loads(marker.read())["methods"] if resume and marker.exists() else []
     entries = entries_for(plan, methods or begun, begun)
     finished = (out / "compare.csv").exists() and not resume

@@ -19,11 +19,11 @@ from raysst.core.storage import StoragePath
 from raysst.engine.growth import capacity_for
 from raysst.engine.placement import place
 from raysst.engine.trials import run_trials
-from raysst.evaluate.validation import validation_for
 from raysst.members.local import LocalCommittee
 from raysst.methods.registry import METHODS
-from raysst.train.committees import seat_first
+from raysst.train.context import Context
 from raysst.train.fit import fit
+from raysst.train.splits import Trial
 from raysst.train.trials import Shared
 
 
@@ -68,11 +68,10 @@ def run_trial(settings: Settings, shared: Shared, drift: bool) -> dict[str, Any]
     """
     task, target = shared.task, shared.task.target
     reported = task.scored.get("test") or task.scored.get("dev")
-    [split] = validation_for(task.problem, reported, settings).splits
-    held, dev = split.held, task.scored.get("dev") if "test" in task.scored else None
+    trial = Trial.of(task.problem, reported, settings)
+    held, dev = trial.held, task.scored.get("dev") if "test" in task.scored else None
     committee = LocalCommittee(shared.blocks, target, settings, shared.features)
-    seat_first(committee, task, [shared.featurizer], settings)
-    committee.appoint(shared.teachers if settings.teacher else ())
+    teachers = shared.teachers if settings.teacher else ()
     curve, watching, pseudo_labels = [], 0.0, 0
 
     def predicted(logits: Array) -> Array:
@@ -92,10 +91,12 @@ def run_trial(settings: Settings, shared: Shared, drift: bool) -> dict[str, Any]
             watching += time.perf_counter() - began
         pseudo_labels = int(stage.figures.get("pseudo_labels", 0))
 
-    start, split = time.perf_counter(), replace(split, held=held + dev if dev else held)
-    evaluation = fit(task, settings, committee, Monitor(after_round=after_round), trial=split)
+    start, trial = time.perf_counter(), replace(trial, held=held + dev if dev else held)
+    monitor = Monitor(after_round=after_round)
+    run = Context(committee, settings, shared.featurizer, teachers, monitor, trial=trial)
+    logits = fit(task, run).held.logits[settings.method]
     seconds = time.perf_counter() - start - watching
-    labels, ranking = np.split(predicted(evaluation.fitted.logits[settings.method]), [len(held)])
+    labels, ranking = np.split(predicted(logits), [len(held)])
     final: dict[str, Any] = {"dev_macro_f1": target.macro_f1(dev.labels, ranking)} if dev else {}
     final |= measure(labels) | {
         "rows": [part.tolist() for part in (held.rows, held.labels, labels)]

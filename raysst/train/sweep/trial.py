@@ -15,9 +15,9 @@ from raysst.engine.committee import RayCommittee
 from raysst.engine.growth import capacity_for
 from raysst.engine.placement import Capacity, Placement, place
 from raysst.engine.trials import Ended, run_trials
-from raysst.evaluate.validation import validation_for
-from raysst.train.committees import seat_first
+from raysst.train.context import Context
 from raysst.train.fit import fit
+from raysst.train.splits import Trial
 from raysst.train.trials import Shared
 
 
@@ -30,7 +30,7 @@ def run_sweep(
     ended: Ended,
 ) -> None:
     members = max(settings.classifiers for settings in trials.values())
-    capacity = capacity_for(members, base.gpus, base.wait_minutes, len(base.teacher))
+    capacity = capacity_for(members, base.gpus, base.wait_minutes)
     # What can never be met fails here, not in Tune's queue.
     bundles = {number: _bundles(settings, capacity) for number, settings in trials.items()}
     given = {"trials": trials, "seed": base.seed, "capacity": capacity, "shared": shared}
@@ -45,25 +45,21 @@ def run_sweep(
         ended,
         metric="macro_f1",
         mode="max",
-        max_concurrent_trials=max(1, base.gpus // (members + len(base.teacher)))
-        if base.gpus
-        else None,
+        max_concurrent_trials=max(1, base.gpus // members) if base.gpus else None,
         scheduler=scheduler if asha else None,
     )
 
 
 def _placement(settings: Settings, capacity: Capacity) -> Placement:
     """One core a member: a sweep gets its speed from running trials side by side."""
-    threads, teachers = settings.threads or 1, len(settings.teacher)
-    placement = place(capacity, settings.classifiers, settings.gpus, threads, teachers)
+    placement = place(capacity, settings.classifiers, settings.gpus, settings.threads or 1)
     return replace(placement, scorers=0)
 
 
 def _bundles(settings: Settings, capacity: Capacity) -> tune.PlacementGroupFactory:
     share = _placement(settings, capacity).share
     bundle = {name: size for name, size in (("CPU", share.cpus), ("GPU", share.gpus)) if size}
-    actors = len(settings.encoders) if share.gpus else settings.classifiers
-    return tune.PlacementGroupFactory([{}] + [bundle] * actors)
+    return tune.PlacementGroupFactory([{}] + [bundle] * settings.classifiers)
 
 
 def _trial(
@@ -76,21 +72,20 @@ def _trial(
     """Reports the members' score after each round, and then the finished model's."""
     settings, task = trials[config["number"]], shared.task
     # The sweep's own seed chooses the rows, so that all trials are ranked on the same.
-    validation = validation_for(task.problem, task.scored.get("dev"), replace(settings, seed=seed))
-    [split], target, placement = validation.splits, task.target, _placement(settings, capacity)
+    trial = Trial.of(task.problem, task.scored.get("dev"), replace(settings, seed=seed))
+    target, placement = task.target, _placement(settings, capacity)
 
     def report(logits: Array, finished: bool) -> None:
-        score = target.macro_f1(split.held.labels, target.decide(target.ensemble(logits)))
+        score = target.macro_f1(trial.held.labels, target.decide(target.ensemble(logits)))
         tune.report({"macro_f1": score, "finished": finished})
 
     opening = RayCommittee.open(lambda: shared.blocks, target, settings, placement, shared.features)
     with opening as committee:
 
         def after_round(_: Stage) -> None:
-            report(committee.score_all(settings.classifiers, split.held.rows), False)
+            report(committee.score_all(settings.classifiers, trial.held.rows), False)
 
-        seat_first(committee, task, [shared.featurizer], settings)
-        committee.appoint(shared.teachers)
         monitor = Monitor(committee.announce, after_round)
-        evaluation = fit(task, settings, committee, monitor, trial=split)
-    report(evaluation.fitted.logits[settings.method], True)
+        run = Context(committee, settings, shared.featurizer, shared.teachers, monitor, trial=trial)
+        evaluation = fit(task, run)
+    report(evaluation.held.logits[settings.method], True)

@@ -1,0 +1,85 @@
+"""From the models that were validated to the one that ships.
+
+Cross-validation scores models that have learned fewer labels and less of the pool. Both kinds also
+answer for pool rows that neither has learned. There the shipped model is calibrated, so that it
+gives the others' answers just the chance of being right that validation found. The same
+probabilities then say how much it gains where it answers otherwise.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from raysst.core.arrays import Array, State
+from raysst.core.labels import same
+from raysst.core.target import Target
+from raysst.evaluate.fitted import Fitted
+from raysst.evaluate.scores import Gain
+from raysst.members.committee import abstaining
+from raysst.methods.calibration import fit_temperature
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Calibrated logits are `logits / temperature + shift`."""
+
+    temperature: float
+    shift: Array  # (classes,) undoes the class balancing
+    target: Target  # decides as the model did before
+    gain: Gain  # over the validated models
+
+    @classmethod
+    def of(cls, temperature: float, logits: Array, shares: Array, target: Target) -> "Estimate":
+        """So that each class's mean probability, on the rows of these logits, is its share."""
+        shift = target.shift_to(shares, logits.mean(0) / temperature)
+        return cls(temperature, shift, target.shifted(shift), Gain.none(target))
+
+    def head(self, head: State) -> State:
+        return {"weight": head["weight"] / self.temperature, "bias": self.logits(head["bias"])}
+
+    def logits(self, logits: Array) -> Array:
+        return np.asarray(logits / self.temperature + self.shift, np.float32)
+
+    def probabilities(self, logits: Array) -> Array:
+        """From (members, n, classes) to (n, classes)."""
+        return self.target.ensemble(self.logits(abstaining(logits)))
+
+    def decided(self, logits: Array) -> Array:
+        return self.target.decide(self.probabilities(logits))
+
+
+def estimate_for(name: str, fitted: Fitted, weights: Array) -> Estimate:
+    """`weights` are the validation rows'."""
+    held, target, model = fitted.held, fitted.whole.target, fitted.shipped.models[name]
+    read = ~np.isnan(held.on_probed[name]).any((0, 2))
+    probed, shipped = held.on_probed[name][:, read], model.on(held.probed[read])
+    ours, theirs = (target.decide(target.ensemble(logits)) for logits in (shipped, probed))
+    if not (held.rows and read.any()):
+        return Estimate(1.0, np.zeros(len(target), "f"), target, Gain.none(target))
+    labels, logits = held.rows.labels, held.logits[name]
+    # Where the models are right, the pool tells the shares better than a few labels do.
+    counted = (weights @ target.encode(labels) + 0.5) / (weights.sum() + 0.5 * len(target))
+    validated = Estimate.of(
+        fit_temperature(logits, labels, target, weights), logits, counted, target
+    )
+    shares = validated.probabilities(probed).mean(0)
+    right = weights @ same(target.decide(target.ensemble(logits)), labels)
+    estimate = _matching(
+        (right + 0.5) / (weights.sum() + 1),
+        lambda temperature: Estimate.of(temperature, shipped, shares, target),
+        lambda own: target.chance_of(theirs, own.probabilities(shipped)).mean(),
+    )
+    gain = Gain.expected(estimate.probabilities(shipped), ours, theirs, target)
+    return replace(estimate, gain=gain)
+
+
+def _matching(
+    accuracy: float, at: Callable[[float], Estimate], chance: Callable[[Estimate], float]
+) -> Estimate:
+    """The estimate at the temperature whose `chance` is nearest to that accuracy."""
+    best = minimize_scalar(
+        lambda log: (chance(at(np.exp(log))) - accuracy) ** 2, bounds=(-3, 3), method="bounded"
+    )
+    return at(float(np.exp(best.x)))
