@@ -66,6 +66,12 @@ def tiny(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def deep(tmp_path_factory):
+    """With layers enough that the lowest is frozen, and shared by all tunings."""
+    return str(save_tiny_encoder(tmp_path_factory.mktemp("deep"), topics.WORDS, layers=3))
+
+
+@pytest.fixture(scope="session")
 def teacher(tmp_path_factory):
     """A wider encoder, whose tokenizer numbers the words in another order."""
     return str(save_tiny_encoder(tmp_path_factory.mktemp("wide"), topics.WORDS[::-1], width=128))
@@ -100,6 +106,25 @@ def given(tiny, files):
 
 
 @pytest.fixture(scope="session")
+def default(deep, teacher, files):
+    """The arguments of a true default run, in this process and on tiny encoders.
+
+    It averages three encoders, whose lowest layer is shared. RST has a teacher and students, and
+    so has WCT with `labeled=None`.
+    """
+
+    def arguments(method, **more):
+        pool = {"noisy": files.noisy} if method == "wct" else {"unlabeled": files.unlabeled}
+        shared = {"labeled": files.labeled, "test": files.test, "model": deep}
+        chosen = shared | pool | {"engine": "local", "threads": 1} | more
+        if method == "rst" or chosen["labeled"] is None:
+            chosen.setdefault("teacher", teacher)
+        return {key: value for key, value in chosen.items() if value is not None}
+
+    return arguments
+
+
+@pytest.fixture(scope="session")
 def with_views(given):
     """Those arguments, with all that any baseline needs."""
 
@@ -116,14 +141,14 @@ def with_views(given):
 
 
 @pytest.fixture(scope="session")
-def finished(given, tmp_path_factory):
-    """A finished default run of each method. Tests only read them."""
+def finished(default, tmp_path_factory):
+    """A finished run of each method, from `default`. Tests only read them."""
     import raysst
     from raysst.evaluate import plots
 
     folder = tmp_path_factory.mktemp("finished")
     with mock.patch("raysst.evaluate.report.plots", plots):
-        return {m: getattr(raysst, m)(out=folder / m, **given(m)) for m in ("rst", "wct")}
+        return {m: getattr(raysst, m)(out=folder / m, **default(m)) for m in ("rst", "wct")}
 
 
 @pytest.fixture(scope="module", autouse=True)
