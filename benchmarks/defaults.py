@@ -9,7 +9,6 @@ from benchmarks.fitted import FittedCase
 from benchmarks.measure import record
 from benchmarks.names import classes_of
 from benchmarks.tasks import cases_in, parser_of
-from raysst.methods.lessons import scaled_c
 
 
 def peers(run: FittedCase) -> dict[str, float]:
@@ -22,7 +21,7 @@ def peers(run: FittedCase) -> dict[str, float]:
     both = labeled + pool
     features = run.standardised(np.concatenate([both.rows, run.test.rows]), len(both))
     rows, test = np.split(features, [len(both)])
-    head = LogisticRegression(C=scaled_c(3, problem.target), max_iter=500, class_weight="balanced")
+    head = LogisticRegression(C=problem.target.scaled_c(3), max_iter=500, class_weight="balanced")
     if not problem.noisy:
         predicted = SelfTrainingClassifier(head).fit(rows, both.labels).predict(test)
         return {"scikit-learn": run.points(predicted)}

@@ -11,7 +11,6 @@ from benchmarks.measure import record
 from benchmarks.tasks import SEVERAL, Case, cases_in, parser_of
 from raysst.core.arrays import Array
 from raysst.core.labels import same
-from raysst.methods.lessons import scaled_c
 
 
 def points(run: FittedCase, name: str, predicted: Array) -> dict[str, float]:
@@ -34,7 +33,7 @@ def audits(run: FittedCase) -> dict[str, float]:
 
     problem = run.read_by_all
     both, pool = problem.pool + problem.labeled, problem.pool
-    head = LogisticRegression(C=scaled_c(1, problem.target), max_iter=500, class_weight="balanced")
+    head = LogisticRegression(C=problem.target.scaled_c(1), max_iter=500, class_weight="balanced")
     features = run.standardised(both.rows, len(both))
     chances = cross_val_predict(
         OneVsRestClassifier(head), features, both.labels, method="predict_proba"

@@ -14,7 +14,6 @@ from raysst.console import progress
 from raysst.core.arrays import Array
 from raysst.core.errors import InputError, worded_for_python
 from raysst.core.storage import StoragePath
-from raysst.core.target import AnyOf
 from raysst.data.sources import Source, rereadable
 from raysst.data.writers import exact, unescaped
 from raysst.runs.folder import JOINT, REFERENCE, TABLES, RunFolder
@@ -109,8 +108,7 @@ class Run:
         """
         gate, target = self._saved.gate(precision), self._saved.predictor.target
         outputs = self._outputs(texts, columns, gate.reads_unfamiliar, gate.is_open)
-        labels = gate.labels_for(outputs, target)
-        return target.listed(labels) if isinstance(target, AnyOf) else list(target.written(labels))
+        return target.answers(gate.labels_for(outputs, target))
 
     @worded_for_python()
     def unfamiliar(self, texts: Source, **columns: Any) -> Array:

@@ -56,10 +56,11 @@ def warnings_for(task: Task, tokenizer: TokenizerSpec | None) -> list[str]:
     if task.classes.merged:
         merged = [f'"{other}" as "{name}"' for other, name in task.classes.merged.items()]
         found.append(f"Labels that differ only in spelling are one class: {listing(merged)}.")
-    most, some = (2, "one or two labeled rows") if task.target.several else (1, "one labeled row")
+    too_few = (2, "one or two labeled rows", 50), (1, "one labeled row", 8)
+    most, some, shown = too_few[0] if task.target.several else too_few[1]
     sizes = counts(task.known["labeled"].labels, len(task.classes))
     if rare := [task.classes.names[code] for code in np.flatnonzero((sizes > 0) & (sizes <= most))]:
-        named = listing(rare, most=50 if task.target.several else 8)
+        named = listing(rare, most=shown)
         found.append(f"These classes have {some}, too few to learn them well: {named}.")
     if task.lacking and not task.problem.names:
         found.append(

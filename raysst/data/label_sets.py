@@ -68,6 +68,8 @@ class LabelSets(Classes):
         encoded: Array = labels[positions]
         return encoded
 
+    encode_answers = encode  # a row of no class is one like any
+
     def known_in(self, cells: Array) -> Array:
         inverse, spellings = pd.factorize(cells)
         labels = np.full((len(spellings), len(self)), NO_LABEL, np.int8)
@@ -79,6 +81,10 @@ class LabelSets(Classes):
         return known
 
 
+def classes_type(several: bool) -> type[Classes]:
+    return LabelSets if several else Classes
+
+
 def as_trained(
     cells: pd.Series, target: Target, separators: Sequence[str], options: ReadOptions, where: str
 ) -> pd.Series:
@@ -87,7 +93,7 @@ def as_trained(
     form, _ = form_of(rows, Counter(), options, where, target.names)
     if not options.label_separator and any(mark in cell for mark in separators for cell in rows):
         form = replace(form, separators=tuple(separators))
-    classes = (LabelSets if target.several else Classes)(target.names, form=form)
+    classes = classes_type(target.several)(target.names, form=form)
     listed = {cell: as_json(classes.parts(cell)) for cell in rows}
     return cells.map(listed).fillna("").astype(cells.dtype)
 

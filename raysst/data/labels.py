@@ -104,6 +104,9 @@ class Classes:
                 return code
         return _UNKNOWN if label_key(str(label)) else NO_LABEL
 
+    def marks_no_class(self, label: str) -> bool:
+        return self.code_of(label) < 0 and means_no_class(label)
+
     def parts(self, cell: str) -> list[str]:
         return self.form.labels(cell)
 
@@ -128,6 +131,13 @@ class Classes:
         return self._codes_of(
             records[["id"] if "id" in records else []].assign(label=labels), where
         )
+
+    def encode_answers(self, records: pd.DataFrame, where: str) -> Array:
+        """As `encode`, but "other" or the like is a further class, which no model predicts."""
+        none = np.array(list(map(self.marks_no_class, records["label"])), bool)
+        codes = np.full(len(records), len(self))
+        codes[~none] = self.encode(records[~none], where)
+        return codes
 
     def _codes_of(self, records: pd.DataFrame, where: str) -> Array:
         positions, spellings = pd.factorize(records["label"])

@@ -17,7 +17,7 @@ from raysst.data.cells import LabelForm
 from raysst.data.classes import classes_in
 from raysst.data.columns import ROLES, ReadOptions, header_key, listing, names_of
 from raysst.data.forms import form_of
-from raysst.data.labels import Classes, means_no_class
+from raysst.data.labels import Classes
 from raysst.data.pool import Pool, id_hashes, scan_pool, text_hashes
 from raysst.data.records import SUGGESTED, Reader, check_pairs, is_blank, name_rows
 from raysst.data.shares import given_shares
@@ -189,11 +189,7 @@ def _without_no_class(table: Table, options: ReadOptions) -> Table:
     if not (options.classes and table.parts):
         return table
     classes, labels = Classes(options.classes), table.records["label"]
-    outside = [
-        cell
-        for cell in labels.unique()
-        if all(means_no_class(k) and classes.code_of(k) < 0 for k in classes.parts(cell))
-    ]
+    outside = [c for c in labels.unique() if all(map(classes.marks_no_class, classes.parts(c)))]
     left_out = labels.isin(outside)
     table.parts[0].notes["left out for belonging to none of the classes"] = int(left_out.sum())
     return replace(table, records=table.records[~left_out])

@@ -31,15 +31,12 @@ def given_shares(
             f"--shares names {listing(unknown)}. The classes are {listing(classes.names)}."
         )
     rest, left = len(classes) - len(codes), 1 - given.sum()
-    if (
-        len(set(codes)) < len(codes)
-        or (given < 0).any()
-        or (classes.target.several and (given > 1).any())
-    ):
+    several = classes.target.several  # then the shares need not add up
+    if len(set(codes)) < len(codes) or (given < 0).any() or (several and (given > 1).any()):
         raise InputError(
             f"--shares takes one share from 0 to 1 for each of {listing(classes.names)}."
         )
-    if classes.target.several and labeled:
+    if several and labeled:
         values = labeled.shares(len(classes))
         values[codes] = given.clip(_MIN_SHARE, 1 - _MIN_SHARE)
         return Shares(values, "given", "")

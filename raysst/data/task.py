@@ -133,8 +133,8 @@ class Task:
     def names(self) -> Labeled:
         """Those texts as extra training rows."""
         codes = np.array([code for code, _ in self.wordings], np.int64)
-        several = np.eye(len(self.classes), dtype=np.int8)[codes]
-        return Labeled(self.size + np.arange(len(codes)), several if self.target.several else codes)
+        labels = self.target.decode(np.eye(len(self.classes))[codes])
+        return Labeled(self.size + np.arange(len(codes)), labels)
 
     @cached_property
     def view_rows(self) -> dict[str, Array]:

@@ -14,17 +14,16 @@ from raysst.core.labels import counts, given
 from raysst.core.problem import Problem
 from raysst.core.settings import WctSettings
 from raysst.core.storage import StoragePath
-from raysst.core.target import AnyOf, Target
+from raysst.core.target import Target
 from raysst.data.blocks import Blocks
 from raysst.data.formats import in_chunks
 from raysst.data.task import Task
 from raysst.data.writers import spreadsheet_safe, write_table
 from raysst.evaluate.corrected import write_corrected
-from raysst.evaluate.corrections import explained, likelier, safely_flipped
 from raysst.evaluate.noise_rate import counted_noise_in, noise_summary
-from raysst.methods.history import GivenLabels, History, chance_of
+from raysst.methods.forms import form_for
+from raysst.methods.history import GivenLabels, History
 from raysst.methods.method import Findings
-from raysst.methods.noise import truth_of
 from raysst.methods.selection import PseudoLabels
 
 log = logging.getLogger("raysst")
@@ -61,10 +60,8 @@ def predicted_findings(probabilities: Array, problem: Problem) -> Findings:
     """A finished model's view of the pool, for a method that keeps no record of its own."""
     pool, target = problem.pool, problem.target
     if problem.noisy:
-        history, truth = (
-            History.begin(probabilities, pool.labels, target),
-            truth_of(probabilities, problem, WctSettings.noise_prior),
-        )
+        history = History.begin(probabilities, pool.labels, target)
+        truth = form_for(problem).truth(probabilities, WctSettings.noise_prior)
         return GivenLabels([history], np.full(len(pool), np.nan), truth)
     logits = target.logits(probabilities)
     labels, confidence = target.decide(probabilities), target.confidence(probabilities)
@@ -109,8 +106,8 @@ def _of_given_labels(
         },
         index=pool.rows,
     )
-    if target.several:
-        rows = rows.assign(**_by_label(pool.labels, predicted, belief, target))
+    for name, cells in target.differences(pool.labels, predicted, belief).items():
+        rows[name] = pd.Categorical(cells)
     rows[~given(pool.labels)] = np.nan
     rows.insert(0, "predicted", _cells(predicted, target))
     # Rows that training left out stay in the audit, at its end.
@@ -119,7 +116,9 @@ def _of_given_labels(
 
     warnings = _collapse(predicted, problem.shares, task, "suggested labels")
     count = counted_noise_in(problem, task)
-    best = _best(found, problem, count, held_out_right)
+    by_text = np.mean([history.by_text for history in histories], axis=0)
+    counted = count["interval"][0] if count else None
+    best = form_for(problem).corrected(found.truth, by_text, counted, held_out_right)
     summary = {"noise": noise_summary(predicted, count, problem, task)}
     if problem.votes:
         summary["sources"] = _sources(found.truth, problem, task)
@@ -135,36 +134,6 @@ def _cells(labels: Array, target: Target) -> pd.Categorical:
     return pd.Categorical(np.where(given(labels), target.written(labels), np.array(None)))
 
 
-def _by_label(labels: Array, predicted: Array, belief: Array, target: Target) -> dict[str, Any]:
-    """The label most in doubt, and those that the model would add and remove."""
-    plain, suspect = AnyOf(target.names), np.where(labels > 0, belief, 1 - belief).argmin(1)
-    return {
-        "suspect": pd.Categorical(np.array(target.names, object)[suspect]),
-        "add": pd.Categorical(plain.written(predicted > labels)),
-        "remove": pd.Categorical(plain.written(predicted < labels)),
-    }
-
-
-def _best(
-    found: GivenLabels, problem: Problem, count: dict[str, Any], held_out_right: Array
-) -> Array:
-    """Each row's labels, with the safe corrections. Votes need no evidence but each other."""
-    labels, likeliest = problem.pool.labels, problem.target.decide(found.truth)
-    present = given(labels)
-    by_text = np.mean([history.by_text for history in found.histories], axis=0)
-    if problem.target.several:
-        safe = safely_flipped(found.truth, None if problem.votes else by_text, labels)
-        mended = np.where(safe, likeliest, labels)
-        # A row keeps its only label until it is safe to put another in its place.
-        emptied = (mended.sum(1) == 0) & (likeliest.sum(1) > 0)
-        return np.where(present[:, None], np.where(emptied[:, None], labels, mended), likeliest)
-    replaced = present & likelier(found.truth, labels)
-    if not problem.votes and present.any():
-        counted = count["interval"][0] if count else None
-        replaced[present] &= explained(by_text[present], labels[present], counted, held_out_right)
-    return np.where(replaced | ~present, likeliest, labels)
-
-
 def _sources(truth: Array, problem: Problem, task: Task) -> dict[str, Any]:
     """Each source's votes, coverage, estimated accuracy and commonest confusion, the best first.
 
@@ -173,13 +142,8 @@ def _sources(truth: Array, problem: Problem, task: Task) -> dict[str, Any]:
     assert problem.votes is not None
     votes, target = problem.votes.among(problem.pool.rows), problem.target
     likeliest = target.decide(truth)[votes.rows]
-    if target.several:
-        named = votes.labels.sum(1)
-        right = (truth[votes.rows] * votes.labels).sum(1) / named.clip(1)
-        right = np.where(named, right, chance_of(votes.labels, truth[votes.rows]))
-        wrong = (votes.labels > likeliest).any(1)
-    else:
-        right, wrong = truth[votes.rows, votes.labels], likeliest != votes.labels
+    right = target.share_right(votes.labels, truth[votes.rows])
+    wrong = target.exceeds(votes.labels, likeliest)
     cast = pd.DataFrame({"right": right, "wrong": wrong})
     cast = cast.assign(true=target.written(likeliest), given=target.written(votes.labels))
     found: dict[str, Any] = {}

@@ -12,7 +12,6 @@ import pandas as pd
 from raysst.core.arrays import Array
 from raysst.core.labels import NO_LABEL, given, same
 from raysst.core.storage import StoragePath
-from raysst.core.target import AnyOf
 from raysst.data.answers import NoisyLabels
 from raysst.data.cells import NONE, parsed
 from raysst.data.columns import ROLES, find_columns, header_key
@@ -144,12 +143,10 @@ def _corrections(cells: Array, best: Array, rule: NoisyLabels) -> list[list[str]
     read = rule.classes.known_in(np.array([rule(cell)[0] for cell in spellings], object))[inverse]
     foreign = np.array(list(map(bool, unlearned)), bool)[inverse] & ~given(read)
     new: list[list[str]] = [[] for _ in cells]
-    for at in np.flatnonzero(given(best) & ~same(best, read) & ~foreign):
-        if isinstance(target, AnyOf):
-            names = [target.names[code] for code in np.flatnonzero(best[at])]
-            new[at] = names + unlearned[inverse[at]] or [target.none or NONE]
-        else:
-            new[at] = [target.names[best[at]]]
+    changed = np.flatnonzero(given(best) & ~same(best, read) & ~foreign)
+    for at, names in zip(changed, target.listed(best[changed]), strict=True):
+        classes = [name for name in names if name in target.names]  # without the mark for none
+        new[at] = classes + unlearned[inverse[at]] or names or [NONE]
     return new
 
 

@@ -12,8 +12,8 @@ from raysst.core.arrays import Array
 from raysst.core.errors import InputError
 from raysst.core.labels import given, keys, same
 from raysst.data.columns import ReadOptions
-from raysst.data.label_sets import LabelSets
-from raysst.data.labels import Classes, means_no_class
+from raysst.data.label_sets import classes_type
+from raysst.data.labels import Classes
 from raysst.data.options import read_options_from
 from raysst.data.records import SUGGESTED, Reader, name_rows
 from raysst.data.sources import Source, parts_of
@@ -71,12 +71,7 @@ def _classes_by_id(
             f"{where} has ids that this run's disputed.csv lacks, in "
             f"{name_rows(records[found.isna()])}. Fill in that file, and keep its ids."
         )
-    if classes.target.several:
-        codes = classes.encode(records, where)
-    else:
-        none = records["label"].map(lambda x: classes.code_of(x) < 0 and means_no_class(x))
-        codes = np.full(len(records), len(classes))
-        codes[~none.to_numpy(bool)] = classes.encode(records[~none.to_numpy(bool)], where)
+    codes = classes.encode_answers(records, where)
     answers = records.assign(id=found, code=keys(codes))[given(codes)]
     if answers.empty:
         rows = f", in {name_rows(records)}" if len(records) else ""
@@ -122,5 +117,5 @@ def settle(
     if not disputes.predicted:
         raise InputError("The run's two models agreed on every row: there is nothing to settle.")
     of = asdict(disputes) if disputes.labels else metrics()
-    classes = (LabelSets if of.get("multi_label") else Classes)(of["labels"])
+    classes = classes_type(of.get("multi_label", False))(of["labels"])
     return _settled(disputes, _classes_by_id(records, where, disputes, classes), of.get("kept", ""))

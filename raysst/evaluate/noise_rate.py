@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import betaincinv
 
 from raysst.core.arrays import Array
-from raysst.core.labels import given, same, strata
+from raysst.core.labels import counts, given, same, strata
 from raysst.core.problem import Problem
 from raysst.core.target import Target
 from raysst.data.task import Task
@@ -51,16 +51,8 @@ def noise_summary(
 
 
 def _by_class(labels: Array, predicted: Array, target: Target) -> dict[str, Any]:
-    """With several labels a row, also the rows that seem to lack each."""
-    found = {}
-    for code, name in enumerate(target.names):
-        has, gets = (
-            each[:, code] > 0 if target.several else each == code for each in (labels, predicted)
-        )
-        if has.any():
-            found[name] = {"rows": int(has.sum()), "disagrees": float(1 - gets[has].mean())}
-            found[name] |= {"missing": int(gets[~has].sum())} if target.several else {}
-    return found
+    present = np.flatnonzero(counts(labels, len(target))).tolist()
+    return {target.names[code]: target.disagreement(labels, predicted, code) for code in present}
 
 
 def counted_noise_in(problem: Problem, task: Task) -> dict[str, Any]:

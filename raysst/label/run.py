@@ -11,11 +11,9 @@ from raysst.core.errors import InputError
 from raysst.core.labels import strata
 from raysst.core.progress import Listener, Stage
 from raysst.core.storage import StoragePath
-from raysst.core.target import AnyOf
 from raysst.data.columns import ReadOptions
 from raysst.data.forms import form_of
-from raysst.data.label_sets import LabelSets
-from raysst.data.labels import Classes
+from raysst.data.label_sets import classes_type
 from raysst.data.loading import read_table, read_texts, require_pool
 from raysst.data.records import is_blank
 from raysst.data.sources import Source
@@ -78,16 +76,13 @@ def _prompt(request: Request, reading: ReadOptions, pairs: bool) -> Prompt:
     several = form.several
     if several and not request.remote:
         raise InputError("Several labels a row need a model behind --endpoint.")
-    classes = (LabelSets if several else Classes)(list(request.classes), "the classes given", form)
+    classes = classes_type(several)(list(request.classes), "the classes given", form)
     target, examples = classes.target, list[tuple[str, str, list[str]]]()
     for table in tables.values():
         labels = classes.encode(table.records, table.name)
         firsts = np.unique(strata(labels), return_index=True)[1]
         rows, labels = table.records.iloc[firsts], labels[firsts]
-        names = (
-            target.listed(labels) if isinstance(target, AnyOf) else target.written(labels)[:, None]
-        )
-        examples += zip(rows["text"], rows["text_pair"], map(list, names), strict=True)
+        examples += zip(rows["text"], rows["text_pair"], target.listed(labels), strict=True)
     usual = "Which classes does" if several else "Which class does"
     instruction = request.instruction or f"{usual} this text belong to?"
     max_tokens = request.max_tokens or (1000 if request.remote else 128)

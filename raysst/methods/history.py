@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from raysst.core.arrays import Array
-from raysst.core.labels import given, same
+from raysst.core.labels import same
 from raysst.core.target import Target
 
 
@@ -19,7 +19,7 @@ class History:
     @classmethod
     def begin(cls, belief: Array, labels: Array, target: Target) -> "History":
         agreed = same(target.decide(belief), labels)
-        return cls(chance_of(labels, belief)[:, None], agreed[:, None], belief, belief)
+        return cls(target.likelihood(labels, belief)[:, None], agreed[:, None], belief, belief)
 
     def __add__(self, later: "History") -> "History":
         both = np.hstack([self.given, later.given]), np.hstack([self.agreed, later.agreed])
@@ -27,13 +27,6 @@ class History:
 
     def last_epoch(self) -> "History":
         return History(self.given[:, -1:], self.agreed[:, -1:], self.belief, self.by_text)
-
-
-def chance_of(labels: Array, belief: Array) -> Array:
-    """That each row has just these labels. It is 0 for a row with none given."""
-    if labels.ndim > 1:
-        return np.where(given(labels), np.where(labels, belief, 1 - belief).prod(1), 0)
-    return np.where(given(labels), belief[np.arange(len(labels)), labels], 0)
 
 
 @dataclass(frozen=True)

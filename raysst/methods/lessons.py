@@ -13,8 +13,6 @@ from raysst.core.target import Target
 from raysst.members.committee import Committee, Model
 from raysst.members.lesson import Lesson, Schedule
 
-_BY_LABEL = 6.0
-
 
 def class_weights(
     targets: Array, target: Target, settings: Settings, times: Array | None = None
@@ -26,18 +24,10 @@ def class_weights(
     return weights if times is None else (weights.T * times).T
 
 
-def scaled_c(c: float, target: Target) -> float:
-    """More classes need more directions of the feature space, and so a weaker L2 penalty.
-
-    With several labels a row, each has a head of its own.
-    """
-    return float(c * (_BY_LABEL if target.several else np.sqrt(len(target) / 2)))
-
-
 def labeled_lesson(labeled: Labeled, target: Target, settings: Settings, seed: int) -> Lesson:
     """Plain cross-entropy on labeled rows."""
     targets = target.encode(labeled.labels)
-    c = settings.labeled_c or scaled_c(1.0, target)
+    c = settings.labeled_c or target.scaled_c(1.0)
     schedule = Schedule(settings.learning_rate, settings.epochs, settings.batch_size, c)
     return Lesson(labeled.rows, targets, class_weights(targets, target, settings), schedule, seed)
 
@@ -64,7 +54,7 @@ def augmented_lesson(
 def final_fit_lesson(labeled: Labeled, target: Target, settings: Settings, seed: int) -> Lesson:
     """RST's Eq. 1 on the labeled rows, for a member that has learned from the pool."""
     rate = settings.learning_rate * settings.closing_rate
-    c = scaled_c(settings.closing_c, target)
+    c = target.scaled_c(settings.closing_c)
     return replace(
         labeled_lesson(labeled, target, settings, seed),
         schedule=Schedule(rate, settings.closing_epochs, settings.batch_size, c),

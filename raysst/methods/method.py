@@ -8,6 +8,7 @@ from typing import ClassVar, Generic, TypeVar
 from raysst.core.problem import Labeled, Problem
 from raysst.core.seeds import draw_seed
 from raysst.core.settings import Settings
+from raysst.core.target import Target
 from raysst.members.committee import Committee, Model
 from raysst.methods.history import GivenLabels
 from raysst.methods.selection import PseudoLabels
@@ -50,6 +51,10 @@ class Method(ABC, Generic[C, S]):
 
     def __init__(self, problem: Problem, settings: C) -> None:
         self.problem, self.settings, self.target = problem, settings, problem.target
+
+    @classmethod
+    def accepts(cls, target: Target) -> bool:
+        return cls.several or not target.several
 
     def seed(self, *where: int | str) -> int:
         return draw_seed(self.settings.seed, *where)

@@ -6,12 +6,10 @@ import numpy as np
 
 from raysst.core.arrays import Array
 from raysst.core.labels import NO_LABEL
-from raysst.core.problem import Labeled, Problem
+from raysst.core.problem import Labeled
 from raysst.core.seeds import generator
 from raysst.core.settings import Settings
 from raysst.core.target import OneOf
-from raysst.methods import flips
-from raysst.methods.votes import truth_from
 
 _MOST_WITHHELD = 600
 _PRIOR_ROWS = 4.0  # for each cell, so that many classes or a rare one do not overfit the matrix
@@ -44,16 +42,6 @@ def noise_matrix(probabilities: Array, given: Array, prior: float) -> Array:
         counts = counts.T + pull * _uniform_noise(classes, right)
         noise = counts / counts.sum(1, keepdims=True)
     return noise
-
-
-def truth_of(beliefs: Array, problem: Problem, prior: float) -> Array:
-    """P(true class | text, labels) for the pool's rows, from what their texts alone suggest."""
-    given, votes = problem.pool.labels, problem.votes and problem.votes.among(problem.pool.rows)
-    if problem.target.several:
-        return flips.truth_from(beliefs, votes) if votes else flips.posterior(beliefs, given)
-    if votes:
-        return truth_from(beliefs, votes)
-    return posterior(beliefs, given, noise_matrix(beliefs, given, prior))
 
 
 def likeliest_temperature(

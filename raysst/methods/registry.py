@@ -65,8 +65,8 @@ def require_names_suffice(name: str) -> None:
 
 
 def require_form(name: str, target: Target) -> None:
-    if target.several and not METHODS[name].several:
-        usable = ", ".join(key for key, method in METHODS.items() if method.several)
+    if not METHODS[name].accepts(target):
+        usable = ", ".join(key for key, method in METHODS.items() if method.accepts(target))
         raise InputError(
             f"{name} has no form for several labels a row. Choose from: {usable}. "
             "Or read each cell as one class, with --single-label."

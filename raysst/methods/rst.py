@@ -209,8 +209,8 @@ def distillation(
     rows, turns = pseudo.rows, curriculum(pseudo.rounds, settings.mix, rng)
     if not settings.curriculum:
         turns = np.zeros_like(turns)
-    sharpen = settings.sharpen**0.5 if target.several else settings.sharpen
-    targets = target.probabilities(pseudo.logits * sharpen / settings.temperature)
+    sharpened = target.sharpened(pseudo.logits, settings.sharpen)
+    targets = target.probabilities(sharpened / settings.temperature)
     weights = np.ones(len(rows))
     if settings.rehearse:
         rows = np.concatenate([rows, labeled.rows])
@@ -219,7 +219,7 @@ def distillation(
         weights = np.concatenate(
             [weights, np.full(len(labeled), rehearsal(labeled, target, settings))]
         )
-    c = lessons.scaled_c(settings.pool_c, target)
+    c = target.scaled_c(settings.pool_c)
     return Lesson(
         rows,
         targets,

@@ -5,12 +5,12 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from raysst.core.arrays import Array
-from raysst.core.labels import joined, keys, strata
+from raysst.core.labels import joined, keys, same
 from raysst.core.problem import Labeled, Problem
 from raysst.core.seeds import generator
 from raysst.core.settings import RstSettings
 from raysst.core.target import Target
-from raysst.methods.calibration import align, thresholds
+from raysst.methods.forms import form_for
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,8 @@ class PseudoLabels:
     def dated_by(self, earlier: "PseudoLabels") -> "PseudoLabels":
         """A row that is chosen again, with the same label, keeps its round."""
         _, now, then = np.intersect1d(self.rows, earlier.rows, return_indices=True)
-        same, rounds = keys(self.labels[now]) == keys(earlier.labels[then]), self.rounds.copy()
-        rounds[now[same]] = earlier.rounds[then[same]]
+        kept, rounds = keys(self.labels[now]) == keys(earlier.labels[then]), self.rounds.copy()
+        rounds[now[kept]] = earlier.rounds[then[kept]]
         return replace(self, rounds=rounds)
 
     def __len__(self) -> int:
@@ -80,8 +80,7 @@ def ranking(probabilities: Array, target: Target, settings: RstSettings) -> Arra
 
 def unanimous(logits: Array, target: Target) -> Array:
     votes = target.predict(logits)
-    agreed: Array = (votes == votes[0]).all((0, *range(2, votes.ndim)))
-    return agreed
+    return np.asarray(np.all([same(own, votes[0]) for own in votes], 0))
 
 
 def goal(pool: int, settings: RstSettings) -> int:
@@ -110,13 +109,7 @@ def candidates(pool: Array, pseudo: PseudoLabels, settings: RstSettings, round_:
 
 def aligned(logits: Array, problem: Problem, pseudo: PseudoLabels, settings: RstSettings) -> Array:
     """With `align`, each member's logits shifted to the class shares expected in the rest of U."""
-    if not settings.align:
-        return logits
-    if problem.target.several:
-        return np.stack([member - thresholds(member, problem) for member in logits])
-    expected = problem.shares * len(problem.pool)
-    left = np.maximum(expected - np.bincount(pseudo.labels, minlength=problem.classes), 0.5)
-    return np.stack([align(member, left / left.sum(), problem.target) for member in logits])
+    return form_for(problem).aligned(logits, pseudo.labels) if settings.align else logits
 
 
 def select(
@@ -129,26 +122,13 @@ def select(
     ranks: Array | None = None,
 ) -> PseudoLabels:
     """The best of the scored rows, to bring S up to `size`. `ranks` stands in for the score."""
-    rows, logits, target, shares = scored.rows, scored.logits, problem.target, problem.shares
+    rows, logits, target, form = scored.rows, scored.logits, problem.target, form_for(problem)
     probabilities, mean = target.probabilities(logits), logits.mean(0)
     scores = ranking(probabilities, target, settings) if ranks is None else ranks
     ranked = PseudoLabels(rows, target.predict(mean), mean, np.full(len(rows), round_), scores)
     confident = target.confidence(probabilities.mean(0)) >= settings.min_confidence
-    # Members differ on some one of a row's several labels too often for that to rule it out.
-    ranked = ranked[(unanimous(logits, target) | target.several) & confident]
+    ranked = ranked[confident & unanimous(logits, target) if form.needs_unanimity else confident]
     ranked = ranked[np.lexsort((ranked.rows, -ranked.scores))]
-    if target.several and settings.quotas:
-        return ranked[_evenly(strata(ranked.labels))[: max(0, size - len(pseudo))]]
-    allowed = np.ones(len(ranked), bool)
     if settings.quotas:
-        taken = np.bincount(pseudo.labels, minlength=len(shares))
-        for label, left in enumerate(np.ceil(shares * size).astype(int) - taken):
-            allowed[np.flatnonzero(ranked.labels == label)[max(0, left) :]] = False
-    return ranked[np.flatnonzero(allowed)[: max(0, size - len(pseudo))]]
-
-
-def _evenly(classes: Array) -> Array:
-    """Positions, in an order that takes the same share of each class's rows from its front."""
-    _, of_row, sizes = np.unique(classes, return_inverse=True, return_counts=True)
-    starts, by_class = sizes.cumsum() - sizes, np.argsort(of_row, kind="stable")
-    return np.argsort((by_class.argsort() - starts[of_row] + 0.5) / sizes[of_row], kind="stable")
+        ranked = ranked[form.within_quotas(ranked.labels, pseudo.labels, size)]
+    return ranked[: max(0, size - len(pseudo))]

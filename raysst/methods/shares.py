@@ -12,7 +12,6 @@ from scipy import stats
 
 from raysst.core.arrays import Array
 from raysst.core.problem import Problem, Shares
-from raysst.core.settings import Settings
 from raysst.core.target import OneOf, Target
 from raysst.methods.calibration import fit_temperature
 
@@ -32,23 +31,11 @@ class Evidence:
     fair: bool  # False if the encoder has learned some of the labeled rows
 
 
-def shares_of(problem: Problem, evidence: Evidence | None, settings: Settings) -> Shares:
+def class_shares(problem: Problem, evidence: Evidence | None) -> Shares:
     """People draw labels at random, or pick about as many of each class. Only a draw tells."""
-    if problem.stated:
-        return problem.stated
     labeled, classes = problem.labeled.distinct(), problem.classes
     drawn, noisy = labeled.shares(classes), problem.pool.with_labels()
     given = noisy.shares(classes)
-    if not labeled:
-        return Shares(given, "noisy", "there are no clean rows to tell them")
-    if settings.shares == "labeled":
-        return Shares(drawn, "labeled", "the settings ask for them")
-    if problem.target.several and noisy:
-        ayes = labeled.labels.sum(0)
-        low, high = stats.beta.ppf([[0.025], [0.975]], ayes + 0.5, len(labeled) - ayes + 0.5)
-        return Shares(given.clip(low, high), "noisy", "far as the clean rows bear them out")
-    if problem.target.several:
-        return Shares(drawn, "labeled", "rows with several labels allow no estimate")
     counts = np.bincount(labeled.labels, minlength=classes)
     if (counts == 0)[noisy.labels].any():
         return Shares(given, "noisy", "the clean rows lack some of the classes")
@@ -82,6 +69,17 @@ def shares_of(problem: Problem, evidence: Evidence | None, settings: Settings) -
         mixed = (1 - trust) * shares.values + trust * given
         return Shares(mixed, shares.source, why)
     return shares
+
+
+def label_shares(problem: Problem) -> Shares:
+    """With several labels a row."""
+    labeled, classes = problem.labeled.distinct(), problem.classes
+    if not (noisy := problem.pool.with_labels()):
+        why = "rows with several labels allow no estimate"
+        return Shares(labeled.shares(classes), "labeled", why)
+    ayes, why = labeled.labels.sum(0), "far as the clean rows bear them out"
+    low, high = stats.beta.ppf([[0.025], [0.975]], ayes + 0.5, len(labeled) - ayes + 0.5)
+    return Shares(noisy.shares(classes).clip(low, high), "noisy", why)
 
 
 def _smoothed(counts: Array) -> Array:

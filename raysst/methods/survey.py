@@ -17,9 +17,10 @@ from raysst.core.seeds import generator
 from raysst.core.settings import Settings
 from raysst.core.target import OneOf, Target
 from raysst.methods.checked import surplus
+from raysst.methods.forms import form_for
 from raysst.methods.names import name_head, shares_by_names
 from raysst.methods.scope import Coverage
-from raysst.methods.shares import Evidence, shares_of
+from raysst.methods.shares import Evidence
 
 _FOLDS = 10
 _MOST_LABELED = 1500
@@ -50,7 +51,7 @@ def surveyed(problem: Problem, read: Array, embed: Embed, settings: Settings) ->
     if problem.names:
         return _by_names(problem, labeled, sample or pool, embed)
     if max(len(labeled), len(checked)) < 4 or len(sample) < _FEWEST:
-        return replace(problem, stated=shares_of(problem, None, settings))
+        return replace(problem, stated=form_for(problem).shares(None, settings))
     # A row that a run asked for covers its surroundings too, unless the answer was "other".
     known = np.isin(strata(problem.extra.labels), strata(labeled.labels))
     extra = problem.extra[known].at_most(_MOST_LABELED, rng)
@@ -72,7 +73,7 @@ def surveyed(problem: Problem, read: Array, embed: Embed, settings: Settings) ->
         aside = np.isin(labeled.groups, picked)
         labeled, extra = labeled[~aside], extra + labeled[aside]
     if len(labeled) < 4:
-        return replace(problem, stated=shares_of(problem, None, settings))
+        return replace(problem, stated=form_for(problem).shares(None, settings))
 
     held, pooled = cross_validated(of(labeled), labeled, of(sample), problem.target, rng)
     unseen, in_scope = problem.unseen(labeled), np.ones(len(sample), bool)
@@ -88,7 +89,7 @@ def surveyed(problem: Problem, read: Array, embed: Embed, settings: Settings) ->
     copies = np.append(of_labeled, sample.copies_in(pool) * in_scope)
     outputs = np.repeat(np.vstack([held, pooled]), copies, axis=0)
     evidence = Evidence(labeled.labels, held, outputs, fair=bool(unseen.all()))
-    return replace(problem, stated=shares_of(problem, evidence, settings))
+    return replace(problem, stated=form_for(problem).shares(evidence, settings))
 
 
 def _by_names(problem: Problem, labeled: Labeled, sample: Labeled, embed: Embed) -> Problem:
@@ -111,10 +112,7 @@ def _suspicion(
 ) -> Array:
     """For each of the first rows, the share of the others whose given label is less suspect."""
     outputs, _ = cross_validated(features, noisy, features[:0], target, rng)
-    if target.several:
-        doubt = np.abs(outputs + noisy.labels.mean(0) - noisy.labels).max(1)
-    else:
-        doubt = outputs.max(1) - 2 * outputs[np.arange(len(noisy)), noisy.labels]
+    doubt = target.doubt(noisy.labels, outputs)
     below = np.searchsorted(np.sort(doubt[checked:]), doubt[:checked])
     ranks: Array = (below + 0.5) / (len(noisy) - checked + 1)
     return ranks
@@ -158,7 +156,7 @@ def cross_validated(
     held, scored = (np.zeros((len(rows), len(target))) for rows in (features, others))
     for turn, fold in enumerate(used if len(used) > 1 else ()):
         labels = labeled.labels[folds != fold]
-        weights = np.ones(len(labels)) if target.several else 1 / np.bincount(labels)[labels]
+        weights = target.row_weights(labels)
         ridge = Ridge().fit(
             features[folds != fold], target.encode(labels), weights / weights.mean()
         )

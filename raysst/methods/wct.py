@@ -23,11 +23,11 @@ from raysst.members.lesson import Lesson, Schedule, Trace
 from raysst.methods import lessons
 from raysst.methods.baselines.supervised import side_by_side
 from raysst.methods.calibration import align
-from raysst.methods.history import GivenLabels, History, chance_of, extended
+from raysst.methods.forms import form_for
+from raysst.methods.history import GivenLabels, History, extended
 from raysst.methods.method import Method, Rounds
 from raysst.methods.noise import withheld
 from raysst.methods.stopping import Best
-from raysst.methods.weighting import policy_for
 
 _ROWS_FOR_ALL = 30  # clean ones a class, at which labels-only's share would reach 1
 
@@ -49,10 +49,8 @@ class Wct(Method[WctSettings, WctState]):
     doing = ("co-training", "weights exchanged")
 
     def __init__(self, problem: Problem, settings: WctSettings) -> None:
-        if problem.target.several and settings.correct:  # a rare label cannot spare a clean row
-            settings = replace(settings, mix_clean=True, pool_c=settings.pool_c / 2)
-        super().__init__(problem, settings)
-        self.policy = policy_for(problem, settings)
+        self.policy = form_for(problem).weighting(settings)
+        super().__init__(problem, settings := self.policy.settings)
         self._members, labeled = range(settings.classifiers), problem.labeled
         shares = clean_shares(labeled, settings)
         self._clean = {k: self.policy.learned(shares[k], k) for k in shares}
@@ -91,14 +89,13 @@ class Wct(Method[WctSettings, WctState]):
     def conclude(self, state: WctState, committee: Committee) -> WctState:
         """On a tuned encoder, a head that learns the clean rows alone joins the audit."""
         problem, settings = self.problem, self.settings
-        state = state if state.best.model else replace(state, best=self._as_they_stand(committee))
-        if settings.tuning != "once" or not settings.correct or problem.votes:
-            return state
-        if self.target.several:  # such a head has too few rows of each label
+        if not state.best.model:
+            state = replace(state, best=Best(committee.snapshot(self._members)))
+        if settings.tuning != "once" or not self.policy.trusts_clean_head or problem.votes:
             return state
         clean = side_by_side(committee, [problem.labeled], settings)
         belief = self.target.ensemble(committee.score_model(clean, problem.pool.rows))
-        return replace(state, by_clean_rows=chance_of(problem.pool.labels, belief))
+        return replace(state, by_clean_rows=self.target.likelihood(problem.pool.labels, belief))
 
     def finish(self, state: WctState, labeled: Labeled, committee: Committee) -> Model:
         """Step 3: each member fine-tunes on its clean rows."""
@@ -125,8 +122,7 @@ class Wct(Method[WctSettings, WctState]):
         mistakes would stay. A head that never saw those is as good as its rows a class.
         """
         problem, sizes = self.problem, counts(labeled.labels, self.problem.classes)
-        corrects = self.settings.correct and committee.only_heads
-        if problem.target.several or problem.votes or not corrects:
+        if problem.votes or not (self.policy.trusts_clean_head and committee.only_heads):
             return 0.0
         if problem.lacks_a_class or not sizes.all():
             return 0.0
@@ -183,7 +179,8 @@ class Wct(Method[WctSettings, WctState]):
         pool, target, settings = self.problem.pool, self.target, self.settings
         usable = given(pool.labels) & ~self._withheld
         noisy = {k: pool[usable & (self._folds != k)] for k in self._members}
-        plain = replace(settings, epochs=1, balance=settings.balance and target.several)
+        balance = settings.balance and self.policy.balances_given_labels
+        plain = replace(settings, epochs=1, balance=balance)
         lessons.reinitialize(committee, noisy, plain, "clean")
         seeds = [self.seed(k, "clean") for k in self._members]
         course = {k: lessons.labeled_lesson(noisy[k], target, plain, seeds[k]) for k in noisy}
@@ -217,7 +214,7 @@ class Wct(Method[WctSettings, WctState]):
             targets = np.concatenate([targets, target.encode(clean.labels)])
             weights = np.concatenate([weights, np.ones(len(clean))])
         start, stop = epoch / settings.pool_epochs, (epoch + 1) / settings.pool_epochs
-        c = lessons.scaled_c(settings.pool_c, target)
+        c = target.scaled_c(settings.pool_c)
         return Lesson(
             rows,
             targets,
@@ -294,7 +291,7 @@ class Wct(Method[WctSettings, WctState]):
         logits = self.policy.calibrated(logits, unseen, committee)
         stated = self.problem.stated  # noisy labels alone would give their own mistakes' shares
         known = self.problem.labeled or (stated and stated.source == "given")
-        if self.settings.align and known and not self.target.several:
+        if self.settings.align and known:
             logits = {k: align(logits[k], self.problem.shares, self.target) for k in logits}
         return {k: self.target.probabilities(logits[k]) for k in logits}
 
@@ -308,9 +305,6 @@ class Wct(Method[WctSettings, WctState]):
         if state.round == self.settings.pool_epochs:
             return replace(state, stopped="the last epoch ended")
         return state
-
-    def _as_they_stand(self, committee: Committee) -> Best:
-        return Best(committee.snapshot(self._members))
 
 
 def _teach(lesson: Lesson, committee: Committee) -> None:

@@ -1,6 +1,6 @@
 """WCT's two ways of weighting given labels: the paper's data map, and a model of the noise."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -15,14 +15,20 @@ from raysst.members.committee import Committee
 from raysst.methods import flips
 from raysst.methods.calibration import fit_temperature
 from raysst.methods.history import History, minmax, raw_weights
-from raysst.methods.noise import likeliest_temperature, truth_of
+from raysst.methods.noise import likeliest_temperature
+
+TruthOf = Callable[[Array, float], Array]
+"""`Form.truth`."""
 
 
 class DataMap:
     """A label's weight is its confidence, less or plus its variability, scaled to [0, 1]."""
 
-    def __init__(self, problem: Problem, settings: WctSettings) -> None:
-        self.problem, self.settings = problem, settings
+    trusts_clean_head = False  # whether a head on the clean rows alone has a say
+    balances_given_labels = False  # when it learns them as they stand, for lack of clean rows
+
+    def __init__(self, problem: Problem, settings: WctSettings, truth_of: TruthOf) -> None:
+        self.problem, self.settings, self._truth_of = problem, settings, truth_of
 
     def learned(self, clean: Labeled, member: int) -> Labeled:
         """Which of its clean rows a member learns before step 3."""
@@ -38,7 +44,7 @@ class DataMap:
 
     def truth(self, recorded: Array) -> Array:
         """The chance of each class given a row's labels too, from the beliefs last recorded."""
-        return truth_of(recorded, self.problem, self.settings.noise_prior)
+        return self._truth_of(recorded, self.settings.noise_prior)
 
     def carried_over(self, histories: list[History]) -> list[History]:
         """What co-training's histories keep of step 1's."""
@@ -81,7 +87,7 @@ class Corrected(DataMap):
         return clipped
 
     def _recorded(self, by_text: Array) -> History:
-        truth = truth_of(by_text, self.problem, self.settings.noise_prior)
+        truth = self._truth_of(by_text, self.settings.noise_prior)
         return replace(super().record(truth), by_text=by_text)
 
 
@@ -91,6 +97,8 @@ class NoiseModel(Corrected):
     That takes a member's probabilities at their word. An overconfident member would have its own
     mistakes counted as noise, so each is calibrated on clean rows that it has not learned.
     """
+
+    trusts_clean_head = True
 
     def learned(self, clean: Labeled, member: int) -> Labeled:
         if self.settings.split_clean:
@@ -137,18 +145,19 @@ class Unanchored(NoiseModel):
 class ByLabel(Corrected):
     """With several labels a row, each may be added or dropped on its own.
 
-    Rows times labels are so many cases that the given labels calibrate the members.
+    Rows times labels are so many cases that the given labels calibrate the members. A head on the
+    clean rows alone has too few of each label.
     """
+
+    balances_given_labels = True
+
+    def __init__(self, problem: Problem, settings: WctSettings, truth_of: TruthOf) -> None:
+        # A rare label cannot spare a clean row.
+        mixed = replace(settings, mix_clean=True, pool_c=settings.pool_c / 2)
+        super().__init__(problem, mixed, truth_of)
 
     def record(self, belief: Array) -> History:
         return self._recorded(flips.calibrated(belief, self.problem.pool.labels))
 
     def targets(self, weights: Array, history: History) -> tuple[Array, Array]:
         return history.belief, np.ones(len(weights))
-
-
-def policy_for(problem: Problem, settings: WctSettings) -> DataMap:
-    if not settings.correct:
-        return DataMap(problem, settings)
-    kind = ByLabel if problem.target.several else NoiseModel if problem.labeled else Unanchored
-    return kind(problem, settings)

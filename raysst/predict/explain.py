@@ -39,10 +39,7 @@ def _words(predictor: Predictor, row: Sequence[str], answer: Array) -> list[str]
     def leads(groups: Sequence[Iterable[str]]) -> Array:
         """The answer's lead without each group of words, wherever they stand."""
         edited = [[_without(part, set(group)) for group in groups] for part in split]
-        logits = predictor.logits(predictor.features(*edited)).mean(0)
-        if target.several:
-            return np.asarray(logits[:, answer].sum(1) if answer.any() else -logits.max(1))
-        return np.asarray(logits[:, answer][:, 0] - logits[:, ~answer].max(1))
+        return target.support(answer, predictor.logits(predictor.features(*edited)).mean(0))
 
     words = np.array(list(spellings), object)
     while len(words) > _SINGLY:

@@ -16,7 +16,7 @@ from raysst.core.arrays import Array
 from raysst.core.errors import InputError
 from raysst.core.labels import given
 from raysst.core.storage import StoragePath
-from raysst.core.target import AnyOf, Target
+from raysst.core.target import Target
 from raysst.data.checks import notes_on
 from raysst.data.columns import ReadOptions, header_key
 from raysst.data.formats import suffix_of
@@ -168,7 +168,7 @@ def predict_file(
 
 def _column(labels: Array, target: Target, out: StoragePath) -> Any:
     """Several labels are a list, in a format that has lists."""
-    if isinstance(target, AnyOf) and suffix_of(out.name) in (".jsonl", ".parquet"):
+    if target.several and suffix_of(out.name) in (".jsonl", ".parquet"):
         return pd.arrays.ArrowExtensionArray(pa.array(target.listed(labels), pa.list_(pa.string())))
     return pd.array(target.written(labels), "string")
 

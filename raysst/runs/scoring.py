@@ -154,12 +154,10 @@ def _predicted(saved: SavedModel, records: pd.DataFrame, classes: Classes) -> Ar
     predictor, target = saved.predictor, saved.predictor.target
     first, second = (records[role].tolist() for role in ("text", "text_pair"))
     labels = target.decide(predictor.predict(first, second if predictor.pairs else None))
-    codes = np.array(list(map(classes.code_of, target.names)))
-    if not classes.target.several:
-        return np.asarray(codes[labels])
     wide = np.zeros((len(labels), len(classes)), np.int8)
-    wide[:, codes] = target.encode(labels)
-    return wide
+    codes = list(map(classes.code_of, target.names))  # two spellings may be one of these classes
+    np.maximum.at(wide.T, codes, target.encode(labels).T > 0)
+    return classes.target.decode(wide)
 
 
 def _scores(saved: SavedModel, classes: Classes, labels: Array, predicted: Array) -> dict[str, Any]:

@@ -11,10 +11,10 @@ from starlette.exceptions import HTTPException
 
 from raysst.core.arrays import Array
 from raysst.core.labels import given
-from raysst.core.target import AnyOf, Target
+from raysst.core.target import Target
 from raysst.predict.explain import because
 from raysst.runs.saved import Gate, SavedModel
-from raysst.serve.schema import Question, own_function
+from raysst.serve.schema import Question
 
 MOST_WAITING = 1024  # rows
 _BATCH = 64  # rows
@@ -98,7 +98,7 @@ class Batcher:
         predictor, asked = self.saved.predictor, piece.question.parameters
         target, extras = predictor.target, dict[str, list[Any]]()
         labels, probabilities = piece.gate.labels_for(outputs, target), outputs[:, : len(target)]
-        if isinstance(target, AnyOf):
+        if target.several:
             extras["predicted"] = target.listed(labels)
         if asked.unfamiliar:
             extras["unfamiliar"] = outputs[:, -1].tolist()
@@ -116,11 +116,9 @@ class Batcher:
 
 
 def _scores(probabilities: Array, target: Target, function: str | None) -> Array:
-    if function in (None, "default", own_function(target)):
+    if function in (None, "default", target.function):
         return probabilities
-    logits = target.logits(probabilities)
-    if own_function(target) == "softmax":  # which leaves their mean open
-        logits = logits - logits.mean(1, keepdims=True)
+    logits = target.centred(target.logits(probabilities))
     applied = {"none": logits, "sigmoid": expit(logits), "softmax": softmax(logits, 1)}
     return np.asarray(applied[function])
 

@@ -8,7 +8,6 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.exceptions import HTTPException
 
 from raysst.core.errors import InputError
-from raysst.core.target import Target
 from raysst.data.columns import header_key, listing
 from raysst.predict.chunks import as_one_text
 from raysst.runs.saved import SavedModel
@@ -81,10 +80,6 @@ class Score(BaseModel):
 class Question:
     rows: list[tuple[str, ...]]  # a text each, or a pair
     parameters: Parameters
-
-
-def own_function(target: Target) -> str:
-    return "sigmoid" if target.several else "softmax"
 
 
 def refuse_misplaced(names: Iterable[object], where: str) -> None:

@@ -71,7 +71,7 @@ def fit_exits(inner: Array, logits: Array, target: Target) -> tuple[Exits, Array
     Also each row's exit and its logits there, as if no head had learned that row. A row that
     takes none has the number after the last, and the model's logits.
     """
-    centred = logits if target.several else logits - logits.mean(1, keepdims=True)
+    centred = target.centred(logits)
     heads = (_ridge(features.astype(float), centred) for features in inner)
     weights, biases, held = map(np.array, zip(*heads, strict=True))
     # A lead counts in units of its exit's own error, so that one threshold serves all.

@@ -7,12 +7,11 @@ from typing import Any
 
 from raysst.core.problem import Labeled, Problem
 from raysst.core.progress import Monitor, Stage
-from raysst.core.seeds import spread
 from raysst.core.settings import COMMITTEE, DS, LABELS_ONLY, Settings
 from raysst.evaluate.fitted import Outcome
-from raysst.members.committee import Committee, Model, abstaining
+from raysst.members.committee import Committee, Model
 from raysst.methods.baselines.supervised import as_they_are, side_by_side
-from raysst.methods.calibration import thresholds
+from raysst.methods.forms import form_for
 from raysst.methods.method import Method
 from raysst.methods.names import by_names
 from raysst.methods.registry import METHODS
@@ -74,17 +73,9 @@ class Trainer:
         return method, state, Outcome(method.problem, method.audit(state), state.stopped)
 
     def _cut(self, models: dict[str, Model], uncut: set[str]) -> dict[str, Model]:
-        """With several labels a row, each one's threshold goes into its bias."""
-        committee, settings, problem = self.committee, self.settings, self.split.problem
-        if not (problem.target.several and settings.align):
-            return models
-        rows = spread(problem.pool.rows, 20_000 if committee.only_heads else 600, settings.seed)
-        for name in models.keys() - uncut:
-            logits = abstaining(committee.score_model(models[name], rows))
-            cuts = thresholds(logits.mean(0), problem)
-            models[name] = [
-                own and own | {"head.bias": own["head.bias"] - cuts} for own in models[name]
-            ]
+        form, settings = form_for(self.split.problem), self.settings
+        for name in models.keys() - uncut if settings.align else ():
+            models[name] = form.with_thresholds(models[name], self.committee, settings.seed)
         return models
 
 

@@ -123,7 +123,7 @@ NOT_ABOUT_A_ROWS_CLASSES = [
 
 def test_nothing_but_the_target_calls_softmax_or_argmax():
     source, found = Path(raysst.__file__).parent, []
-    for path in sorted(set(source.rglob("*.py")) - {source / "core/target.py"}):
+    for path in sorted(set(source.rglob("*.py")) - set(source.glob("core/target/*.py"))):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             name = getattr(node, "attr", None) or getattr(node, "id", None)
             if name in ("softmax", "log_softmax", "argmax", "Softmax", "LogSoftmax"):

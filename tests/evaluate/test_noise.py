@@ -5,8 +5,8 @@ import pytest
 
 from raysst.core.problem import Votes
 from raysst.core.target import OneOf
-from raysst.evaluate.corrections import explained
 from raysst.evaluate.noise_rate import counted_noise
+from raysst.methods.corrections import explained
 from raysst.methods.votes import truth_from
 
 

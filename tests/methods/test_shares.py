@@ -4,11 +4,10 @@ import pytest
 
 import raysst
 from raysst.core.problem import Labeled, Problem
-from raysst.core.settings import Settings
 from raysst.core.target import OneOf
 from raysst.data.labels import Classes
 from raysst.data.shares import given_shares
-from raysst.methods.shares import Evidence, shares_of
+from raysst.methods.shares import Evidence, class_shares
 from tests import topics
 
 SKEWED = {"food": 0.8, "sport": 0.15, "travel": 0.05}
@@ -89,7 +88,7 @@ def found_with(skill, labels, rng):
     problem = Problem(
         OneOf(tuple("abcdefgh")), labeled, Labeled(1000 + np.arange(1000), np.full(1000, -1))
     )
-    return shares_of(problem, Evidence(labels, *outputs, fair=True), Settings())
+    return class_shares(problem, Evidence(labels, *outputs, fair=True))
 
 
 @pytest.mark.parametrize("skill", [0, 0.7, 4])

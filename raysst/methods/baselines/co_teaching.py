@@ -39,7 +39,7 @@ class CoTeaching(Exchanging[WctSettings, Forgetting]):
         both, target = self.problem.labeled + self.problem.pool.with_labels(), self.target
         targets = target.encode(both.labels)
         weights = lessons.class_weights(targets, target, self.settings)
-        c = lessons.scaled_c(self.settings.pool_c, target)
+        c = target.scaled_c(self.settings.pool_c)
         for batch, schedule in self.exchanges(state, len(both), c, committee):
             beliefs = target.probabilities(committee.score_all(2, both.rows[batch]))
             course, clean = {}, batch < len(self.problem.labeled)

@@ -52,7 +52,7 @@ class FixMatch(Exchanging[RstSettings, Calibrated]):
         weights[len(pool) :] = (
             lessons.class_weights(targets[len(pool) :], target, settings) * repeats
         )
-        c = lessons.scaled_c(settings.pool_c, target) / repeats
+        c = target.scaled_c(settings.pool_c) / repeats
         latest = self._beliefs(state, pool, committee)
         for batch, schedule in self.exchanges(state, len(rows), c, committee):
             if len(at := batch[batch < len(pool)]):

@@ -26,7 +26,7 @@ class MutualLearning(Exchanging[RstSettings, Learned]):
         repeats = max(1, len(pool) / len(labeled))
         weights = lessons.class_weights(hot, target, self.settings)
         labels[: len(labeled)] = hot * weights[:, None] * repeats
-        c = lessons.scaled_c(self.settings.pool_c, target) / repeats  # repeats are no evidence
+        c = target.scaled_c(self.settings.pool_c) / repeats  # repeats are no evidence
         for batch, schedule in self.exchanges(state, len(rows), c, committee):
             beliefs, course = target.probabilities(committee.score_all(2, rows[batch])), {}
             for member in PAIR:

@@ -7,7 +7,7 @@ from raysst.core.problem import AUGMENTED, Labeled, Problem
 from raysst.core.seeds import draw_seed
 from raysst.core.settings import LABELS_ONLY, Settings, WctSettings
 from raysst.members.committee import Committee, Model
-from raysst.methods.lessons import labeled_lesson, reinitialize, scaled_c
+from raysst.methods.lessons import labeled_lesson, reinitialize
 from raysst.methods.method import C, Method, Rounds
 from raysst.methods.names import by_names
 from raysst.methods.noise import withheld
@@ -73,7 +73,7 @@ def as_they_are(committee: Committee, problem: Problem, settings: Settings) -> M
 
 def as_given(committee: Committee, rows: Labeled, settings: WctSettings) -> Model:
     """Learn labels as they stand, for as long and as firmly as WCT learns the pool."""
-    as_head = scaled_c(settings.pool_c, committee.target)
+    as_head = committee.target.scaled_c(settings.pool_c)
     c = as_head if committee.members[0].is_head else settings.labeled_c
     longer = replace(settings, epochs=settings.pool_epochs, labeled_c=c)
     return side_by_side(committee, [rows], longer)

@@ -42,7 +42,7 @@ def entries_for(
         views = offered(plan.reading)
         usable = [name for name, kind in METHODS.items() if views.issuperset(kind.needs_views)]
         names = [name for name in usable if METHODS[name].needs_noisy == plan.inputs.noisy]
-        names = [name for name in names if METHODS[name].several or not (target and target.several)]
+        names = [name for name in names if target is None or METHODS[name].accepts(target)]
         names = [
             name for name in names if METHODS[name].reads_names or plan.inputs.labeled is not None
         ]

@@ -10,9 +10,7 @@ from sklearn.isotonic import isotonic_regression
 
 from raysst.core.arrays import Array
 
-_SAFE_ODDS = (
-    3.0  # of fixing a label against breaking one: at even odds, overconfidence would do harm
-)
+_SAFE_ODDS = 3.0  # of fixing a label against breaking one: at even odds, overconfidence does harm
 _EXPLAINED = 0.62  # the share of a disagreement that must be due to noise
 _MOST_UNCOUNTED = 0.3  # a model that disagrees more often at its surest may just be guessing
 _LEAST_NOISE = 0.04  # the best of models is wrong about as often, even where it is sure
