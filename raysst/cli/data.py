@@ -29,9 +29,8 @@ def check(
     from dataclasses import replace
 
     from raysst.core.settings import WHOLE
-    from raysst.data import checks
     from raysst.data.loading import read_task, require_pool
-    from raysst.train import choices
+    from raysst.train import checks, choices
     from raysst.train.plan import resolve
 
     plan = resolve(None, given)
@@ -79,8 +78,8 @@ def label_pairs(
     """Label sentence pairs by their linking phrases, for --noisy."""
     from raysst.core.storage import StoragePath
     from raysst.data.options import read_options_from
-    from raysst.data.pairs import PHRASES, read_phrases
     from raysst.label.pairs import label_pairs
+    from raysst.label.phrases import PHRASES, read_phrases
 
     options = read_options_from({"text_column": text_column, "encoding": encoding})
     rules = read_phrases(StoragePath.of(phrases)) if phrases else PHRASES

@@ -94,6 +94,17 @@ class Part:
             yield from formats.arrow(batches, content.features.arrow_schema)
 
 
+def notes_on(parts: Sequence[Part]) -> list[str]:
+    """The warnings that were counted while these parts were read."""
+    notes = (
+        f"Rows of {part.name.replace('The ', 'the ', 1)} {what}: {count:,}."
+        for part in parts
+        for what, count in part.notes.items()
+        if count
+    )
+    return list(dict.fromkeys(notes))
+
+
 @dataclass(frozen=True)
 class ClassFolders:
     """A folder for each class, with a file for each text."""

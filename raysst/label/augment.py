@@ -13,8 +13,8 @@ from raysst.data.loading import read_texts, require_pool
 from raysst.data.pool import text_hashes
 from raysst.data.records import numbered, to_records
 from raysst.data.sources import Source
-from raysst.data.views import check_size
 from raysst.data.writers import check_target, escaping_formulas, write_table
+from raysst.train.views import check_size
 
 _MAX_TOKENS = 256
 

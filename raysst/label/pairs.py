@@ -11,10 +11,10 @@ import pyarrow as pa
 from raysst.core.errors import InputError
 from raysst.core.storage import StoragePath
 from raysst.data.columns import ReadOptions, listing
-from raysst.data.pairs import NEUTRAL, PairRules
 from raysst.data.records import Reader
 from raysst.data.sources import Part, Source, parts_of
 from raysst.data.writers import check_target, escaping_formulas, write_table
+from raysst.label.phrases import NEUTRAL, PairRules
 
 
 @dataclass(frozen=True)

@@ -17,11 +17,10 @@ from raysst.core.errors import InputError
 from raysst.core.labels import given
 from raysst.core.storage import StoragePath
 from raysst.core.target import Target
-from raysst.data.checks import notes_on
 from raysst.data.columns import ReadOptions, header_key
 from raysst.data.formats import suffix_of
 from raysst.data.records import check_pairs, is_blank, numbered, to_records
-from raysst.data.sources import Part, Source, parts_of
+from raysst.data.sources import Part, Source, notes_on, parts_of
 from raysst.data.writers import escaping_formulas, write_table
 from raysst.predict.explain import because
 from raysst.predict.predictor import Predictor

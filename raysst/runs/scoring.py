@@ -12,13 +12,12 @@ from raysst.core.errors import InputError
 from raysst.core.labels import counts, same
 from raysst.core.seeds import generator
 from raysst.core.storage import StoragePath
-from raysst.data.checks import notes_on
 from raysst.data.columns import header_key, listing
 from raysst.data.copies import groups_in
 from raysst.data.label_sets import LabelSets, as_trained, classes_of
 from raysst.data.labels import Classes
 from raysst.data.records import Reader, check_pairs, is_blank
-from raysst.data.sources import Source, parts_of
+from raysst.data.sources import Source, notes_on, parts_of
 from raysst.data.writers import spreadsheet_safe, write_table
 from raysst.evaluate.disputes import AGAINST, Disputes, disputed_among
 from raysst.evaluate.intervals import paired_accuracy_gap

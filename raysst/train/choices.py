@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from raysst.core.settings import MULTILINGUAL, MULTILINGUAL_BY_PRESET, WHOLE
-from raysst.data.checks import cut_short, warnings_for
 from raysst.data.task import Task
 from raysst.predict.chunks import Chunking
 from raysst.predict.tokens import TokenizerSpec
+from raysst.train.checks import cut_short, warnings_for
 from raysst.train.plan import Plan
 
 _SAMPLE = 200  # rows of the labeled table, and of the pool

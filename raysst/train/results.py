@@ -11,7 +11,6 @@ from raysst.core.seeds import generator
 from raysst.core.settings import COMMITTEE, DISTILLED
 from raysst.core.storage import StoragePath, staged
 from raysst.data.blocks import Blocks
-from raysst.data.checks import cut_short
 from raysst.data.learned import Learned
 from raysst.data.writers import write_table
 from raysst.evaluate import audit as audits
@@ -23,6 +22,7 @@ from raysst.predict.featurizer import Pretrained
 from raysst.predict.predictor import Predictor
 from raysst.runs.folder import LABELED, LEARNED, MODEL_FOLDERS, MOST_COMPARED, REFERENCE, RunFolder
 from raysst.runs.teachers import save_joint
+from raysst.train.checks import cut_short
 from raysst.train.exits import with_exits
 
 log = logging.getLogger("raysst")

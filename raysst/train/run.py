@@ -12,7 +12,6 @@ from raysst.core.settings import Settings
 from raysst.core.storage import StoragePath, local_model
 from raysst.data.loading import read_task, require_pool
 from raysst.data.task import Task
-from raysst.data.views import with_views
 from raysst.methods.registry import METHODS, require_form
 from raysst.predict.featurizer import Pretrained, load_pretrained
 from raysst.runs.folder import EARLIER, RunFolder
@@ -23,6 +22,7 @@ from raysst.train.claim import claim, exclusive, identity_of, written_in
 from raysst.train.lineage import learned_by
 from raysst.train.migrations import FORMAT
 from raysst.train.plan import Plan, resolve
+from raysst.train.views import with_views
 
 log = logging.getLogger("raysst")
 

@@ -1,7 +1,7 @@
 import pytest
 
 from raysst.core.words import segments, words
-from raysst.data.views import _concepts, around
+from raysst.train.views import _concepts, around
 
 
 @pytest.mark.parametrize(

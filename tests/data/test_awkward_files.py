@@ -14,10 +14,10 @@ import pytest
 
 from raysst import InputError
 from raysst.data import formats
-from raysst.data.checks import warnings_for
 from raysst.data.labels import Classes
 from raysst.predict.featurizer import load_pretrained
 from raysst.predict.tokens import encodings
+from raysst.train.checks import warnings_for
 from tests import topics
 from tests.data.test_reading import read, rows_of
 

@@ -5,7 +5,7 @@ import pytest
 
 from raysst import InputError
 from raysst.data import formats
-from raysst.data.checks import warnings_for
+from raysst.train.checks import warnings_for
 from tests.data.test_awkward_files import EXPORTS, ROWS, argilla, saved, studio
 from tests.data.test_reading import read, rows_of
 

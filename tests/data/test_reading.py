@@ -7,12 +7,12 @@ import pytest
 from raysst import InputError
 from raysst.core.storage import StoragePath
 from raysst.data import loading as tasks
-from raysst.data.checks import warnings_for
 from raysst.data.classes import MAX_CLASSES
 from raysst.data.columns import ReadOptions
 from raysst.data.loading import read_task
 from raysst.data.sources import parts_of
 from raysst.data.task import Inputs
+from raysst.train.checks import warnings_for
 
 ROWS = [['Café, "good"', "NA"], ["two\nlines; one text", "007"], ["third", "None"], ["x", "null"]]
 FRAME = pd.DataFrame(ROWS, columns=["text", "label"])

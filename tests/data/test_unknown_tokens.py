@@ -1,8 +1,8 @@
 import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from raysst.data.checks import tokenizer_of, warnings_for
 from raysst.predict.tokens import TokenizerSpec
+from raysst.train.checks import tokenizer_of, warnings_for
 from tests.data.test_reading import read, table
 
 

@@ -9,8 +9,8 @@ import yaml
 from transformers import MarianMTModel, MarianTokenizer
 
 import raysst
-from raysst.data.pairs import PHRASES
 from raysst.label.language import LanguageModel, Question
+from raysst.label.phrases import PHRASES
 from tests import topics
 from tests.runner import as_flags, assert_same_run, command, run
 from tests.tiny import save_tiny_translator, save_tiny_writer

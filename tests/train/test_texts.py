@@ -9,11 +9,11 @@ import yaml
 
 import raysst
 from raysst.core.settings import MULTILINGUAL, Settings
-from raysst.data.checks import tokenizer_of
 from raysst.data.loading import read_task
 from raysst.methods.length import Lengths
 from raysst.predict.chunks import Chunking, chunks_of
 from raysst.predict.tokens import is_cut
+from raysst.train.checks import tokenizer_of
 from raysst.train.choices import for_language
 from raysst.train.plan import resolve
 from tests import topics

@@ -8,12 +8,12 @@ from typing import Any
 from raysst.core.errors import InputError
 from raysst.core.settings import FAMILIES, LABELS_ONLY, Settings
 from raysst.core.target import Target
-from raysst.data.views import offered
 from raysst.methods.method import Method
 from raysst.methods.registry import METHODS, fitted_to, require_form, require_names_suffice
 from raysst.runs.config import key_of
 from raysst.train.migrations import RETIRED
 from raysst.train.plan import SHARED_BY_TRIALS, Plan, method_named, preset_settings, with_values
+from raysst.train.views import offered
 
 log = logging.getLogger("raysst")
 

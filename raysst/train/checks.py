@@ -1,7 +1,6 @@
 """Summaries of a task, and warnings about what looks wrong but does not stop a run."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,7 @@ from raysst.core.labels import NO_LABEL, counts, given, keys, same
 from raysst.data.columns import listing
 from raysst.data.pool import text_hashes
 from raysst.data.records import is_blank
-from raysst.data.sources import Part
+from raysst.data.sources import notes_on
 from raysst.data.task import Task
 from raysst.predict.tokens import TokenizerSpec, encodings, is_cut
 
@@ -71,17 +70,6 @@ def warnings_for(task: Task, tokenizer: TokenizerSpec | None) -> list[str]:
     if tokenizer is not None:
         found += _unknown_tokens(task, tokenizer.load(), tokenizer.definition)
     return found
-
-
-def notes_on(parts: Sequence[Part]) -> list[str]:
-    """The warnings that were counted while these parts were read."""
-    notes = (
-        f"Rows of {part.name.replace('The ', 'the ', 1)} {what}: {count:,}."
-        for part in parts
-        for what, count in part.notes.items()
-        if count
-    )
-    return list(dict.fromkeys(notes))
 
 
 def _table_counts(task: Task) -> list[tuple[int, str]]:

@@ -12,7 +12,7 @@ from raysst.core.errors import InputError
 from raysst.core.seeds import generator
 from raysst.core.storage import StoragePath
 from raysst.core.words import words
-from raysst.data.sentences import sentences_of
+from raysst.label.sentences import sentences_of
 
 NEUTRAL = "neutral"
 PHRASES = {

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from raysst.data.sentences import sentences_of
+from raysst.label.sentences import sentences_of
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import pytest
 
 from raysst import InputError
 from raysst.core.storage import StoragePath
-from raysst.data.pairs import PHRASES, PairRules, read_phrases
+from raysst.label.phrases import PHRASES, PairRules, read_phrases
 
 DOCUMENT = (
     "Dr. Lee fitted the model. However, the loss stayed high. However large it was, we went on. "
