@@ -128,9 +128,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             given = pd.Series(np.asarray(y, object).ravel(), dtype=object, name="y")
             return given.mask(given == self.unlabeled_value, None) if marked else given
         matrix, names = _matrix(y), np.array(columns, str)
-        unlabeled = (np.isnan(matrix) | (matrix == self.unlabeled_value if marked else False)).all(
-            1
-        )
+        missing = np.isnan(matrix) | (matrix == self.unlabeled_value if marked else False)
+        unlabeled = missing.all(1)
         if not np.isin(matrix[~unlabeled], (0, 1)).all():
             raise InputError(
                 "An indicator matrix holds 0 and 1, or NaN throughout an unlabeled row."

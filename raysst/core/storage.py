@@ -86,9 +86,9 @@ class StoragePath:
     def is_folder(self) -> bool:
         return bool(self._type() == fs.FileType.Directory)
 
-    def files(self, recursive: bool = True) -> list[str]:
+    def files(self) -> list[str]:
         """The files in this folder, as sorted relative paths."""
-        selector = fs.FileSelector(self.path, recursive=recursive, allow_not_found=True)
+        selector = fs.FileSelector(self.path, recursive=True, allow_not_found=True)
         found = [info.path for info in self.filesystem.get_file_info(selector) if info.is_file]
         return sorted(path[len(self.path) :].lstrip("/") for path in found)
 

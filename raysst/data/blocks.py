@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 
 from raysst.core.arrays import Array, ungroup
 from raysst.data.pool import Piece
+from raysst.data.records import texts_of
 from raysst.data.task import Task
 from raysst.predict.chunks import Chunking
 from raysst.predict.tokens import SPAN, TokenizerSpec, Tokens, lengths_of, tokenize
@@ -24,8 +25,7 @@ def _block(
     tokens: Tokens = []
     for start in range(0, len(records), SPAN):
         span = records.iloc[start : start + SPAN]
-        second = span["text_pair"].tolist() if pairs else None
-        tokens += tokenize(tokenizer, span["text"].tolist(), second, chunking)
+        tokens += tokenize(tokenizer, *texts_of(span, pairs), chunking)
     offsets = np.concatenate([[0], np.cumsum(lengths_of(tokens))])
     columns = {
         name: pa.array(records[name], pa.large_string()) for name in ("id", "text", "text_pair")
@@ -36,20 +36,14 @@ def _block(
 
 def known_blocks(task: Task, tokenizer: TokenizerSpec) -> list[pa.Table]:
     """All rows outside the pool: labeled, dev and test rows, class names and views."""
-    loaded, blocks = tokenizer.load(), []
+    loaded, tables = tokenizer.load(), []
     if task.first_pool_row:
-        records = pd.concat(table.records for table in task.tables.values())
-        blocks.append(_block(records, 0, loaded, task.pairs, tokenizer.chunking))
+        tables.append((pd.concat(table.records for table in task.tables.values()), 0))
     if task.names:
-        names = pd.DataFrame(
-            {"id": "", "text": [text for _, text in task.wordings], "text_pair": ""}
-        )
-        blocks.append(_block(names, task.size, loaded, task.pairs, tokenizer.chunking))
-    for name, records in task.views.items():
-        blocks.append(
-            _block(records, task.view_rows[name][0], loaded, task.pairs, tokenizer.chunking)
-        )
-    return blocks
+        names = [text for _, text in task.wordings]
+        tables.append((pd.DataFrame({"id": "", "text": names, "text_pair": ""}), task.size))
+    tables += [(records, task.view_rows[name][0]) for name, records in task.views.items()]
+    return [_block(*table, loaded, task.pairs, tokenizer.chunking) for table in tables]
 
 
 @dataclass(frozen=True)
@@ -124,9 +118,8 @@ class Blocks:
 
     def tokens(self, rows: Array, tokenizer: TokenizerSpec) -> Tokens:
         if tokenizer != self.vocabulary:
-            texts = self.texts(rows)
-            second = texts["text_pair"].tolist() if self.pairs else None
-            return tokenize(tokenizer.load(), texts["text"].tolist(), second, tokenizer.chunking)
+            texts = texts_of(self.texts(rows), self.pairs)
+            return tokenize(tokenizer.load(), *texts, tokenizer.chunking)
         column = self._take(rows, ["tokens"])["tokens"].combine_chunks()
         return np.split(column.values.to_numpy(), column.offsets.to_numpy()[1:-1])
 

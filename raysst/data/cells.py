@@ -38,7 +38,12 @@ def label_key(label: str) -> str:
 
 
 def as_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    return json.dumps(value, ensure_ascii=False, default=_plain_value)
+
+
+def _plain_value(value: Any) -> Any:
+    """What JSON holds of an array, a numpy number or a date."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def parsed(cell: str) -> list[str] | dict[str, str] | None:

@@ -36,10 +36,8 @@ def find_header(rows: Sequence[Sequence[object]], wanted: Sequence[str]) -> tupl
 
     A table that raysst wrote may name none of them. Its `id` and `text` then count as 0.5.
     """
-    keys, cells = (
-        set(map(header_key, wanted)),
-        [set(map(header_key, row)) for row in rows[:_HEADER_ROWS]],
-    )
+    keys = set(map(header_key, wanted))
+    cells = [set(map(header_key, row)) for row in rows[:_HEADER_ROWS]]
     named = [len(keys & row) or (bool(keys) and {"id", "text"} <= row) / 2 for row in cells]
     if max(named, default=0):
         return named.index(max(named)), max(named)

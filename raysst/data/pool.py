@@ -97,6 +97,9 @@ class Pool:
         repeated: Array = duplicated & (self.id_hashes != 0)
         return repeated
 
+    def records(self) -> Iterator[pd.DataFrame]:
+        return (chunk for piece in self.pieces for chunk in piece.records())
+
     def keeping(self, kept: Array) -> "Pool":
         """The rows in the mask `kept`. This pool must not have been filtered before."""
         masks = np.split(kept, np.cumsum([piece.read for piece in self.pieces])[:-1])

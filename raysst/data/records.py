@@ -1,6 +1,5 @@
 """A table's rows as the four strings that raysst works with: id, text, text_pair and label."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,7 +17,6 @@ from raysst.data.exports import DISAGREE, Notes, empty_list_in, task_column
 from raysst.data.formats import int_if_whole, without_blank_rows
 from raysst.data.own_tables import options_for, picked_in
 from raysst.data.sources import Part
-from raysst.data.writers import plain_value
 from raysst.predict.chunks import as_one_text
 
 MAX_CHARACTERS = 1_000_000
@@ -45,8 +43,7 @@ def _cell(value: Any, lists: bool = False) -> str | None:
     if not pd.api.types.is_list_like(value):
         return "" if pd.isna(value) else str(int_if_whole(value))
     if lists:
-        nested = value if isinstance(value, dict) else list(value)
-        return json.dumps(nested, ensure_ascii=False, default=plain_value)
+        return as_json(value if isinstance(value, dict) else list(value))
     items = [None] if isinstance(value, dict) else list(map(_cell, value))
     return None if len(items) > 1 else [*items, ""][0]
 
@@ -67,9 +64,8 @@ def to_records(
     try:
         for role, position in found.items():
             if role != "label" or "label" in required:
-                columns[role] = as_text(
-                    frame.iloc[:, position], role.startswith(("label", "vote"))
-                ).array
+                lists = role.startswith(("label", "vote"))
+                columns[role] = as_text(frame.iloc[:, position], lists).array
     except (InputError, UnicodeError) as error:
         raise InputError(f"In {where}, {error}.") from error
     records = pd.DataFrame(columns, frame.index)
@@ -92,6 +88,11 @@ def numbered(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     for frame in frames:
         yield frame.set_axis(pd.RangeIndex(seen + 1, seen + 1 + len(frame)))
         seen += len(frame)
+
+
+def texts_of(records: pd.DataFrame, pairs: bool) -> tuple[list[str], list[str] | None]:
+    """As a tokenizer or a predictor takes them."""
+    return records["text"].tolist(), records["text_pair"].tolist() if pairs else None
 
 
 def label_columns(records: pd.DataFrame) -> list[str]:

@@ -169,7 +169,7 @@ class Task:
         def pool() -> Iterator[pd.DataFrame]:
             """Unlabeled duplicates leak no label, so a part of a large pool will do."""
             count = 0
-            for records in (chunk for piece in self.pool.pieces for chunk in piece.records()):
+            for records in self.pool.records():
                 yield records
                 if (count := count + len(records)) >= MOST_COMPARED and not self.noisy:
                     return
@@ -201,8 +201,8 @@ class Task:
             level = 1 if role == "labeled" else 0.01
             found.append(rows.rows[self.learned.among([self.tables[role].records], level)])
         if self.noisy:
-            pool = (chunk for piece in self.pool.pieces for chunk in piece.records())
-            found.append(self.first_pool_row + np.flatnonzero(self.learned.among(pool, 0.01)))
+            learned = self.learned.among(self.pool.records(), 0.01)
+            found.append(self.first_pool_row + np.flatnonzero(learned))
         groups = self._duplicates[0]
         return np.flatnonzero(np.isin(groups, groups[np.concatenate(found)]))
 

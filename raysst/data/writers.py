@@ -1,7 +1,6 @@
 """Write a stream of DataFrames as one file, in bounded memory."""
 
 import gzip
-import json
 import logging
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -15,6 +14,7 @@ import pyarrow.parquet as pq
 
 from raysst.core.errors import InputError
 from raysst.core.storage import StoragePath
+from raysst.data.cells import as_json
 from raysst.data.columns import listing
 from raysst.data.formats import suffix_of
 
@@ -132,20 +132,12 @@ def _plain_rows(frame: pd.DataFrame) -> list[list[Any]]:
     return rows
 
 
-def plain_value(value: Any) -> Any:
-    """What JSON holds of an array, a numpy number or a date."""
-    return value.tolist() if hasattr(value, "tolist") else str(value)
-
-
 def _json_lines(frames: Iterable[pd.DataFrame], stream: Any) -> None:
     for frame in frames:
         if frame.columns.has_duplicates:
             raise InputError("JSON cannot hold two columns of one name. Write .csv.")
         records = (dict(zip(frame.columns, row, strict=True)) for row in _plain_rows(frame))
-        lines = (
-            json.dumps(record, ensure_ascii=False, default=plain_value) + "\n" for record in records
-        )
-        stream.write("".join(lines).encode())
+        stream.write("".join(f"{as_json(record)}\n" for record in records).encode())
 
 
 def _parquet(frames: Iterable[pd.DataFrame], stream: Any) -> None:

@@ -1,6 +1,5 @@
 """corrected.csv: the user's noisy table with corrected labels, streamed from the original."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -13,14 +12,14 @@ from raysst.core.arrays import Array
 from raysst.core.labels import NO_LABEL, given, same
 from raysst.core.storage import StoragePath
 from raysst.data.answers import NoisyLabels
-from raysst.data.cells import NONE, parsed
+from raysst.data.cells import NONE, as_json, parsed
 from raysst.data.columns import ROLES, find_columns, header_key
 from raysst.data.formats import JSON_SUFFIXES
 from raysst.data.own_tables import CHANGED, changed_column, options_for
 from raysst.data.pool import Piece, id_hashes, text_hashes
 from raysst.data.records import FURTHER_TAGS, as_text
 from raysst.data.task import Task
-from raysst.data.writers import escaping_formulas, plain_value, write_table
+from raysst.data.writers import escaping_formulas, write_table
 
 Key = str | tuple[str, int]
 """Identifies a column across files: its role, or its name and occurrence (names may repeat)."""
@@ -174,6 +173,4 @@ def _rows_of(hashes: Array, first_rows: pd.Series) -> Array:
 
 def _json_if_nested(cell: Any) -> Any:
     """A CSV has no nesting, and JSON is the form of it that other programs read."""
-    if not pd.api.types.is_list_like(cell):
-        return cell
-    return json.dumps(cell, ensure_ascii=False, default=plain_value)
+    return as_json(cell) if pd.api.types.is_list_like(cell) else cell

@@ -71,18 +71,14 @@ class Samples:
 
 def text_shift(features: Array, samples: Samples) -> dict[str, Any]:
     """A classifier two-sample test (Lopez-Paz and Oquab 2017)."""
-    features, is_new, scores = (
-        scale(features.astype(float)),
-        samples.is_new,
-        np.zeros(len(features)),
-    )
+    features = scale(features.astype(float))
+    is_new, scores = samples.is_new, np.zeros(len(features))
     folds = GroupKFold(5, shuffle=True, random_state=0).split(features, groups=samples.draws)
     for learned, held in folds:
         # A heavy penalty: a shift is usually along a few directions, among hundreds.
         model = RidgeClassifier(len(features), class_weight="balanced")
-        scores[held] = model.fit(features[learned], is_new[learned]).decision_function(
-            features[held]
-        )
+        model.fit(features[learned], is_new[learned])
+        scores[held] = model.decision_function(features[held])
     pairs = is_new.sum() * (~is_new).sum()
     auroc = float(stats.mannwhitneyu(scores[is_new], scores[~is_new]).statistic / pairs)
     # Each row is scored by a model of the others, which doubles the usual variance.

@@ -59,10 +59,8 @@ def counted_noise_in(problem: Problem, task: Task) -> dict[str, Any]:
     if problem.suspicion is None or problem.stated is None:
         return {}
     true = task.known["labeled"].labels[problem.checked.rows]
-    weights, others = (
-        problem.stated.weights_for(true)[strata(true)],
-        int(given(problem.pool.labels).sum()),
-    )
+    weights = problem.stated.weights_for(true)[strata(true)]
+    others = int(given(problem.pool.labels).sum())
     return counted_noise(~same(true, problem.checked.labels), problem.suspicion, weights, others)
 
 
@@ -84,10 +82,8 @@ def counted_noise(wrong: Array, ranks: Array, weights: Array, others: int) -> di
     )
     levels = np.searchsorted(present, levels)
     mass = np.bincount(levels, weights)
-    rows, rates = (
-        mass**2 / np.bincount(levels, weights**2),
-        np.bincount(levels, weights * wrong) / mass,
-    )
+    rows = mass**2 / np.bincount(levels, weights**2)
+    rates = np.bincount(levels, weights * wrong) / mass
     share = float(shares @ rates)
     low, high = _interval(shares, rates, rows)
     share, low, high = (

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from raysst.data.answers import NoisyLabels
+from raysst.data.cells import as_json
 from raysst.data.label_sets import LabelSets, is_none
 from raysst.data.labels import Classes
 
@@ -83,11 +84,8 @@ class Prompt:
 
     def _class_in(self, answer: str) -> str:
         code = self.classes.code_of(answer)
-        return self.classes.names[code] if code >= 0 else self._reader.class_in(answer)
-
-    @cached_property
-    def _reader(self) -> NoisyLabels:
-        return NoisyLabels(self.classes, frozenset(), False)
+        reader = NoisyLabels(self.classes, frozenset(), False)
+        return self.classes.names[code] if code >= 0 else reader.class_in(answer)
 
     @property
     def _several(self) -> bool:
@@ -108,4 +106,4 @@ class Prompt:
 
 def _quoted(value: Any) -> str:
     """As JSON. A server would read `<|...|>` as one of the model's control tokens."""
-    return json.dumps(value, ensure_ascii=False).replace("<|", "<\\u007c")
+    return as_json(value).replace("<|", "<\\u007c")

@@ -155,14 +155,10 @@ def cross_validated(
     used = np.unique(folds)
     held, scored = (np.zeros((len(rows), len(target))) for rows in (features, others))
     for turn, fold in enumerate(used if len(used) > 1 else ()):
-        labels = labeled.labels[folds != fold]
-        weights = target.row_weights(labels)
-        ridge = Ridge().fit(
-            features[folds != fold], target.encode(labels), weights / weights.mean()
-        )
-        usual = np.average(target.encode(labels), 0, weights)
+        labels, theirs = labeled.labels[folds != fold], slice(turn, None, len(used))
+        targets, weights = target.encode(labels), target.row_weights(labels)
+        ridge = Ridge().fit(features[folds != fold], targets, weights / weights.mean())
+        usual = np.average(targets, 0, weights)
         held[folds == fold] = features[folds == fold] @ ridge.coef_.T + ridge.intercept_ - usual
-        scored[turn :: len(used)] = (
-            others[turn :: len(used)] @ ridge.coef_.T + ridge.intercept_ - usual
-        )
+        scored[theirs] = others[theirs] @ ridge.coef_.T + ridge.intercept_ - usual
     return held, scored

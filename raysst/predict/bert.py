@@ -109,11 +109,8 @@ class Bert:
     def _embedded(self, tokens: Array) -> Array:
         featurizer, config = self._featurizer, self._config
         tokens = tokens if len(tokens) else np.array([2 * featurizer.padding_id])
-        words, segments, places = (
-            tokens // 2,
-            tokens % 2 * featurizer.segments,
-            np.arange(len(tokens)),
-        )
+        words, segments = tokens // 2, tokens % 2 * featurizer.segments
+        places = np.arange(len(tokens))
         if config["model_type"] != "bert":  # RoBERTa counts on from its padding's number
             real = words != config["pad_token_id"]
             places = real.cumsum() * real + config["pad_token_id"]

@@ -60,20 +60,10 @@ class NoveltyDetector:
             if _FEWEST_A_CLUSTER * mix.max() <= mix.sum() / 2:
                 mean = np.average(rows, 0, weights).astype(np.float32)
         count = min(int(weights.sum()) // _ROWS_AN_AXIS, _MOST_AXES, len(mean) // 4)
-        axes = np.linalg.eigh(((rows - mean).T * weights) @ (rows - mean))[1][
-            :, len(mean) - count :
-        ]
+        _, axes = np.linalg.eigh(((rows - mean).T * weights) @ (rows - mean))
+        axes = axes[:, len(mean) - count :].astype(np.float32)
         clusters, shares = _clusters(_unit(rows - middle), chances, rng)
-        bare = cls(
-            mean,
-            axes.astype(np.float32),
-            middle,
-            clusters,
-            shares,
-            np.zeros(2),
-            np.ones(2),
-            np.zeros(1),
-        )
+        bare = cls(mean, axes, middle, clusters, shares, np.zeros(2), np.ones(2), np.zeros(1))
         ranked = ranked[out_of_scope[ranked] < 0.5]
         if len(ranked) < 2:
             return bare

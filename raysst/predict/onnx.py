@@ -58,10 +58,8 @@ def save_onnx(predictor: Predictor, folder: Path) -> None:
     example["attention_mask"] = torch.tensor([[1] * 6, [1] * 4 + [0] * 2])
     shapes = {name: {0: "rows", 1: "tokens"} for name in names}
     if featurizer.tokenizer.chunking.most > 1:
-        example["chunk_weights"], shapes["chunk_weights"] = (
-            torch.ones(3, 2),
-            {0: "texts", 1: "rows"},
-        )
+        example["chunk_weights"] = torch.ones(3, 2)
+        shapes["chunk_weights"] = {0: "texts", 1: "rows"}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(

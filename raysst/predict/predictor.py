@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -38,10 +38,6 @@ class Classifier:
     def logits(self, features: Array) -> Array:
         """In 64 bits, where the order of a sum, which follows the batch, leaves no trace."""
         return np.asarray(features.astype(float) @ self.head["weight"].T + self.head["bias"], "f")
-
-
-class _Runtime(Protocol):
-    def features(self, tokens: Tokens, fast: bool = False) -> Array: ...
 
 
 class _Torch:
@@ -146,7 +142,7 @@ class Predictor:
             for tokenizer, classifier in zip(self._load()[0], self.classifiers, strict=True)
         ]
 
-    def _load(self) -> tuple[list[Any], list[_Runtime]]:
+    def _load(self) -> tuple[list[Any], list[Bert | _Torch]]:
         """Each classifier's tokenizer, and what runs its encoder. Done on first use."""
         with _LOADING:
             if "_loaded" not in vars(self):
@@ -155,7 +151,7 @@ class Predictor:
                     [each.tokenizer.load() for each in featurizers],
                     [Bert(k) if can_run(k) and not gpu else _Torch(k, gpu) for k in featurizers],
                 )
-        loaded: tuple[list[Any], list[_Runtime]] = vars(self)["_loaded"]
+        loaded: tuple[list[Any], list[Bert | _Torch]] = vars(self)["_loaded"]
         return loaded
 
     def _outputs(self, tokens: list[Tokens], fast: bool, unfamiliar: bool) -> Array:

@@ -19,7 +19,7 @@ from raysst.core.storage import StoragePath
 from raysst.core.target import Target
 from raysst.data.columns import ReadOptions, header_key
 from raysst.data.formats import suffix_of
-from raysst.data.records import check_pairs, is_blank, numbered, to_records
+from raysst.data.records import check_pairs, is_blank, numbered, texts_of, to_records
 from raysst.data.sources import Part, Source, notes_on, parts_of
 from raysst.data.writers import escaping_formulas, write_table
 from raysst.predict.explain import because
@@ -64,8 +64,7 @@ def _chunks_in(part: Part, roles: list[str], reading: ReadOptions) -> Iterator[C
         if pairs:
             check_pairs(records, pairs, reading, part.name)
         present = ~is_blank(records["text"]).to_numpy()
-        first, second = (records[role][present].tolist() for role in ("text", "text_pair"))
-        yield Chunk(frame, present, (first, second if pairs else None))
+        yield Chunk(frame, present, texts_of(records[present], pairs))
 
 
 def outputs_for(
@@ -140,12 +139,8 @@ def predict_file(
             found = outputs_of(chunk.texts)
             outputs = chunk.spread(found["outputs"]).astype(float)
             labels, every = gate.labels_for(outputs, target), outputs[:, : len(target)].round(6)
-            names = _column(labels, target, out)
-            values = [
-                names,
-                target.confidence(every).round(6),
-                *(every.T if options.probabilities else ()),
-            ]
+            values = [_column(labels, target, out), target.confidence(every).round(6)]
+            values += list(every.T) * options.probabilities
             values += [outputs[:, -1].round(6)] * options.unfamiliar
             if options.explain:
                 values.append(pd.array(chunk.spread_words(found["because"]), "string"))
@@ -183,10 +178,10 @@ class _Outputs:
 
     def of(self, texts: Texts) -> Columns:
         outputs = self.predictor.predict(*texts, self.unfamiliar, self.early)
-        words = because(self.predictor, *texts, outputs) if self.explain else None
-        return {"outputs": outputs, "cut": self.predictor.is_cut(*texts)} | (
-            {} if words is None else {"because": np.array(words, object)}
-        )
+        found = {"outputs": outputs, "cut": self.predictor.is_cut(*texts)}
+        if self.explain:
+            found["because"] = np.array(because(self.predictor, *texts, outputs), object)
+        return found
 
     def move_to(self, device: Any) -> None:
         self.predictor = replace(self.predictor, gpu=device.type != "cpu")

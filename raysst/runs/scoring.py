@@ -16,7 +16,7 @@ from raysst.data.columns import header_key, listing
 from raysst.data.copies import groups_in
 from raysst.data.label_sets import LabelSets, as_trained, classes_of
 from raysst.data.labels import Classes
-from raysst.data.records import Reader, check_pairs, is_blank
+from raysst.data.records import Reader, check_pairs, is_blank, texts_of
 from raysst.data.sources import Source, notes_on, parts_of
 from raysst.data.writers import spreadsheet_safe, write_table
 from raysst.evaluate.disputes import AGAINST, Disputes, disputed_among
@@ -151,8 +151,7 @@ def _labels_in(records: pd.DataFrame, where: str, *models: SavedModel) -> tuple[
 def _predicted(saved: SavedModel, records: pd.DataFrame, classes: Classes) -> Array:
     """The model's labels, as codes of `classes`."""
     predictor, target = saved.predictor, saved.predictor.target
-    first, second = (records[role].tolist() for role in ("text", "text_pair"))
-    labels = target.decide(predictor.predict(first, second if predictor.pairs else None))
+    labels = target.decide(predictor.predict(*texts_of(records, predictor.pairs)))
     wide = np.zeros((len(labels), len(classes)), np.int8)
     codes = list(map(classes.code_of, target.names))  # two spellings may be one of these classes
     np.maximum.at(wide.T, codes, target.encode(labels).T > 0)
@@ -160,10 +159,8 @@ def _predicted(saved: SavedModel, records: pd.DataFrame, classes: Classes) -> Ar
 
 
 def _scores(saved: SavedModel, classes: Classes, labels: Array, predicted: Array) -> dict[str, Any]:
-    own, sizes = (
-        set(map(classes.code_of, saved.predictor.target.names)),
-        counts(labels, len(classes)),
-    )
+    own = set(map(classes.code_of, saved.predictor.target.names))
+    sizes = counts(labels, len(classes))
     unknown = {classes.names[k]: int(sizes[k]) for k in np.flatnonzero(sizes) if k not in own}
     scores = classes.target.scores(labels, predicted)
     return scores | {"rows": len(labels), "unknown_classes": unknown}

@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 from raysst.core.labels import NO_LABEL, counts, given, keys, same
 from raysst.data.columns import listing
 from raysst.data.pool import text_hashes
-from raysst.data.records import is_blank
+from raysst.data.records import is_blank, texts_of
 from raysst.data.sources import notes_on
 from raysst.data.task import Task
 from raysst.predict.tokens import TokenizerSpec, encodings, is_cut
@@ -122,15 +122,11 @@ def _samples(task: Task) -> list[tuple[pd.DataFrame, int]]:
     return [(rows, size) for rows, size in [*samples, (task.pool.sample, len(task.pool))] if size]
 
 
-def _texts(rows: pd.DataFrame, pairs: bool) -> tuple[list[str], list[str] | None]:
-    return rows["text"].tolist(), rows["text_pair"].tolist() if pairs else None
-
-
 def cut_short(task: Task, spec: TokenizerSpec) -> list[str]:
     """A warning, if an encoder that reads so loses a part of any text."""
     tokenizer, samples = spec.load(), _samples(task)
     count = sum(
-        is_cut(tokenizer, *_texts(rows, task.pairs), spec.chunking).mean() * size
+        is_cut(tokenizer, *texts_of(rows, task.pairs), spec.chunking).mean() * size
         for rows, size in samples
     )
     about = "About " if any(len(rows) < size for rows, size in samples) else ""
@@ -150,7 +146,7 @@ def _unknown_tokens(task: Task, tokenizer: Tokenizer, definition: str) -> list[s
     found, count = list[str](), 0.0
     for sample, size in samples:
         rows = sample[~is_blank(sample["text"])]
-        encoded = encodings(tokenizer, *_texts(rows, task.pairs))
+        encoded = encodings(tokenizer, *texts_of(rows, task.pairs))
         for text, row in zip(rows["text"], encoded, strict=True):
             tokens = zip(row.ids, row.special_tokens_mask, strict=True)
             if all(special or token in unknown for token, special in tokens):

@@ -40,9 +40,8 @@ def with_views(task: Task, options: ReadOptions, wanted: Collection[str]) -> Tas
     if not wanted:
         return task
     check_size(task)
-    pool = [records for piece in task.pool.pieces for records in piece.records()]
     rows = np.append(task.known["labeled"].rows, np.arange(task.first_pool_row, task.size))
-    records = pd.concat([task.tables["labeled"].records, *pool]).set_axis(rows)
+    records = pd.concat([task.tables["labeled"].records, *task.pool.records()]).set_axis(rows)
     texts = {}
     if AUGMENTED in wanted:
         found = pd.concat(_augmented(task, options))

@@ -102,10 +102,8 @@ class Exchanging(Method[C, L]):
         for _ in range(state.round + 1):
             order = rng.permutation(count)
         each = 1 if committee.only_heads else -(-count // settings.batch_size)
-        whole, steps = (
-            Schedule(settings.learning_rate, 1, settings.batch_size, c),
-            each * state.epochs,
-        )
+        whole = Schedule(settings.learning_rate, 1, settings.batch_size, c)
+        steps = each * state.epochs
         for step, batch in enumerate(np.array_split(order, each), each * state.round):
             yield batch, replace(whole, start=step / steps, stop=(step + 1) / steps)
 

@@ -11,19 +11,14 @@ from raysst.core.arrays import Array
 from raysst.core.problem import CONCEPTS, Labeled
 from raysst.members.committee import Committee
 from raysst.methods.baselines.base import PAIR
-from raysst.methods.baselines.self_training import Grown, SelfTraining
+from raysst.methods.baselines.self_training import CoTraining, Grown
 
 
-class CoDecomp(SelfTraining):
-    members = 2
-    validates = False
+class CoDecomp(CoTraining):
     needs_views = CONCEPTS
 
     def samples(self) -> dict[int, Labeled]:
         return dict.fromkeys(PAIR, self.problem.labeled)
-
-    def taught(self, state: Grown) -> dict[int, Labeled]:
-        return {0: state.chosen[1].hard, 1: state.chosen[0].hard}
 
     def teach(
         self,

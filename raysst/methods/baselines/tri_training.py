@@ -71,10 +71,8 @@ class TriEntropy(TriTraining):
     def offered(self, scored: Scored, member: int, state: Corrected) -> Labeled:
         problem, taught, round_ = self.problem, state.taught[member], state.round + 1
         hot, zeros = self.target.encode(taught.labels), np.zeros(len(taught))
-        pseudo, settings = (
-            PseudoLabels(taught.rows, taught.labels, hot, zeros, zeros),
-            self.settings,
-        )
+        pseudo = PseudoLabels(taught.rows, taught.labels, hot, zeros, zeros)
+        settings = self.settings
         logits = selection.aligned(np.delete(scored.logits, member, 0), problem, pseudo, settings)
         sizes = len(taught), len(problem.labeled), len(problem.pool)
         size = selection.size_after(round_, *sizes, settings)
