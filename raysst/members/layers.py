@@ -10,17 +10,19 @@ import torch
 from torch import Tensor
 
 from raysst.core.arrays import Array
+from raysst.core.settings import Settings
 from raysst.predict.bert import is_bert
 from raysst.predict.encoder import Embed, Encoder
 from raysst.predict.featurizer import Featurizer
 from raysst.predict.tokens import Tokens, chunks_in, lengths_of
 
 
-def layers_of(featurizer: Featurizer, frozen_share: float) -> tuple[int, int]:
+def layers_of(featurizer: Featurizer, settings: Settings) -> tuple[int, int]:
     """How many lower layers stay frozen, and of how many. Only a BERT can be cut."""
     config = json.loads(featurizer.config)
     depth = config["num_hidden_layers"] if is_bert(config) else 1
-    return int(frozen_share * depth), depth
+    # Embeddings that learn change the input of every layer.
+    return 0 if settings.tune_embeddings else int(settings.frozen_share * depth), depth
 
 
 def freeze(body: Any, cut: int) -> None:

@@ -44,7 +44,7 @@ class Worker:
             self.encoder = Encoder(featurizer, self.device, self.settings.quick_kernels)
         elif self._trained or held.key != featurizer.key:
             self.encoder.load(featurizer)
-        self.cut, self.depth = layers.layers_of(featurizer, self.settings.frozen_share)
+        self.cut, self.depth = layers.layers_of(featurizer, self.settings)
         self._trained = False
 
     def release(self) -> None:

@@ -64,6 +64,7 @@ class Context:
         self._whole = whole = self.checkpoints.keep(
             "survey", lambda _: surveyed(problem, samples.surveyed, seating.embed, settings)
         )
+        self._samples = samples.in_scope(whole)
         self._has_student = settings.has_student(whole.has_clean_rows)
         self._audit: Outcome | None = None
         self._learned = (whole.labeled + whole.extra).rows[: 0 if settings.frozen else None]

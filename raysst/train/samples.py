@@ -1,6 +1,6 @@
 """Which of the pool's rows each step reads. The samples are nested, so few rows are encoded."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -49,6 +49,12 @@ class Samples:
         return cls(
             encoded, unlearned, probed, taught, np.union1d(more, np.append(unlearned, probed))
         )
+
+    def in_scope(self, surveyed: Problem) -> "Samples":
+        """Validation says nothing of rows of no class, so no model is calibrated on those."""
+        found = surveyed.out_of_scope
+        probed = np.setdiff1d(self.probed, found.flagged) if found else self.probed
+        return replace(self, probed=probed) if len(probed) >= _FEWEST_WITHHELD else self
 
     def for_teachers(self, settings: Settings) -> Array:
         """WCT may validate on its withheld rows, so there they read them all."""

@@ -73,7 +73,7 @@ class Seating:
         heads = [each for each in self.teachers if isinstance(each, Head)]
         for at, head in enumerate(heads):
             self._read(head, monitor.part(0.75 * at / len(heads), 0.75 * (at + 1) / len(heads)))
-        frozen, _ = layers_of(self._pretrained, self._settings.frozen_share)
+        frozen, _ = layers_of(self._pretrained, self._settings)
         shares = bool(frozen) and not self._settings.frozen
         self._read(self.first, monitor.part(0.75 * bool(heads), 1), shares)
 

@@ -43,7 +43,7 @@ def tuned_on(
     committee.seat([Network(featurizer=pretrained.featurizer)] * len(sets))
     committee.restore(states)
     # Fewer layers must move further to learn as much.
-    frozen, depth = layers_of(pretrained.featurizer, settings.frozen_share)
+    frozen, depth = layers_of(pretrained.featurizer, settings)
     faster = replace(settings, learning_rate=settings.learning_rate * depth / (depth - frozen))
     course = {k: labeled_lesson(sets[k], target, faster, seed) for k in members}
     committee.learn({k: replace(lesson, contrast=_CONTRAST) for k, lesson in course.items()})

@@ -31,7 +31,7 @@ def parts_of(
     """A part of the monitor for each step. `heads` read first: the teachers, and then the model."""
     model, labeled, taught = heads[-1].featurizer, len(problem.labeled), len(samples.taught)
     tokens = lengths_of(corpus.tokens(spread(heads[-1].rows, 100, 0), model.tokenizer)).mean()
-    frozen, depth = layers_of(model, settings.frozen_share)
+    frozen, depth = layers_of(model, settings)
     upper, student = tokens * (1 - frozen / depth), settings.has_student(problem.has_clean_rows)
     fold = ENCODERS * (labeled + _ROUNDS / upper) + taught + len(samples.probed)
     whole = tokens * (len(problem.pool) + 2 * labeled + 3 * len(corpus.scored)) - upper * taught

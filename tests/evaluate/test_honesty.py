@@ -116,7 +116,7 @@ def test_rows_of_no_class_are_counted_and_kept_out(strayed):
     run, pool, share = strayed
     strays = pool.query("label == 'travel'")["id"]
     assert run.metrics["out_of_scope"]["share"] == pytest.approx(share, abs=0.07)
-    assert strays.isin(run.audit["id"]).mean() < 0.25
+    assert strays.isin(run.audit.dropna(subset="label")["id"]).mean() < 0.25
     assert min(run.metrics["shares"]["values"].values()) > 0.4
     assert run.label_next.query("picked == 'unfamiliar'")["id"].isin(strays).sum() >= 12
 
@@ -129,6 +129,12 @@ def test_rows_of_no_class_are_unfamiliar_and_count_against_a_precision(strayed):
     answered = new.assign(answer=run.predict(new, precision=0.8)).query("answer != ''")
     assert (answered["answer"] == answered["label"]).mean() >= 0.8
     assert len(answered) > 0.3 * (~stray).sum()
+
+
+def test_rows_of_no_class_leave_the_others_confidence_true(strayed):
+    run, fresh = strayed[0], traffic(600, 2, 0)
+    confidence = run._saved.predictor.target.confidence(run.predict_proba(fresh))
+    assert confidence.mean() == pytest.approx(run.evaluate(fresh)["accuracy"], abs=0.03)
 
 
 def test_an_answer_of_other_is_learned_but_is_no_draw(strayed, trained):

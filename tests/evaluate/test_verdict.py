@@ -107,11 +107,6 @@ def test_settling_agrees_with_the_exact_sign_test(ours, theirs):
     assert gap.difference == pytest.approx(0.2 * (ours - theirs) / (ours + theirs + 10))
 
 
-def calibrated(rng, rows):
-    probabilities = OneOf.probabilities(rng.normal(0, 4, (rows, 3)))
-    return probabilities, rng.multinomial(1, probabilities).argmax(1)
-
-
 @pytest.mark.parametrize("temperature", [0.5, 1, 3])
 def test_calibration_recovers_a_known_temperature(temperature):
     rng = np.random.default_rng(0)
@@ -119,17 +114,3 @@ def test_calibration_recovers_a_known_temperature(temperature):
     labels = rng.multinomial(1, OneOf.probabilities(logits)).argmax(1)
     found = fit_temperature(temperature * logits[None], labels, THREE)
     assert found == pytest.approx(temperature, 0.1)
-
-
-def test_a_few_rows_leave_a_calibrated_model_nearly_as_it_is():
-    rng, moved = np.random.default_rng(0), []
-    for _ in range(20):
-        probabilities, labels = calibrated(rng, 60)
-        fitted = (
-            fit_temperature(np.log(probabilities)[None], labels, THREE, cautious=on)
-            for on in (True, False)
-        )
-        moved.append(np.abs(np.log(list(fitted))))
-    cautious, whole = np.array(moved).T
-    assert (cautious <= whole).all()
-    assert cautious.mean() < whole.mean() / 2

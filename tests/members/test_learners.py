@@ -8,11 +8,11 @@ import torch
 from raysst.core.settings import Settings
 from raysst.core.target import AnyOf, OneOf
 from raysst.members.cache import cached
-from raysst.members.encoding import RowEncoder
 from raysst.members.finetune import plan_batches, plan_rates
-from raysst.members.learners import HeadLearner, NetworkLearner
+from raysst.members.learners import HeadLearner
 from raysst.members.lesson import Lesson, Schedule
 from raysst.members.losses import Objective
+from raysst.members.worker import Worker
 from raysst.predict import kernels
 from raysst.predict.featurizer import load_pretrained
 from raysst.predict.tokens import lengths_of, tokenize, within_budget
@@ -25,7 +25,7 @@ LESSON = Lesson(ROWS, np.eye(3)[ROWS % 3], np.ones(48), Schedule(0.003, 2, 16, 1
 @dataclass
 class MemoryCorpus:
     every: list
-    first_pool_row: int
+    scored: np.ndarray
 
     def tokens(self, rows, tokenizer):
         return [self.every[row] for row in rows]
@@ -40,9 +40,9 @@ def member(tiny):
 
     def make(mixed_precision=False, quick=False, **more):
         settings = Settings(mixed_precision=mixed_precision, quick_kernels=quick, **more)
-        rows = RowEncoder(MemoryCorpus(tokens, 24), settings, torch.device("cpu"))
-        rows.use(featurizer)
-        learner = NetworkLearner(rows, TARGET)
+        worker = Worker(MemoryCorpus(tokens, ROWS[:24]), TARGET, settings, torch.device("cpu"))
+        worker.hold(featurizer)
+        learner = worker.network()
         learner.reset(0)
         return learner
 
@@ -137,7 +137,7 @@ def test_a_state_carries_the_optimiser(member):
 
 def test_running_out_of_memory_splits_the_batch_and_learns_the_same(member):
     roomy, tight = member(), member()
-    encoder = tight._rows.encoder
+    encoder = tight._worker.encoder
     embed = encoder.embed
 
     def small_device(body, tokens, half):
@@ -156,7 +156,7 @@ def test_a_damaged_cache_entry_is_computed_again(tmp_path, monkeypatch):
     monkeypatch.setenv("RAYSST_CACHE", str(tmp_path))
 
     def features(value, key="encoder"):
-        return cached(lambda _: np.full(999, value), [np.arange(3)], key)[500]
+        return cached(lambda: (np.full(999, value), np.empty(0)), [np.arange(3)], key)[0][500]
 
     assert (features(1), features(2)) == (1, 1)
     [entry] = tmp_path.glob("features/*")

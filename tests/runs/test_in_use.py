@@ -20,9 +20,9 @@ FRESH = topics.table(600, 7)
 
 
 @pytest.fixture(scope="module")
-def deep(given, tmp_path_factory):
+def layered(given, tmp_path_factory):
     """A run with layers to skip. Its first labeled row has the wrong label."""
-    folder, labeled = tmp_path_factory.mktemp("deep"), topics.table(150, 0)
+    folder, labeled = tmp_path_factory.mktemp("layered"), topics.table(150, 0)
     labeled.loc[0, ["text", "label"]] = f"<b>{topics.TOPICS['food']}</b>", "sport"
     model = str(save_tiny_encoder(folder / "encoder", topics.WORDS, layers=6))
     tables = {"labeled": labeled, "unlabeled": topics.table(900, 1)[["text"]]}
@@ -36,18 +36,18 @@ def narrow(given, tmp_path_factory):
     return raysst.rst(out=out, **given("rst", frozen=True, labeled=labeled, test=None))
 
 
-def test_fast_skips_layers_agrees_as_stated_and_ignores_the_batch(deep):
-    stated, fast = deep.metrics["fast"], raysst.load(deep.path, fast=True)
+def test_fast_skips_layers_agrees_as_stated_and_ignores_the_batch(layered):
+    stated, fast = layered.metrics["fast"], raysst.load(layered.path, fast=True)
     assert stated["layers"] < 0.6 and stated["agreement"] > 0.99
-    assert np.mean(np.array(fast.predict(FRESH)) == deep.predict(FRESH)) >= 0.99
+    assert np.mean(np.array(fast.predict(FRESH)) == layered.predict(FRESH)) >= 0.99
     together = fast.predict_proba(FRESH)[:40]
     alone = np.vstack([fast.predict_proba([text]) for text in FRESH["text"][:40]])
     np.testing.assert_allclose(alone, together, atol=1e-6)
 
 
-def test_no_row_exits_early_under_a_precision(deep, monkeypatch):
+def test_no_row_exits_early_under_a_precision(layered, monkeypatch):
     monkeypatch.setattr("raysst.predict.exits.Exits.logits", lambda *_: pytest.fail("an exit"))
-    said = np.array(raysst.load(deep.path, fast=True).predict(FRESH, precision=0.9))
+    said = np.array(raysst.load(layered.path, fast=True).predict(FRESH, precision=0.9))
     assert (said != "").mean() > 0.5 and (said == FRESH["label"])[said != ""].mean() >= 0.9
 
 
@@ -72,8 +72,8 @@ def test_an_explanation_has_whole_words_in_every_script(spaced, finished):
     assert because and set(because.split()) <= set(spaced.split())
 
 
-def test_the_report_shows_the_wrong_label_as_text(deep):
-    page = Path(deep.path, "report.html").read_text()
+def test_the_report_shows_the_wrong_label_as_text(layered):
+    page = Path(layered.path, "report.html").read_text()
     for heading in ("The surest mistakes", "The most confused pairs", "Labeled rows that may be"):
         assert "&lt;b&gt;bread" in page.partition(heading)[2].partition("</table>")[0]
     assert "<b>" not in page
@@ -100,22 +100,24 @@ def test_a_class_that_the_model_lacks_counts_as_wrong(narrow, files, cli):
         narrow.evaluate(files.test, label_column="id")
 
 
-def test_two_runs_with_other_classes_are_compared_on_the_same_rows(deep, narrow, files, cli):
-    command = "evaluate", deep.path, files.test, "--against", narrow.path
+def test_two_runs_with_other_classes_are_compared_on_the_same_rows(layered, narrow, files, cli):
+    command = "evaluate", layered.path, files.test, "--against", narrow.path
     result, rows = json.loads(cli(*command, "--json").out), pd.read_csv(files.test)
-    ours, theirs = (np.array(run.predict(rows)) for run in (deep, narrow))
+    ours, theirs = (np.array(run.predict(rows)) for run in (layered, narrow))
     gap = (ours == rows["label"]).mean() - (theirs == rows["label"]).mean()
     assert (result["outcome"], result["difference"]) == ("better", pytest.approx(gap))
     assert [row["id"] for row in result["changed"]] == rows["id"][ours != theirs].tolist()
     assert f"{narrow.path} lacks these classes" in cli(*command).out
-    assert narrow.evaluate(rows, against=deep)["outcome"] == "worse"
-    assert deep.evaluate(rows, against=deep.path)["interval"] == pytest.approx([0, 0], abs=0.05)
+    assert narrow.evaluate(rows, against=layered)["outcome"] == "worse"
+    assert layered.evaluate(rows, against=layered.path)["interval"] == pytest.approx(
+        [0, 0], abs=0.05
+    )
 
 
-def test_a_run_with_several_labels_is_compared_with_one_with_a_single_label(deep, given):
+def test_a_run_with_several_labels_is_compared_with_one_with_a_single_label(layered, given):
     tables = {"labeled": topics.tagged(90, 0), "unlabeled": topics.tagged(150, 1), "test": None}
     tagger, rows = raysst.rst(**given("rst", frozen=True, **tables)), topics.tagged(90, 2)
-    result = tagger.evaluate(rows, against=deep)
+    result = tagger.evaluate(rows, against=layered)
     assert result["outcome"] == "better"
     assert result["scores"]["the run"]["micro_f1"] == tagger.evaluate(rows)["micro_f1"]
     rows.loc[0, "label"] += ",music"
@@ -123,11 +125,11 @@ def test_a_run_with_several_labels_is_compared_with_one_with_a_single_label(deep
 
 
 def test_with_no_labels_the_disputed_rows_settle_it_and_are_never_overwritten(
-    deep, narrow, cli, tmp_path
+    layered, narrow, cli, tmp_path
 ):
     run = shutil.copytree(narrow.path, tmp_path / "run")
     FRESH[["text"]].to_csv(source := tmp_path / "new.csv", index=False)
-    command = "evaluate", run, source, "--against", deep.path, "--json"
+    command = "evaluate", run, source, "--against", layered.path, "--json"
     place = json.loads(cli(*command).out)["disputed"]
     rows = pd.read_csv(place)
     assert list(rows) == ["id", "text", "label", "picked"] and len(rows) == 60
@@ -135,20 +137,20 @@ def test_with_no_labels_the_disputed_rows_settle_it_and_are_never_overwritten(
     rows.to_csv(place, index=False)
     assert json.loads(cli(*command).out)["disputed"] == place
     settled = json.loads(cli("settle", run, place, "--json").out)
-    assert (settled["outcome"], settled["use"]) == ("worse", deep.path)
-    assert settled["interval"][0] < deep.evaluate(FRESH, against=narrow)["difference"] * -1
+    assert (settled["outcome"], settled["use"]) == ("worse", layered.path)
+    assert settled["interval"][0] < layered.evaluate(FRESH, against=narrow)["difference"] * -1
     assert (run / "disputed.csv").read_bytes() == Path(narrow.path, "disputed.csv").read_bytes()
 
 
-def test_drift_finds_foreign_texts_and_moved_shares_but_not_fresh_rows(deep, cli, tmp_path):
-    assert not deep.drift(FRESH)["drifted"]
+def test_drift_finds_foreign_texts_and_moved_shares_but_not_fresh_rows(layered, cli, tmp_path):
+    assert not layered.drift(FRESH)["drifted"]
     rng, mixed = np.random.default_rng(0), FRESH.copy()
     mixed.loc[:89, "text"] = [" ".join(rng.choice(topics.WORDS[-4:], 9)) for _ in range(90)]
     mixed.to_csv(tmp_path / "mixed.csv", index=False)
-    found = json.loads(cli("drift", deep.path, tmp_path / "mixed.csv", "--json").out)
+    found = json.loads(cli("drift", layered.path, tmp_path / "mixed.csv", "--json").out)
     assert found["drifted"] and found["texts"]["drifted"]
     assert np.mean([row["row"] <= 90 for row in found["unfamiliar"]]) >= 0.5
-    skewed = deep.drift(FRESH.drop(FRESH.query("label == 'food'").index[:120]))
+    skewed = layered.drift(FRESH.drop(FRESH.query("label == 'food'").index[:120]))
     assert skewed["shares"]["moved"][0] == "food" and "food from 3" in skewed["sentence"]
 
 
@@ -170,36 +172,36 @@ def test_a_pool_with_labeled_stock_messages_and_empty_texts_has_not_drifted(stoc
 
 
 @pytest.mark.parametrize("form", [str, str.upper])
-def test_fresh_texts_that_are_listed_again_are_no_drift(form, deep):
+def test_fresh_texts_that_are_listed_again_are_no_drift(form, layered):
     texts = FRESH["text"][:300].tolist()
-    assert not deep.drift([*texts, *map(form, texts)] * 3)["drifted"]
+    assert not layered.drift([*texts, *map(form, texts)] * 3)["drifted"]
 
 
-def test_drift_counts_empty_texts_and_finds_a_rise_in_them(deep):
-    found = deep.drift(FRESH.assign(text=FRESH["text"].mask(FRESH.index < 360, " ")))
+def test_drift_counts_empty_texts_and_finds_a_rise_in_them(layered):
+    found = layered.drift(FRESH.assign(text=FRESH["text"].mask(FRESH.index < 360, " ")))
     assert found["drifted"] and not found["texts"]["drifted"]
     assert (found["empty"]["rows"], found["rows"]) == (360, 240)
     assert "60% of the rows are empty, against 0%" in found["sentence"]
-    few = deep.drift(FRESH.assign(text=FRESH["text"].mask(FRESH.index < 2, "")))
+    few = layered.drift(FRESH.assign(text=FRESH["text"].mask(FRESH.index < 2, "")))
     assert not few["drifted"] and "empty texts left out: 2" in few["sentence"]
     with pytest.raises(raysst.InputError, match="0 different texts and 600 empty"):
-        deep.drift(FRESH.assign(text=""), reference=FRESH.assign(text=""))
+        layered.drift(FRESH.assign(text=""), reference=FRESH.assign(text=""))
 
 
-def test_repeated_rows_do_not_settle_a_close_comparison(deep, narrow, tmp_path):
-    ours, theirs = (FRESH["label"] == run.predict(FRESH) for run in (deep, narrow))
+def test_repeated_rows_do_not_settle_a_close_comparison(layered, narrow, tmp_path):
+    ours, theirs = (FRESH["label"] == run.predict(FRESH) for run in (layered, narrow))
     rows = pd.concat([FRESH[ours & ~theirs][:3], FRESH[ours & theirs][:30]])
     again = pd.concat([rows, rows.assign(text=rows["text"].str.upper())] * 10)
-    once, repeated = (deep.evaluate(table, against=narrow) for table in (rows, again))
+    once, repeated = (layered.evaluate(table, against=narrow) for table in (rows, again))
     assert once["outcome"] == repeated["outcome"] == "too close"
     assert repeated["interval"] == pytest.approx(once["interval"])
     assert (repeated["rows"], repeated["distinct_rows"]) == (660, 33)
     run = raysst.load(shutil.copytree(narrow.path, tmp_path / "run"))
-    asked = pd.read_csv(run.evaluate(again[["text"]], against=deep)["disputed"])
+    asked = pd.read_csv(run.evaluate(again[["text"]], against=layered)["disputed"])
     assert len(asked) == len(once["changed"])
 
 
-def test_evaluate_says_how_many_rows_the_model_was_trained_on(finished, deep, files, cli):
+def test_evaluate_says_how_many_rows_the_model_was_trained_on(finished, layered, files, cli):
     run, labeled = finished["rst"], pd.read_csv(files.labeled)
     assert (
         "on 60 rows, of which the model was trained on 60"
@@ -207,20 +209,20 @@ def test_evaluate_says_how_many_rows_the_model_was_trained_on(finished, deep, fi
     )
     mixed = pd.concat([labeled[:25].assign(text=labeled["text"].str.title()), FRESH[:50]])
     assert run.evaluate(mixed)["learned_rows"] == 25
-    assert deep.evaluate(topics.table(150, 0)[1:])["learned_rows"] == 149  # a frozen run
+    assert layered.evaluate(topics.table(150, 0)[1:])["learned_rows"] == 149  # a frozen run
     assert finished["wct"].evaluate(files.noisy)["learned_rows"] > 200
-    assert f"{run.path} was trained on 25 of" in run.evaluate(mixed, against=deep)["sentence"]
+    assert f"{run.path} was trained on 25 of" in run.evaluate(mixed, against=layered)["sentence"]
     alone = raysst.load(Path(run.path, "model"))
     assert alone.evaluate(labeled)["learned_rows"] == 60
     assert alone.evaluate(FRESH)["learned_rows"] == run.evaluate(FRESH)["learned_rows"] == 0
 
 
-def test_drift_of_a_model_alone_takes_a_reference(deep, files, cli):
-    command = "drift", Path(deep.path, "model"), files.test
+def test_drift_of_a_model_alone_takes_a_reference(layered, files, cli):
+    command = "drift", Path(layered.path, "model"), files.test
     assert "--reference" in cli(*command).err
     assert "No drift" in cli(*command, "--reference", files.unlabeled).out
     with pytest.raises(raysst.InputError, match="20 or more"):
-        deep.drift(["bread"])
+        layered.drift(["bread"])
 
 
 def test_the_drift_tests_keep_their_level_on_rows_with_copies():

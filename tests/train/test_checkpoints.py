@@ -4,6 +4,8 @@ import errno
 import json
 import shutil
 import sys
+from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
@@ -19,6 +21,7 @@ from raysst.members.learners import NetworkLearner
 from raysst.methods.baselines.tri_training import Corrected
 from raysst.methods.registry import METHODS
 from raysst.train.checkpoints import Checkpoints
+from tests import topics
 from tests.runner import assert_same_run, run
 
 NO_SPACE = OSError(errno.ENOSPC, "No space left on device")
@@ -132,30 +135,37 @@ def count(words, stages):
     return sum(stage.name.startswith(words) for stage in stages)
 
 
-@pytest.fixture(scope="module", params=["rst", "wct"])
-def interrupted_once(request, given, tmp_path_factory):
-    out = tmp_path_factory.mktemp("interrupted")
-    interrupted(request.param, given(request.param), out)
-    return request.param, out
+@pytest.fixture(scope="module")
+def short(given):
+    return given("wct", frozen=True)
+
+
+@pytest.fixture(scope="module")
+def whole(short, tmp_path_factory):
+    return raysst.wct(out=tmp_path_factory.mktemp("whole"), **short)
+
+
+@pytest.fixture(scope="module")
+def interrupted_once(short, tmp_path_factory):
+    interrupted("wct", short, out := tmp_path_factory.mktemp("interrupted"))
+    return out
 
 
 @pytest.fixture
-def unfinished(interrupted_once, tmp_path):
-    """A method, and the folder of its default run as the third round begins."""
-    method, out = interrupted_once
-    return method, shutil.copytree(out, tmp_path / "run")
+def out(interrupted_once, tmp_path):
+    """The folder of the short run, as its third round begins."""
+    return shutil.copytree(interrupted_once, tmp_path / "run")
 
 
-def test_a_round_cut_short_costs_only_the_rounds(unfinished, given, finished, files):
-    method, out = unfinished
+def test_a_round_cut_short_costs_only_the_rounds(out, short, whole, files):
     [last] = out.rglob("round.npz")
     last.write_bytes(last.read_bytes()[:-10])
-    stages = resumed(method, given(method), out)
-    assert (rounds_in(stages), count(("tuning", "cross-validating"), stages)) == ([1, 2, 3], 0)
-    assert_same_run(out, finished[method], files.test)
+    stages = resumed("wct", short, out)
+    assert (rounds_in(stages), count("cross-validating", stages)) == ([1, 2, 3], 0)
+    assert_same_run(out, whole, files.test)
 
 
-def test_a_full_disk_loses_nothing_complete(unfinished, given, finished, files, monkeypatch):
+def test_a_full_disk_loses_nothing_complete(out, short, whole, files, monkeypatch):
     def no_space(entry, array, allow_pickle):
         entry.write(b"half an array")
         raise NO_SPACE
@@ -163,45 +173,35 @@ def test_a_full_disk_loses_nothing_complete(unfinished, given, finished, files, 
     def contents():
         return {path: path.read_bytes() for path in out.glob("checkpoints/**/*.*")}
 
-    method, out = unfinished
     before = contents()
     with monkeypatch.context() as patch:
         patch.setattr(np.lib.format, "write_array", no_space)
         with pytest.raises(RaysstError, match=r"No space left.*\n.*--resume"):
-            resumed(method, given(method), out)
+            resumed("wct", short, out)
     assert contents() == before
-    assert rounds_in(resumed(method, given(method), out)) == [3]
-    assert_same_run(out, finished[method], files.test)
+    assert rounds_in(resumed("wct", short, out)) == [3]
+    assert_same_run(out, whole, files.test)
 
 
 def test_no_room_for_the_model_is_a_message_and_costs_no_training(
-    unfinished, given, finished, files, monkeypatch
+    out, short, whole, files, monkeypatch
 ):
-    method, out = unfinished
     with monkeypatch.context() as patch:
         patch.setattr("raysst.predict.export.save_file", mock.Mock(side_effect=NO_SPACE))
         with pytest.raises(RaysstError, match=r"No space left.*\n.*--resume"):
-            resumed(method, given(method), out)
-    stages = resumed(method, given(method), out)
-    assert (rounds_in(stages), count(("tuning", "cross-validating"), stages)) == ([], 0)
-    assert_same_run(out, finished[method], files.test)
+            resumed("wct", short, out)
+    stages = resumed("wct", short, out)
+    assert (rounds_in(stages), count("cross-validating", stages)) == ([], 0)
+    assert_same_run(out, whole, files.test)
 
 
-def test_an_unfinished_run_goes_on_only_when_asked_and_unchanged(unfinished, given, files):
-    method, out = unfinished
+def test_an_unfinished_run_goes_on_only_when_asked_and_unchanged(out, short, files):
     with pytest.raises(InputError, match="Add --resume"):
-        run(method, given(method), out)
+        run("wct", short, out)
     with pytest.raises(InputError, match=r"seed \(0, now 1\)"):
-        resumed(method, given(method, seed=1), out)
+        resumed("wct", short | {"seed": 1}, out)
     with pytest.raises(InputError, match="Changed: data"):
-        resumed(method, given(method, labeled=files.test), out)
-
-
-def test_finished_folds_leave_neither_an_encoder_nor_a_round(unfinished):
-    _, out = unfinished
-    [encoder], [round_] = out.rglob("tuning.npz"), out.rglob("round.npz")
-    rest = size_of(out) - encoder.stat().st_size - round_.stat().st_size
-    assert rest < encoder.stat().st_size / 2
+        resumed("wct", short | {"labeled": files.test}, out)
 
 
 @pytest.mark.parametrize(("method", "tuning"), [("rst", "none"), ("wct", "every-round")])
@@ -225,35 +225,60 @@ def arguments_for(name, with_views, **more):
     return command, with_views(command, **more) | {"method": name}
 
 
-@pytest.mark.parametrize("name", ["rst", "wct", "co-teaching", "fixmatch"])
-def test_interrupts_in_a_tuning_a_fold_and_a_round_change_nothing(
-    name, given, with_views, finished, files, tmp_path, monkeypatch
-):
-    command, arguments = arguments_for(name, with_views if name == "fixmatch" else given)
-    whole = finished.get(name) or getattr(raysst, command)(out=tmp_path / "whole", **arguments)
-    out, learn = tmp_path / "cut", NetworkLearner.learn
+def killed_at_each_checkpoint(command, arguments, out, monkeypatch):
+    """Run it to its end. Of a loop's rounds, the second kills. Returns what was saved, in order."""
+    saved, save = [], Checkpoints.save
 
-    def learn_and_stop(learner, lesson):
-        trace = learn(learner, lesson)
-        if not lesson.head_only:
+    def saving(checkpoints, name, value):
+        save(checkpoints, name, value)
+        saved.append(Path(checkpoints.folder.path, name).relative_to(out / "checkpoints"))
+        if name != "round" or saved.count(saved[-1]) == 2:
             raise KeyboardInterrupt
-        return trace
 
-    with monkeypatch.context() as patch:
-        patch.setattr(NetworkLearner, "learn", learn_and_stop)
-        assert count("tuning", interrupted(command, arguments, out, lambda _: False)) == 1
+    monkeypatch.setattr(Checkpoints, "save", saving)
+    for _ in range(100):
+        with suppress(KeyboardInterrupt):
+            run(command, arguments, out, resume=True)
+            return list(map(str, saved))
+    pytest.fail(f"it starts over: {saved}")
 
-    first, second = "cross-validating, part 1", "cross-validating, part 2"
-    early = interrupted(command, arguments, out, lambda stages: count(second, stages) == 5)
-    assert (count("comparing", early), len(list(out.rglob("split-1/**/round.npz")))) == (0, 1)
 
-    late = interrupted(command, arguments, out)
-    assert (count(first, late), count("tuning", late)) == (0, 1)  # that of the model that ships
-    assert 0 < count(second, late) < count(first, early)
+@pytest.mark.parametrize("method", ["rst", "wct"])
+def test_a_kill_at_any_checkpoint_of_a_default_run_changes_and_repeats_nothing(
+    method, default, finished, files, tmp_path, monkeypatch
+):
+    with mock.patch.object(
+        NetworkLearner, "learn", autospec=True, side_effect=NetworkLearner.learn
+    ) as tunings:
+        saved = killed_at_each_checkpoint(method, default(method), tmp_path, monkeypatch)
+    assert_same_run(tmp_path, finished[method], files.test)
+    assert tunings.call_count == (6 if method == "rst" else 3)
+    for name, times in Counter(saved).items():  # a loop saves its start too
+        assert times == ((6 if method == "rst" else 5) if name.endswith("/round") else 1), name
+    students = {"guesses-2", "teach-2"} if method == "rst" else set()
+    assert {"survey", "tune-2", "fold-2", "final/models-1", *students} <= set(saved)
 
-    last = resumed(command, arguments, out)
-    assert (rounds_in(last), count(("tuning", "cross-validating"), last)) == ([3], 0)
-    assert_same_run(out, whole, files.test)
+
+@pytest.mark.parametrize("name", ["wct", "co-teaching", "fixmatch", "bdd"])
+def test_nor_does_a_kill_change_a_baseline_or_a_run_with_no_clean_rows(
+    name, default, with_views, files, tmp_path, monkeypatch
+):
+    command, arguments = arguments_for(name, with_views, frozen=True, dev=topics.table(30, 5))
+    if name == "wct":
+        command, arguments = name, default(name, labeled=None, pool_epochs=2)
+    whole = getattr(raysst, command)(out=tmp_path / "whole", **arguments)
+    killed_at_each_checkpoint(command, arguments, tmp_path / "cut", monkeypatch)
+    assert_same_run(tmp_path / "cut", whole, files.test)
+
+
+def test_finished_folds_leave_no_round_and_keep_their_teacher(default, tmp_path):
+    arguments = default("rst", rounds=1)
+    interrupted("rst", arguments, tmp_path, lambda stages: count("the final fit", stages))
+    kept = {path.stem: path.stat().st_size for path in tmp_path.rglob("*.npz")}
+    encoders = sum(size for name, size in kept.items() if name.startswith(("tune", "teach")))
+    assert "round" not in kept and sum(kept.values()) < 1.5 * encoders
+    with pytest.raises(InputError, match="Changed: teacher"):
+        resumed("rst", arguments | {"teacher": "none"}, tmp_path)
 
 
 @pytest.mark.parametrize("name", ["rst", "wct", "co-teaching", "fixmatch"])

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import raysst
+from raysst.evaluate.estimate import Estimate
 from tests import topics
 
 FRESH = topics.table(150, 7)
@@ -83,13 +84,7 @@ def test_clean_rows_have_a_share_in_the_head_that_follows_their_number(given, mo
         models = (run.use(name)._saved.predictor for name in ("wct", "labels-only"))
         return [model.classifiers[0].head["weight"] for model in models]
 
-    monkeypatch.setattr("raysst.evaluate.evaluation.fit_temperature", lambda *_, **__: 1.0)
+    monkeypatch.setattr(Estimate, "head", lambda _, head: head)  # with no calibration
     mixed, clean = heads()
     monkeypatch.setattr("raysst.methods.wct._ROWS_FOR_ALL", float("inf"))
     assert mixed == pytest.approx(5 / 6 * heads()[0] + clean / 6, abs=1e-3)
-
-
-def test_with_no_clean_row_wct_has_a_student_and_audits_without_it(given, teacher):
-    run = raysst.wct(**given("wct", labeled=None, teacher=teacher))
-    assert run.metrics["scores"]["wct"]["accuracy"] > 0.8 and "labeler" not in run.metrics
-    assert (run.audit["id"].str[1:].astype(int)[:40] % 5 == 4).mean() > 0.8

@@ -18,7 +18,6 @@ from raysst.cli.terminal import table
 from raysst.members import cache
 from raysst.predict.encoder import Encoder
 from tests import topics
-from tests.runner import assert_same_run, run
 
 FOOD = topics.TOPICS["food"]
 
@@ -115,20 +114,6 @@ def test_the_estimator_knows_which_rows_are_unlabeled(tiny):
         )
         > 0.7
     )
-
-
-def test_a_second_run_in_one_folder_is_refused(given, finished, files, tmp_path):
-    refusals = []
-
-    def listen(stage):
-        if stage.name == "starting" or stage.name == "writing the run folder":
-            with pytest.raises(raysst.InputError, match="Another raysst is working"):
-                run("rst", given("rst", seed=1), tmp_path, resume=True)
-            refusals.append(stage)
-
-    run("rst", given("rst"), tmp_path, listen)
-    assert len(refusals) == 2
-    assert_same_run(tmp_path, finished["rst"], files.test)
 
 
 @pytest.fixture

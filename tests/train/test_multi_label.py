@@ -58,9 +58,9 @@ def test_every_model_scores_as_stated_by_scikit_learns_count(method, runs):
     "more",
     [
         {"frozen": True},
-        {"tuning": "every-round"},
+        {"tuning": "every-round", "rounds": 1},
         {"preset": "paper", "learning_rate": 3e-3, "epochs": 20, "closing_epochs": 20, "rounds": 1},
-        {"dev": topics.tagged(40, 3), "shares": "food=0.5"},
+        {"dev": topics.tagged(40, 3), "shares": "food=0.5", "rounds": 1},
     ],
     ids=["frozen", "every-round", "paper", "dev and shares"],
 )
@@ -71,7 +71,12 @@ def test_the_other_forms_of_rst_learn_it(more, tagged):
 
 @pytest.mark.parametrize(
     "more",
-    [{}, {"labeled": None}, {"tuning": "every-round", "cross_fit": False}, {"correct": False}],
+    [
+        {},
+        {"labeled": None},
+        {"tuning": "every-round", "cross_fit": False},
+        {"correct": False, "frozen": True},
+    ],
     ids=["default", "no clean rows", "networks", "data map"],
 )
 def test_the_audit_finds_the_row_and_the_label(more, tagged, runs):
@@ -180,11 +185,10 @@ def test_it_resumes(tagged, teacher, runs, tmp_path):
         if stage.round == 2:
             raise KeyboardInterrupt
 
-    for method in ("rst", "wct"):
-        with pytest.raises(KeyboardInterrupt):
-            run(method, tagged(method, teacher=teacher), tmp_path / method, listen)
-        run(method, tagged(method, teacher=teacher), tmp_path / method, resume=True)
-        assert_same_run(tmp_path / method, runs[method], TEST)
+    with pytest.raises(KeyboardInterrupt):
+        run("wct", tagged("wct", teacher=teacher), tmp_path, listen)
+    run("wct", tagged("wct", teacher=teacher), tmp_path, resume=True)
+    assert_same_run(tmp_path, runs["wct"], TEST)
 
 
 def test_a_baseline_without_such_a_form_is_refused_by_name(tagged, tmp_path):

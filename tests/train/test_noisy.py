@@ -1,7 +1,5 @@
 """No clean rows, several labels a row, and the corrected labels."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 import raysst
 from raysst.train.committees import open_committee
+from raysst.train.context import Context
 from raysst.train.fit import fit
 from raysst.train.plan import resolve
 from raysst.train.run import load_inputs
@@ -41,11 +40,9 @@ def test_settings_that_need_clean_rows_are_refused(files):
             resolve("wct", {"noisy": files.noisy} | change)
 
 
-def test_corrected_labels_mend_more_than_they_break(finished, files):
-    corrected, noisy = (
-        pd.read_csv(Path(finished["wct"].path, "corrected.csv")),
-        pd.read_csv(files.noisy),
-    )
+def test_corrected_labels_mend_more_than_they_break(given, files, tmp_path):
+    raysst.wct(out=tmp_path, **given("wct"))
+    corrected, noisy = pd.read_csv(tmp_path / "corrected.csv"), pd.read_csv(files.noisy)
     assert list(corrected) == ["id", "text", "label", "changed"]
     assert corrected["changed"].equals(corrected["label"] != noisy["label"])
     assert (corrected["label"] != TRUE["label"]).sum() < 30
@@ -113,16 +110,13 @@ def test_a_review_that_lacks_a_class_still_learns_it(given):
     assert run.metrics["scores"]["wct"]["per_class"]["travel"]["f1"] > 0.8
 
 
-def test_on_a_tuned_encoder_labels_only_has_half_a_say_in_the_audit(finished, files):
-    run, noisy = finished["wct"], pd.read_csv(files.noisy)
-    plan, task, pretrained, _ = load_inputs(resolve("wct", {"config": f"{run.path}/config.yaml"}))
-    with open_committee(task, [pretrained.featurizer], plan.settings) as (committee, _):
-        fitted = fit(task, plan.settings, committee).fitted
-    members = np.mean(
-        [history.given.mean(1) for history in fitted.outcome.findings.histories], axis=0
-    )
-    clean = task.target.ensemble(fitted.models["labels-only"].sample)[
-        np.arange(300), task.pool.labels
-    ]
-    written = run.audit.set_index("id")["confidence"][noisy["id"]]
+def test_on_a_tuned_encoder_labels_only_has_half_a_say_in_the_audit(given):
+    plan, task, pretrained, _ = load_inputs(resolve("wct", given("wct", pool_epochs=2)))
+    featurizer = pretrained.featurizer
+    with open_committee(task, featurizer.tokenizer, plan.settings) as (committee, _):
+        judged = fit(task, Context(committee, plan.settings, featurizer))
+    shipped = judged.fitted.shipped
+    members = np.mean([own.given.mean(1) for own in shipped.outcome.findings.histories], axis=0)
+    clean = task.target.ensemble(shipped.models["labels-only"].logits)[range(300), task.pool.labels]
+    written = judged.audit.rows.sort_index()["confidence"]
     np.testing.assert_allclose(written, (members + clean) / 2, atol=1e-4)

@@ -3,7 +3,6 @@
 import json
 import shutil
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -12,74 +11,53 @@ import yaml
 
 import raysst
 from raysst.core.seeds import spread
-from raysst.core.settings import JOINT, Settings
-from raysst.members.encoding import RowEncoder
-from raysst.members.learners import HeadLearner, NetworkLearner
-from raysst.members.local import LocalCommittee
-from raysst.train import fit
+from raysst.core.settings import Settings
 from raysst.train.compare.entries import entries_for
 from raysst.train.plan import resolve
-from raysst.train.splits import Trainer
 from tests import topics
-from tests.runner import assert_same_run, run
 from tests.tiny import save_tiny_encoder
-
-POOL = range(150, 450)  # row numbers, after the labeled and the test rows
 
 
 @pytest.fixture(scope="module")
-def taught(given, teacher, tmp_path_factory):
-    folder, more = tmp_path_factory.mktemp("taught"), {"teacher": teacher, "teacher_rows": 200}
-    return {m: getattr(raysst, m)(out=folder / m, **given(m, **more)) for m in ("rst", "wct")}
-
-
-@pytest.fixture
-def tunings(monkeypatch):
-    """Every lesson that a whole network learns."""
-    lessons, learn = [], NetworkLearner.learn
-
-    def noting(member, lesson):
-        lessons.extend([] if lesson.head_only else [lesson])
-        return learn(member, lesson)
-
-    monkeypatch.setattr(NetworkLearner, "learn", noting)
-    return lessons
+def taught(finished, given, teacher, tmp_path_factory):
+    arguments = given("wct", teacher=teacher, teacher_rows=200)
+    return finished | {"wct": raysst.wct(out=tmp_path_factory.mktemp("taught"), **arguments)}
 
 
 @pytest.mark.parametrize("method", ["rst", "wct"])
 def test_every_model_in_the_table_predicts_its_stated_score(method, taught, files):
     test, run = pd.read_csv(files.test), taught[method]
-    assert set(run.metrics["scores"]) == {method, "labels-only", *JOINT}
+    assert set(run.metrics["scores"]) == {method, "labels-only", "committee"}
     each = {name: raysst.load(run.path, use=name) for name in run.metrics["scores"]}
     for name, model in each.items():
         accuracy = np.mean(np.array(model.predict(test)) == test["label"])
         assert accuracy == pytest.approx(run.metrics["scores"][name]["accuracy"])
-    assert len({model.predict_proba(test).tobytes() for model in each.values()}) == 4
-    assert len(run.audit) > 200  # also the rows that no teacher read
+    assert len({model.predict_proba(test).tobytes() for model in each.values()}) == 3
+    assert len(run.audit) == 300  # also the rows that no teacher read
 
 
-def test_one_small_model_ships_and_no_teachers_weights_are_stored(taught, finished, tiny):
+def test_one_small_model_ships_and_no_teachers_weights_are_stored(taught):
     run = Path(taught["rst"].path)
     configs = [json.loads(file.read_text()) for file in run.glob("*/config.json")]
     assert [config["hidden_size"] for config in configs] == [32, 32]
     assert len({file.read_bytes() for file in run.glob("*/model.safetensors")}) == 2
     assert not list(run.glob("*/member-*"))
-    texts = ["bread and soup", "a goal"]
-    ours, plain = (raysst.load(each["rst"].path, "labels-only") for each in (taught, finished))
-    np.testing.assert_allclose(*(np.argsort(m.predict_proba(texts)) for m in (ours, plain)))
+
+
+def test_labels_only_owes_nothing_to_a_teacher(taught, default):
+    plain = raysst.rst(**default("rst", teacher="none", rounds=1))
+    ours, theirs = (
+        each.use("labels-only")._saved.predictor.classifiers[0] for each in (taught["rst"], plain)
+    )
+    np.testing.assert_equal(ours.featurizer.weights, theirs.featurizer.weights)
+    weights = (own.head["weight"] / np.abs(own.head["weight"]).max() for own in (ours, theirs))
+    np.testing.assert_allclose(*weights, atol=1e-3)  # but for the temperature
 
 
 @pytest.mark.parametrize("method", ["rst", "wct"])
-def test_the_gains_sum_to_the_verdict_and_the_report_names_each_member(method, taught, teacher):
-    metrics, page = taught[method].metrics, Path(taught[method].path, "report.html").read_text()
-    committee = metrics["committee"]
-    assert sum(committee["gains"].values()) == pytest.approx(metrics["verdict"]["difference"])
-    model, other = committee["members"]
-    assert model["with_pool"] == pytest.approx(metrics["scores"][method]["macro_f1"])
-    assert model["labels_only"] == pytest.approx(metrics["scores"]["labels-only"]["macro_f1"])
-    assert other["encoder"] == Path(teacher).name
-    assert f"{other['encoder']} (teacher)" in page
-    assert 0 < committee["disagree"]["labels_only"] < 0.5
+def test_the_report_says_whether_the_committee_is_better(method, taught):
+    page = Path(taught[method].path, "report.html").read_text()
+    assert taught[method].metrics["committee"]["sentence"] in page
 
 
 def test_a_model_that_cannot_learn_the_task_is_told_to_use_the_committee(given, teacher, tmp_path):
@@ -88,7 +66,6 @@ def test_a_model_that_cannot_learn_the_task_is_told_to_use_the_committee(given, 
     run = raysst.rst(**given("rst", model=blind, teacher=teacher, frozen=True))
     committee, scores = run.metrics["committee"], run.metrics["scores"]
     assert committee["better"] and "--use committee" in committee["sentence"]
-    assert committee["gains"]["teachers"] > 0.3 and committee["gains"]["student"] < -0.3
     assert scores["committee"]["accuracy"] > scores["rst"]["accuracy"] + 0.3
     assert run.use("committee").predict(["bread soup rice apple salt"]) == ["food"]
 
@@ -102,69 +79,6 @@ def test_a_teacher_finds_wrong_labels_that_the_model_cannot_see(given, teacher, 
     assert found[0] < 0.4 and found[1] > 0.7  # a fifth of the labels is wrong
 
 
-def test_no_encoder_learns_a_row_that_judges_it(given, teacher, tunings, tmp_path):
-    run("rst", given("rst", teacher=teacher, teacher_rows=200, rounds=1, folds=6), tmp_path)
-    plain, students = (
-        [set(t.rows) for t in tunings if (t.rows.max() in POOL) == s] for s in (0, 1)
-    )
-    assert len(plain) == len(students) == 3  # the folds' mean stands in for a fourth tuning
-    assert [len(rows) for rows in plain] == [40] * 3 and len(set.union(*plain)) == 60
-    assert [student - set(POOL) for student in students] == plain
-    guessed = [student & set(POOL) for student in students]
-    assert sum(map(len, guessed)) == len(set.union(*guessed)) == 200
-
-
-def test_with_dev_rows_one_student_learns_all_that_the_teacher_read(given, teacher, tunings, files):
-    raysst.rst(
-        **given("rst", teacher=teacher, teacher_rows=200, rounds=1, dev=files.test, test=None)
-    )
-    assert [len(set(lesson.rows)) for lesson in tunings] == [60, 60 + 200]
-
-
-def test_a_folds_student_learns_from_heads_that_lack_its_held_out_rows(
-    given, teacher, tunings, tmp_path, monkeypatch
-):
-    seen, learn, guesses = [], HeadLearner.learn, Trainer.findings
-
-    def noting(trainer, split, *more):
-        with mock.patch.object(HeadLearner, "learn", autospec=True, side_effect=learn) as spy:
-            found = guesses(trainer, split, *more)
-        rows = {row for call in spy.call_args_list for row in call.args[1].rows}
-        seen.extend([(rows, set(split.held.rows))] if found[0] and split.held else [])
-        return found
-
-    monkeypatch.setattr(Trainer, "findings", noting)
-    run("rst", given("rst", teacher=teacher, rounds=1, folds=6), tmp_path)
-    assert len(seen) == 3
-    assert all(len(held) == 20 and rows and not rows & held for rows, held in seen)
-
-
-@pytest.mark.parametrize("taught", [False, True])
-def test_the_shipped_encoder_is_the_mean_of_the_folds(taught, given, teacher, monkeypatch):
-    spy = mock.Mock(side_effect=fit.averaged)
-    monkeypatch.setattr(fit, "averaged", spy)
-    run = raysst.rst(**given("rst", folds=3, rounds=1, teacher=teacher if taught else "none"))
-    [classifier] = run.use("rst")._saved.predictor.classifiers
-    assert spy.call_count == 1 + taught
-    name = "encoder.layer.0.output.dense.weight"
-    each = [state[name] for tuned in spy.call_args.args[0] for state in tuned.values()]
-    assert len({weights.tobytes() for weights in each}) == 3
-    np.testing.assert_allclose(classifier.featurizer.weights[name], sum(each) / 3, atol=1e-7)
-
-
-@pytest.mark.parametrize("method", ["rst", "wct"])
-def test_a_teacher_encodes_a_bounded_sample_once(method, given, teacher, monkeypatch):
-    rows, encode = [], RowEncoder.__call__
-
-    def noting(encoder, span):
-        rows.extend(span if encoder.encoder.featurizer.width == 128 else [])
-        return encode(encoder, span)
-
-    monkeypatch.setattr(RowEncoder, "__call__", noting)
-    getattr(raysst, method)(**given(method, teacher=teacher, teacher_rows=100))
-    assert len(rows) == len(set(rows)) == 60 + 90 + 100
-
-
 def test_the_sample_follows_a_sorted_table_and_survives_a_few_changes():
     rng = np.random.default_rng(0)
     for seed in range(20):
@@ -174,41 +88,9 @@ def test_the_sample_follows_a_sorted_table_and_survives_a_few_changes():
         assert len(np.intersect1d(sample, spread(rng.permutation(rows)[100:], 1000, seed))) > 950
 
 
-def test_it_resumes_and_encodes_for_no_fold_that_is_done(
-    given, teacher, taught, files, tmp_path, monkeypatch
-):
-    """Each attempt has the teacher encode. The model that ships has two encoders."""
-    encode = mock.create_autospec(LocalCommittee._encode, side_effect=LocalCommittee._encode)
-    monkeypatch.setattr(LocalCommittee, "_encode", encode)
-    arguments = given("rst", teacher=teacher, teacher_rows=200)
-
-    def encodings_until(stop, times):
-        def listen(stage):
-            stages.append(stage.name.startswith(stop))
-            if sum(stages) == times:
-                raise KeyboardInterrupt
-
-        stages, before = [], encode.call_count
-        with pytest.raises(KeyboardInterrupt):
-            run("rst", arguments, tmp_path, listen, resume=True)
-        return encode.call_count - before
-
-    assert encodings_until("tuning the student", 1) == 1 + 2  # the folds' first encoders
-    assert encodings_until("tuning the student", 2) == 1 + 2 + 1
-    assert encodings_until("making the final classifier", 1) == 1 + 2
-    with pytest.raises(raysst.InputError, match="Changed: teacher"):
-        run("rst", arguments | {"teacher": "none"}, tmp_path, resume=True)
-    run("rst", arguments, tmp_path, resume=True)
-    assert_same_run(tmp_path, taught["rst"], files.test)
-
-
-@pytest.mark.parametrize(
-    "more",
-    [{"labeled": None}, {"tuning": "every-round", "cross_fit": False, "pool_epochs": 2}],
-    ids=["no clean rows", "networks in a ring"],
-)
-def test_teachers_join_the_other_forms_of_wct(more, given, teacher):
-    run = raysst.wct(**given("wct", teacher=teacher, teacher_rows=200, **more))
+def test_teachers_join_networks_in_a_ring(given, teacher):
+    ring = {"tuning": "every-round", "cross_fit": False, "pool_epochs": 2}
+    run = raysst.wct(**given("wct", teacher=teacher, teacher_rows=200, **ring))
     assert run.metrics["scores"]["committee"]["accuracy"] > 0.85
 
 

@@ -67,7 +67,11 @@ def test_chunks_hold_the_text_in_order_and_no_column_is_crowded_out(seed):
 
 @pytest.mark.parametrize(
     ("method", "more"),
-    [("rst", {"frozen": True}), ("rst", {"tuning": "every-round"}), ("wct", {"labeled": None})],
+    [
+        ("rst", {"frozen": True}),
+        ("rst", {"tuning": "every-round", "rounds": 1}),
+        ("wct", {"labeled": None}),
+    ],
     ids=["frozen", "every-round", "no clean rows"],
 )
 @pytest.mark.parametrize(("telling", "said"), [("start", "first 16 tokens"), ("end", "8 chunks")])
@@ -121,8 +125,9 @@ def test_no_fold_chooses_by_the_rows_that_judge_it(long, monkeypatch):
         return choose(Lengths(**vars(lengths) | {"whole": spoiled}), without, *more)
 
     monkeypatch.setattr(Lengths, "chunks", noting)
-    found = raysst.rst(**long("rst", "end", test=None, folds=3))
-    assert used == [20, 20, 20, 0] and found.metrics["scores"]["rst"]["accuracy"] > 0.8
+    found = raysst.rst(**long("rst", "end", test=None, rounds=1))
+    assert used == [20] * 6 + [0] * 2  # for each of the two models
+    assert found.metrics["scores"]["rst"]["accuracy"] > 0.8
 
 
 def test_a_run_on_long_texts_resumes(long, whole, tmp_path):
@@ -204,7 +209,7 @@ LARGER = "sentence-transformers/paraphrase-multilingual-mpnet-base-v2"
     ],
 )
 def test_the_language_chooses_the_encoder_unless_one_is_named(texts, flags, model):
-    labeled = pd.DataFrame({"text": texts, "label": np.arange(len(texts)) % 2})
+    labeled = pd.DataFrame({"text": texts, "label": pd.factorize(pd.Series(texts))[0] % 2})
     plan = resolve("rst", {"labeled": labeled, "unlabeled": [f"{t}." for t in texts]} | flags)
     plan, task = for_language(plan, read_task(plan.inputs, plan.reading))
     assert plan.settings.model == model

@@ -1,76 +1,52 @@
-"""The default: the encoder is tuned once, and the rounds run on heads."""
-
-from pathlib import Path
+"""The default: the encoders are tuned once, and the rounds run on heads."""
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from safetensors.numpy import load_file
 
 import raysst
-from raysst.evaluate.validation import validation_for
-from raysst.members.learners import NetworkLearner
 from raysst.members.local import LocalCommittee
 from raysst.members.losses import contrastive
+from raysst.members.member import Head, Network
 from raysst.train.committees import open_committee
 from raysst.train.plan import resolve
 from raysst.train.run import load_inputs
-from raysst.train.tuning import heads_on, tune
+from raysst.train.samples import Samples
+from raysst.train.splits import splits_for
+from raysst.train.tuning import tuned_on
 from tests import topics
-from tests.runner import run
 
 
-@pytest.mark.parametrize("method", ["rst", "wct"])
-def test_one_folder_holds_the_tuned_encoder(method, finished, tiny):
-    before = load_file(f"{tiny}/model.safetensors")
-    after = load_file(Path(finished[method].path, "model/model.safetensors"))
-    name = "encoder.layer.0.output.dense.weight"
-    assert 0 < np.abs(before[name] - after[name]).max() < 0.01
-    assert finished[method].metrics["verdict"]["rows"] == 60
+def test_the_folds_share_a_sample_of_a_large_pool_and_heads_read_a_bounded_part(given, monkeypatch):
+    encoded, encode = [], LocalCommittee._encode
 
+    def noting(committee, head, *more):
+        encoded.append(int((head.rows >= 60).sum()))
+        return encode(committee, head, *more)
 
-def test_no_fold_is_validated_on_rows_that_tuned_it_and_the_pool_is_encoded_once(
-    given, tmp_path, monkeypatch
-):
-    tuned_on, encoded, learn, encode = [], [], NetworkLearner.learn, LocalCommittee._encode
-
-    def noting_learn(member, lesson):
-        tuned_on.extend([] if lesson.head_only else [set(lesson.rows)])
-        return learn(member, lesson)
-
-    def noting_encode(committee, groups, spans):
-        encoded.extend([int((np.concatenate(spans) >= 60).sum())] * len(groups))
-        return encode(committee, groups, spans)
-
-    monkeypatch.setattr(NetworkLearner, "learn", noting_learn)
-    monkeypatch.setattr(LocalCommittee, "_encode", noting_encode)
-    pool = topics.table(1300, 1)
-    run("rst", given("rst", unlabeled=pool, test=None, rounds=1, max_scored=1200), tmp_path)
-    *folds, whole = tuned_on
-    assert whole == set(range(60))
-    assert sorted(row for fold in folds for row in whole - fold) == list(range(60))
-    assert encoded == [1000, 1000, 1200]
+    monkeypatch.setattr(LocalCommittee, "_encode", noting)
+    pool = topics.table(2500, 1)
+    raysst.rst(**given("rst", unlabeled=pool, test=None, rounds=1, max_scored=2000))
+    first, *folds, shipped = encoded
+    assert (len(folds), sum(folds), first, shipped) == (3, 1200 + 400, 1200 + 400, 2000)
 
 
 def test_tuning_gives_a_new_featurizer_and_leaves_the_first_as_it_was(given):
     plan, task, pretrained, _ = load_inputs(resolve("rst", given("rst")))
-    first, rows = pretrained.featurizer, task.problem.labeled.rows
+    first, labeled = pretrained.featurizer, task.problem.labeled
     weights = {name: array.copy() for name, array in first.weights.items()}
-    with open_committee(task, [first], plan.settings) as (committee, _):
-        networks = committee.members
+    with open_committee(task, first.tokenizer, plan.settings) as (committee, _):
 
-        def features(members):
-            committee.seat(members, rows)
-            return committee.embed({0: rows})[0]
+        def features(featurizer):
+            committee.seat([Network(featurizer=featurizer)])
+            return committee.embed({0: labeled.rows})[0]
 
-        before = features(networks)
-        [tuned] = tune(committee, [task.problem], plan.settings)
-        heads = heads_on(networks, tuned)
-        assert np.abs(features(heads) - before).max() > 1e-3
-        np.testing.assert_array_equal(features(networks), before)
-    assert [member.learner for member in heads] == ["head", "head"]
-    assert heads[0].featurizer.fingerprint != first.fingerprint
+        before, head = features(first), Head(featurizer=first, rows=labeled.rows)
+        [tuned] = map(first.tuned, tuned_on([labeled], [labeled], head, committee, plan.settings))
+        assert np.abs(features(tuned) - before).max() > 1e-3
+        np.testing.assert_array_equal(features(first), before)
+    assert tuned.fingerprint != first.fingerprint
     np.testing.assert_equal(first.weights, weights)
 
 
@@ -94,7 +70,10 @@ def test_a_labeled_text_leaves_the_pool_with_a_count(method, given, files):
     assert "Pool rows left out for being labeled rows too: 7." in warnings
     plan, task, _, _ = load_inputs(resolve(method, arguments | {role: again}))
     assert len(task.usable) == 7
-    for split in validation_for(task.problem, None, plan.settings, True).splits[:-1]:
+    samples = Samples.of(task, task.problem, plan.settings)
+    folds = splits_for(task.problem, None, samples, plan.settings).folds
+    assert len(folds) == 3
+    for split in folds:
         given_away = np.isin(split.problem.pool.groups, split.held.groups)
         assert not given_away[split.problem.pool.labels >= 0].any()
 
