@@ -27,8 +27,8 @@ def results(metrics: Mapping[str, Any], out: object) -> None:
     """The score, the verdict, and what to do next. The report has the rest."""
     verdict, committee = metrics["verdict"], metrics.get("committee", {})
     judged = [
-        verdict["sentence"],
         verdict["contradiction"],
+        verdict["sentence"],
         committee.get("better") and committee["sentence"],
     ]
     found = [*metrics["decided"], metrics.get("noise", {}).get("sentence")]

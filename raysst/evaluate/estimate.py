@@ -70,16 +70,25 @@ def estimate_for(name: str, fitted: Fitted, weights: Array) -> Estimate:
         (right + 0.5) / (weights.sum() + 1),
         lambda temperature: Estimate.of(temperature, shipped, shares, target),
         lambda own: target.chance_of(theirs, own.probabilities(shipped)).mean(),
+        validated.temperature / 2,
     )
     gain = Gain.expected(estimate.probabilities(shipped), ours, theirs, target)
     return replace(estimate, gain=gain)
 
 
 def _matching(
-    accuracy: float, at: Callable[[float], Estimate], chance: Callable[[Estimate], float]
+    accuracy: float,
+    at: Callable[[float], Estimate],
+    chance: Callable[[Estimate], float],
+    least: float,
 ) -> Estimate:
-    """The estimate at the temperature whose `chance` is nearest to that accuracy."""
+    """The estimate at the temperature whose `chance` is nearest to that accuracy.
+
+    If by chance the models agree less often than that, nothing but `least` stops it at certainty.
+    """
     best = minimize_scalar(
-        lambda log: (chance(at(np.exp(log))) - accuracy) ** 2, bounds=(-3, 3), method="bounded"
+        lambda log: (chance(at(np.exp(log))) - accuracy) ** 2,
+        bounds=(np.log(least), 3),
+        method="bounded",
     )
     return at(float(np.exp(best.x)))

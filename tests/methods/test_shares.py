@@ -48,7 +48,8 @@ def test_wct_finds_the_noise_of_a_skewed_pool_from_even_clean_rows(given):
 def test_given_shares_are_used_shown_and_stored(given, cli, tmp_path):
     flags = ("--shares", "Food=80%,sport=0.15", "--out", tmp_path)
     result = cli("rst", *flags, **given("rst", frozen=True, rounds=1))
-    assert "The class shares are given: food 80%, sport 15%, travel 5%." in result.out
+    page = (tmp_path / "report.html").read_text()
+    assert "The class shares are given: food 80%, sport 15%, travel 5%." in page, result.err
     again = raysst.rst(config=tmp_path / "config.yaml").metrics["shares"]
     assert (again["from"], again["values"]) == ("given", pytest.approx(SKEWED))
     assert (pd.read_csv(tmp_path / "audit.csv")["label"] == "travel").sum() <= 15

@@ -49,8 +49,12 @@ def case(request, given, tmp_path_factory):
     return out, inputs, pd.read_csv(out / "p.csv")
 
 
-def assert_same(probabilities, labels, predicted):
-    assert [labels[code] for code in probabilities.argmax(1)] == predicted["predicted"].tolist()
+def assert_same(probabilities, labels, predicted, folder):
+    """The folder's card says how much each class is favoured."""
+    favour = json.loads(re.search(r"favour = (.*?)  #", (folder / "README.md").read_text())[1])
+    assert [labels[code] for code in (probabilities * favour).argmax(1)] == predicted[
+        "predicted"
+    ].tolist()
     np.testing.assert_allclose(probabilities, predicted.filter(like="p_"), atol=1e-4)
 
 
@@ -59,7 +63,9 @@ def test_sentence_transformers_alone_predicts_the_same(case):
     members = sorted(out.glob("model/member-*")) or [out / "model"]
     logits = np.stack([SentenceTransformer(str(member)).encode(inputs) for member in members])
     id2label = json.loads((out / "model/config.json").read_text())["id2label"]
-    assert_same(OneOf.probabilities(logits).mean(0), list(id2label.values()), predicted)
+    assert_same(
+        OneOf.probabilities(logits).mean(0), list(id2label.values()), predicted, out / "model"
+    )
     assert {file.suffix for file in out.glob("model/**/*.*")} == {".json", ".md", ".safetensors"}
 
 
@@ -73,7 +79,9 @@ def test_onnx_runtime_predicts_the_same(case, cli):
         "token_type_ids": [row.type_ids for row in rows],
     }
     [probabilities] = onnxruntime.InferenceSession(out / "onnx/model.onnx").run(None, feed)
-    assert_same(probabilities, json.loads((out / "onnx/labels.json").read_text()), predicted)
+    assert_same(
+        probabilities, json.loads((out / "onnx/labels.json").read_text()), predicted, out / "onnx"
+    )
 
 
 def test_the_model_cards_example_runs(case, monkeypatch, capsys):

@@ -188,12 +188,12 @@ def test_suggested_rows_are_learned_but_neither_judge_nor_give_shares(
     assert len(read_task(plan.inputs, plan.reading).problem.extra) == count
 
 
-def test_the_closest_call_is_suggested(finished, files):
-    run = finished["rst"]
-    ranked = np.sort(run.predict_proba(files.unlabeled), axis=1)
-    assert run.label_next["margin"].min() == pytest.approx(
-        (ranked[:, -1] - ranked[:, -2]).min(), abs=0.03
-    )
+def test_the_closest_call_is_suggested_unless_it_is_disputed(finished, files):
+    run, pool = finished["rst"], pd.read_csv(files.unlabeled)
+    favoured = run.predict_proba(pool[~pool["id"].isin(run.disputed["id"])])
+    favoured *= run._saved.predictor.target.favour
+    second, first = np.sort(favoured / favoured.sum(1, keepdims=True))[:, -2:].T
+    assert run.label_next["margin"].min() == pytest.approx((first - second).min(), abs=0.03)
 
 
 def test_a_text_comes_back_as_it_was_before_a_spreadsheet_saw_it(given, files, tmp_path):

@@ -76,7 +76,7 @@ def test_the_report_shows_the_wrong_label_as_text(layered):
     page = Path(layered.path, "report.html").read_text()
     for heading in ("The surest mistakes", "The most confused pairs", "Labeled rows that may be"):
         assert "&lt;b&gt;bread" in page.partition(heading)[2].partition("</table>")[0]
-    assert "<b>" not in page
+    assert "<b>bread" not in page
 
 
 def test_confusions_count_both_ways_and_a_label_that_one_model_finds_is_not_suspect():

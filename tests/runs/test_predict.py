@@ -63,11 +63,11 @@ def test_fast_predictions_settle_near_ties_in_32_bits(finished):
     exact = SavedModel.open(StoragePath.of(finished["rst"].path)).predictor
     texts = [" ".join(words) for words in np.random.default_rng(0).choice(topics.WORDS, (2000, 9))]
     slow, fast = (each.predict(texts, None) for each in (exact, replace(exact, fast=True)))
-    second, first = np.sort(slow)[:, -2:].T
+    second, first = np.sort(slow * exact.target.favour)[:, -2:].T
     close = second > 0.9 * first
     assert close.sum() > 10 and (fast != slow).any()
     np.testing.assert_allclose(fast[close], slow[close], atol=1e-5)
-    assert list(fast.argmax(1)) == list(slow.argmax(1))
+    assert list(exact.target.decide(fast)) == list(exact.target.decide(slow))
 
 
 def test_evaluate_prints_json(finished, files, cli):

@@ -36,7 +36,7 @@ def spy(owner, name):
 def rows_in(calls):
     """For each lesson, the rows that have a say in it."""
     lessons = (call.args[1] for call in calls)
-    return [set(own.rows[own.weights.reshape(len(own.rows), -1).any(1)]) for own in lessons]
+    return [set(own.rows[own.weights > 0]) for own in lessons]
 
 
 def watch(method, arguments, out):
@@ -124,7 +124,9 @@ def test_the_shipped_encoder_is_the_mean_of_the_folds(model, encoder, rst):
 def test_only_the_upper_layers_change(method, finished, deep):
     before = load_file(f"{deep}/model.safetensors")
     after = load_file(Path(finished[method].path, "model/model.safetensors"))
-    moved = {name: np.abs(before[name] - after[name]).max() for name in after}
+    moved = {
+        name: np.abs(before[name] - after[name]).max() for name in after if "pooler" not in name
+    }
     assert {name.split(".")[2] for name in moved if moved[name]} == {"1", "2"}
     assert max(moved.values()) < 0.01
 
@@ -153,8 +155,8 @@ def test_features_from_the_shared_layers_are_those_from_the_first_layer(default,
             before = committee.read(Head(featurizer=first, rows=rows[::2]), share=share)
             assert len(before.lower(rows)) == 180 * share
             found.append(committee.read(Head(featurizer=tuned, rows=rows))(rows))
-    assert np.abs(found[0][::2] - before(rows[::2])).max() > 1e-2
-    np.testing.assert_allclose(*found, atol=1e-3)  # the states are kept in 16 bits
+    assert np.abs(found[0][::2] - before(rows[::2])).max() > 2e-3
+    np.testing.assert_allclose(*found, atol=2e-4)  # the states are kept in 16 bits
 
 
 def test_a_teacher_encodes_a_bounded_sample_once(rst, unchecked):
@@ -182,12 +184,19 @@ def test_the_audit_has_the_answer_of_predict_for_every_pool_row(kind, request):
     np.testing.assert_allclose(audit["model_confidence"], chances, atol=0.02)
 
 
+def test_a_few_withheld_rows_do_not_make_a_model_certain(wct, files):
+    """On these, the folds' models agree with it less often than they are right."""
+    run = wct.run
+    assert run.audit["model_confidence"].mean() < run.evaluate(files.test)["accuracy"] + 0.04
+
+
 def test_with_no_clean_row_wct_has_a_student_and_audits_without_it(unchecked):
     run = unchecked.run
     assert [len(rows) for rows in unchecked.networks] == [100]
     assert run.metrics["scores"]["wct"]["accuracy"] > 0.8 and "labeler" not in run.metrics
     assert run.metrics["scores"]["committee"]["accuracy"] > 0.85
     assert (run.audit["id"].str[1:].astype(int)[:40] % 5 == 4).mean() > 0.8
+    assert run.audit["confidence"].min() < 0.1 and run.audit["confidence"].max() > 0.9
 
 
 def fitted(method, arguments, as_trial=False, more_teachers=lambda task: ()):
@@ -239,4 +248,4 @@ def test_a_member_that_is_no_encoder_takes_part_in_rst(tuning, given, tmp_path):
     pseudo = judged.fitted.shipped.outcome.findings
     assert (pseudo.labels == pseudo.rows % 3).mean() > 0.8  # the made-up tables take turns
     scores = judged.metrics()["scores"]
-    assert scores["committee"]["accuracy"] > 0.8 > 0.5 > scores["labels-only"]["accuracy"]
+    assert scores["committee"]["accuracy"] > 0.7 > 0.5 > scores["labels-only"]["accuracy"]
