@@ -91,7 +91,8 @@ class Wct(Method[WctSettings, WctState]):
         problem, settings = self.problem, self.settings
         if not state.best.model:
             state = replace(state, best=Best(committee.snapshot(self._members)))
-        if settings.tuning != "once" or not self.policy.trusts_clean_head or problem.votes:
+        trusted = self.policy.trusts_clean_head and problem.labeled
+        if settings.tuning != "once" or not trusted or problem.votes:
             return state
         clean = side_by_side(committee, [problem.labeled], settings)
         belief = self.target.ensemble(committee.score_model(clean, problem.pool.rows))
