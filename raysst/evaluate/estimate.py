@@ -14,11 +14,14 @@ from scipy.optimize import minimize_scalar
 
 from raysst.core.arrays import Array, State
 from raysst.core.labels import same
+from raysst.core.settings import COMMITTEE
 from raysst.core.target import Target
 from raysst.evaluate.fitted import Fitted
 from raysst.evaluate.scores import Gain
 from raysst.members.committee import abstaining
 from raysst.methods.calibration import fit_temperature
+
+_MOST_UNVALIDATED = 0.9
 
 
 @dataclass(frozen=True)
@@ -53,11 +56,12 @@ class Estimate:
 def estimate_for(name: str, fitted: Fitted, weights: Array) -> Estimate:
     """`weights` are the validation rows'."""
     held, target, model = fitted.held, fitted.whole.target, fitted.shipped.models[name]
+    if not held.rows:
+        return _unvalidated(name, fitted)
     read = ~np.isnan(held.on_probed[name]).any((0, 2))
-    probed, shipped = held.on_probed[name][:, read], model.on(held.probed[read])
+    read |= not read.any()
+    probed, shipped = map(abstaining, (held.on_probed[name][:, read], model.on(held.probed[read])))
     ours, theirs = (target.decide(target.ensemble(logits)) for logits in (shipped, probed))
-    if not (held.rows and read.any()):
-        return Estimate(1.0, np.zeros(len(target), "f"), target, Gain.none(target))
     labels, logits = held.rows.labels, held.logits[name]
     # Where the models are right, the pool tells the shares better than a few labels do.
     counted = (weights @ target.encode(labels) + 0.5) / (weights.sum() + 0.5 * len(target))
@@ -74,6 +78,27 @@ def estimate_for(name: str, fitted: Fitted, weights: Array) -> Estimate:
     )
     gain = Gain.expected(estimate.probabilities(shipped), ours, theirs, target)
     return replace(estimate, gain=gain)
+
+
+def agreement(fitted: Fitted) -> float:
+    """The share of unlearned pool rows on which the method and its baseline agree."""
+    target, rows = fitted.whole.target, fitted.shipped.held.probed
+    models = [own for name, own in fitted.shipped.models.items() if name != COMMITTEE]
+    if len(models) == 1:
+        return 0.5
+    ours, theirs = (target.decide(target.ensemble(own.on(rows))) for own in (models[0], models[-1]))
+    return float(same(ours, theirs).mean())
+
+
+def _unvalidated(name: str, fitted: Fitted) -> Estimate:
+    """With no label to go by, a model is about as often right as it agrees with the nearest name."""
+    target, logits = fitted.whole.target, fitted.shipped.models[name].on(fitted.shipped.held.probed)
+    plain = Estimate(1.0, np.zeros(len(target), "f"), target, Gain.none(target))
+    return _matching(
+        min(agreement(fitted), _MOST_UNVALIDATED),
+        lambda temperature: replace(plain, temperature=temperature),
+        lambda own: target.confidence(own.probabilities(logits)).mean(),
+    )
 
 
 def _matching(

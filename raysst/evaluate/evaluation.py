@@ -16,7 +16,7 @@ from raysst.data.task import Task
 from raysst.evaluate import summary, verdict
 from raysst.evaluate.audit import Audit, audit_of, predicted_findings
 from raysst.evaluate.disputes import disputed_among
-from raysst.evaluate.estimate import Estimate, estimate_for
+from raysst.evaluate.estimate import Estimate, agreement, estimate_for
 from raysst.evaluate.fitted import Fitted
 from raysst.evaluate.labeler import labeler_on
 from raysst.evaluate.mistakes import mistakes_in
@@ -61,7 +61,9 @@ class Evaluation:
     @cached_property
     def verdict(self) -> Verdict:
         if not (self._trusted or self.task.noisy):
-            return verdict.unmeasured(*self.pair, tested="test" in self.task.scored)
+            return verdict.unmeasured(
+                *self.pair, agreement(self.fitted), "test" in self.task.scored
+            )
         rows = self._validated(*self.pair)
         return verdict.verdict_on(rows, *self.pair, len(self.disputed[0]), self.settings.seed)
 

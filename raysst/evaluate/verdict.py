@@ -11,6 +11,7 @@ from raysst.evaluate.intervals import Difference, macro_f1_gap
 FEWEST_ROWS = 10  # below this an interval means nothing
 _DOUBT = 0.6  # of the way to the interval's upper end: a little over one standard error
 _RETRAINED = 1.25  # the saved models are another training than those that were compared
+_CONFIRMED = 0.85  # the share of answers on which a method and the nearest name agree
 _FEWEST_DISPUTED = 6  # to name a winner, even if they all go one way
 
 
@@ -102,15 +103,19 @@ def verdict_on(rows: Compared, method: str, baseline: str, disputed: int, seed: 
     return Verdict(outcome, gap.difference, interval, count, settle, sentence, kept, baseline)
 
 
-def unmeasured(method: str, baseline: str, tested: bool) -> Verdict:
-    """For a run that knows the classes by their names alone."""
+def unmeasured(method: str, baseline: str, agreement: float, tested: bool) -> Verdict:
+    """For a run that knows the classes by their names alone.
+
+    Where the nearest name already gives nearly all of the method's answers, the pool has little to
+    add, and no label could show it if the method had gone astray.
+    """
     lack = "Nothing but the test rows could score it" if tested else "No score could be measured"
+    kept = baseline if agreement >= _CONFIRMED else method
     sentence = (
         f"{lack}: no row is labeled, so the model knows the classes only by their names and "
-        "descriptions. label-next.csv is a random draw. Label it, and run again with it as the "
-        "labeled table, for a score and a better model."
+        f"descriptions, and its confidence is a rough guess. Kept {shown(kept)}."
     )
-    return Verdict("too close", None, None, 0, None, sentence, method, baseline)
+    return Verdict("too close", None, None, 0, None, sentence, kept, baseline)
 
 
 def contradiction(verdict: Verdict, method: str, test: Compared, seed: int) -> str | None:
