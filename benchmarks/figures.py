@@ -68,7 +68,7 @@ def _macro_f1(true: Any, predicted: Any) -> float:
 def table(results: Path) -> pd.DataFrame:
     """Means over the draws. `share_gap` is that of the class that is furthest off."""
     draws = pd.read_json(results, lines=True)
-    draws["run"] = [own["frozen"] and "frozen" or "default" for own in draws["settings"]]
+    draws["run"] = ["frozen" if own["frozen"] else "default" for own in draws["settings"]]
     groups = draws.fillna({"labels": 0}).groupby(["run", "method", "labels", "task"])
     gaps = groups["share_gaps"].agg(lambda own: pd.DataFrame(list(own)).mean().abs().max())
     return groups.mean(numeric_only=True).assign(share_gap=gaps, draws=groups.size())

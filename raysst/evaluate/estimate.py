@@ -91,7 +91,7 @@ def agreement(fitted: Fitted) -> float:
 
 
 def _unvalidated(name: str, fitted: Fitted) -> Estimate:
-    """With no label to go by, a model is about as often right as it agrees with the nearest name."""
+    """With no label to go by, a model is about as often right as the nearest name agrees."""
     target, logits = fitted.whole.target, fitted.shipped.models[name].on(fitted.shipped.held.probed)
     plain = Estimate(1.0, np.zeros(len(target), "f"), target, Gain.none(target))
     return _matching(
