@@ -38,14 +38,11 @@ def measure(case: Case, methods: list[str], drift: bool, scored_on: str | None) 
     if views:
         given = {role: with_words_dropped(table) for role, table in given.items()}
         given |= {"augmented_column": "augmented", "keywords": KEYWORDS[case.folder.name]}
-    plan = case.plan(engine="local", threads=1, **given).without_default_teachers()
+    plan = case.plan(engine="local", threads=1, **given)
     plan, task, pretrained, _ = load_inputs(plan, views)
     featurizer, teachers = pretrained.featurizer, pretrained.teachers
-    with open_committee(task, [featurizer], plan.settings, teachers=teachers) as (
-        committee,
-        blocks,
-    ):
-        shared = Shared(task, featurizer, blocks, committee.features, teachers)
+    with open_committee(task, featurizer.tokenizer, plan.settings) as (_, blocks):
+        shared = Shared(task, featurizer, blocks, {}, teachers)
     for entry in entries_for(plan, methods):
         result = run_trial(replace(entry.settings, seed=case.seed), shared, drift)
         name = f"{entry.name} on {scored_on}" if scored_on else entry.name

@@ -8,7 +8,7 @@ from sklearn.semi_supervised import SelfTrainingClassifier
 from benchmarks.fitted import FittedCase
 from benchmarks.measure import record
 from benchmarks.names import classes_of
-from benchmarks.tasks import cases_in, parser_of
+from benchmarks.tasks import cases
 
 
 def peers(run: FittedCase) -> dict[str, float]:
@@ -42,33 +42,9 @@ def peers(run: FittedCase) -> dict[str, float]:
     return figures | aurocs | {"noise": 100 * float(wrong.mean())}
 
 
-def stated(run: FittedCase) -> dict[str, float]:
-    """What the run would have said with no test rows: its score, and the verdict's interval."""
-    evaluation, verdict = run.evaluation, run.evaluation.verdict
-    if verdict.interval is None:
-        return {}
-    true = {
-        name: run.problem.target.macro_f1(run.test.labels, evaluation.predicted(name))
-        for name in evaluation.pair
-    }
-    (low, high), (ours, theirs) = verdict.interval, true.values()
-    fitted, target = evaluation.fitted, run.problem.target
-    predicted = target.decide(evaluation.probabilities(verdict.kept, fitted.logits[verdict.kept]))
-    reported = target.scores(fitted.validation.labels, predicted, evaluation.weights)["macro_f1"]
-    return {
-        "error": 100 * (reported - true[verdict.kept]),
-        "holds": 100.0 * (low <= ours - theirs <= high),
-    }
-
-
 if __name__ == "__main__":
-    parser = parser_of(__doc__)
-    parser.add_argument("--true-labels", action="store_true", help="also teach a student those")
-    flags = parser.parse_args()
-    for case in cases_in(flags):
+    for case in cases(__doc__):
         classes = {"classes": list(classes_of(case))} if case.labeled_set == "none" else {}
         run = FittedCase.of(case, **classes)
-        verdict, scores = run.evaluation.verdict, run.points_by_model() | peers(run)
-        if flags.true_labels:
-            scores["true-labels"] = run.points_with_true_labels()
-        record("defaults", **case.name, **scores, **stated(run), kept=verdict.kept)
+        scores = run.points_by_model() | peers(run)
+        record("defaults", **case.name, **scores, kept=run.evaluation.verdict.kept)

@@ -9,43 +9,39 @@ import numpy as np
 from benchmarks.tasks import Case
 from raysst.core.arrays import Array
 from raysst.core.problem import Labeled, Problem
-from raysst.core.settings import LABELS_ONLY
 from raysst.data.blocks import Blocks
 from raysst.evaluate.evaluation import Evaluation
-from raysst.evaluate.fitted import has_student
-from raysst.members.committee import Committee, Member, Model
-from raysst.methods.baselines.supervised import as_given, side_by_side
+from raysst.members.committee import Committee
+from raysst.members.member import Head
+from raysst.methods.baselines.supervised import as_given
 from raysst.train.committees import open_committee
+from raysst.train.context import Context
 from raysst.train.fit import fit
 from raysst.train.run import load_inputs
-from raysst.train.tuning import heads_on, tune
 
 
 @dataclass(frozen=True)
 class FittedCase:
-    """The committee stays open, for the peers' features."""
+    """The committee stays open, for the peers' features. Labels-only's members are seated."""
 
     case: Case
     evaluation: Evaluation
     committee: Committee
     blocks: Blocks
-    first_members: list[Member]
 
     @classmethod
     def of(cls, case: Case, **changes: Any) -> "FittedCase":
         """`changes` replaces tables or settings."""
         logging.getLogger("raysst").setLevel(logging.ERROR)
         plan, task, pretrained, _ = load_inputs(case.plan(engine="local", threads=1, **changes))
-        opening = open_committee(
-            task, [pretrained.featurizer], plan.settings, teachers=pretrained.teachers
-        )
-        with opening as (committee, blocks):
-            first = committee.members
-            return cls(case, fit(task, plan.settings, committee), committee, blocks, first)
+        featurizer, settings = pretrained.featurizer, plan.settings
+        with open_committee(task, featurizer.tokenizer, settings) as (committee, blocks):
+            evaluation = fit(task, Context(committee, settings, featurizer, pretrained.teachers))
+            return cls(case, evaluation, committee, blocks)
 
     @property
     def problem(self) -> Problem:
-        return self.evaluation.fitted.outcome.problem
+        return self.evaluation.fitted.shipped.outcome.problem
 
     @property
     def test(self) -> Labeled:
@@ -53,20 +49,20 @@ class FittedCase:
 
     @property
     def read_by_all(self) -> Problem:
-        """With only the pool rows that the teachers have read."""
-        pool = self.problem.pool.rows  # with no teacher, none is shown, and all stay
-        return self.problem.within(pool[self.committee.shown(pool)])
+        """With only the pool rows that any teachers have read."""
+        pool, teachers = self.problem.pool.rows, self.committee.teachers
+        return self.problem.within(
+            pool[self.committee.read_by(teachers, pool)] if teachers else pool
+        )
 
     def features(self, rows: Array) -> list[Array]:
-        """Those of labels-only's encoder, and then each teacher's."""
+        """Those of the baseline's encoder, and then each teacher's."""
         committee = self.committee
-        if has_student(self.evaluation.fitted.whole, self.evaluation.settings):
-            models = self.evaluation.fitted.models
-            [baseline] = (
-                models[LABELS_ONLY].classifiers if LABELS_ONLY in models else self.first_members[:1]
-            )
-            committee.seat([Member(baseline.featurizer, "head")], np.unique(rows))
-        return list(committee.embed(dict.fromkeys([0, *committee.teachers], rows)).values())
+        own = committee.members[0]
+        if not own.reads(rows).all():
+            own = Head(featurizer=own.featurizer, rows=np.unique(rows))
+        heads = [own, *(committee.members[k] for k in committee.teachers)]
+        return [committee.read(head)(rows) for head in heads]
 
     def standardised(self, rows: Array, trained: int) -> Array:
         """Those features side by side, each centred and scaled by the first `trained` rows."""
@@ -82,23 +78,11 @@ class FittedCase:
         return self.case.points(self.problem.target.scores(self.test.labels, predicted))
 
     def points_by_model(self) -> dict[str, float]:
-        models = self.evaluation.fitted.models
+        models = self.evaluation.models
         return {name: self.points(self.evaluation.predicted(name)) for name in models}
 
     def points_as_given(self, rows: Labeled) -> float:
         """Of the head of `ds`, on these labels."""
-        return self._points_of(as_given(self.committee, rows, self.evaluation.settings))
-
-    def points_with_true_labels(self) -> float:
-        """Of the same student, had the committee been right about every row."""
-        committee, settings, problem = self.committee, self.evaluation.settings, self.read_by_all
-        true = Labeled(problem.pool.rows, self.gold(problem.pool.rows))
-        rows = problem.labeled + true
-        committee.seat(self.first_members)
-        [tuned] = tune(committee, [problem], settings, [true])
-        committee.seat(heads_on(self.first_members, tuned), np.union1d(rows.rows, self.test.rows))
-        return self._points_of(side_by_side(committee, [rows], settings))
-
-    def _points_of(self, model: Model) -> float:
+        model = as_given(self.committee, rows, self.evaluation.settings)
         [logits] = self.committee.score_model(model, self.test.rows)
         return self.points(self.problem.target.predict(logits))

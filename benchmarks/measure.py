@@ -1,6 +1,7 @@
 """Clocks, memory, and a results file that grows as figures come."""
 
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -72,7 +73,8 @@ def peak_memory() -> Iterator[dict[str, float]]:
         thread.join()
 
 
-def raysst_command(*arguments: object) -> None:
-    """A whole command, in a new process."""
+def raysst_command(*arguments: object, tree: Path | None = None) -> None:
+    """A whole command, in a new process. `tree` is another checkout to take raysst from."""
     command = [sys.executable, "-m", "raysst", *map(str, arguments)]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    environment = os.environ | ({"PYTHONPATH": str(tree.absolute())} if tree else {})
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, cwd=tree, env=environment)

@@ -20,7 +20,7 @@ def on_votes(case: Case, clean: bool) -> None:
     run = FittedCase.of(case, **tables)
     problem = run.problem
     cast, pool = problem.votes.among(problem.pool.rows), problem.pool
-    found = run.evaluation.fitted.outcome.findings
+    found = run.evaluation.fitted.shipped.outcome.findings
 
     matrix = np.full((len(pool), len(run.evaluation.task.pool.sources)), -1)
     matrix[cast.rows, cast.sources] = cast.labels

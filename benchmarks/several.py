@@ -54,7 +54,7 @@ if __name__ == "__main__":
     flags = parser.parse_args()
     for case in cases_in(flags):
         run, figures = FittedCase.of(case), {}
-        for name in run.evaluation.fitted.models:
+        for name in run.evaluation.models:
             figures |= points(run, name, run.evaluation.predicted(name))
         figures |= audits(run) if case.method == "wct" else {}
         figures |= as_combinations(case, run) if flags.combinations else {}

@@ -61,6 +61,13 @@ class Case:
             changed = gold.sample(frac=0.1, random_state=0).index
             gold.loc[changed, "label"] = gold["label"].map({"ham": "spam", "spam": "ham"})
             return gold
+        if name == "noisy" and self.folder.name == "airline":  # a fifth are drawn anew
+            gold = self.table("pool").merge(self.table("pool-gold"), on="id")
+            changed = gold.sample(frac=0.2, random_state=0).index
+            gold.loc[changed, "label"] = (
+                gold["label"].sample(len(changed), random_state=1).to_numpy()
+            )
+            return gold
         if name == "noisy" and self.folder.name in SEVERAL:
             return _flipped(self.table("pool").merge(self.table("pool-gold"), on="id"))
         if name.startswith("random") and self.folder.name == "emotions":  # it has no such sets

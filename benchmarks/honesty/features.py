@@ -32,7 +32,7 @@ def cached_encoder(folder: Path) -> Iterator[str]:
         with np.load(path) as stored:
             known |= dict(zip(stored["keys"].tolist(), stored["features"], strict=True))
 
-    def features(_: Encoder, tokens: Tokens, precision: Any = None) -> Array:
+    def features(_: Encoder, tokens: Tokens, *_how: Any) -> Array:
         keys = [xxh3_64_intdigest(row.tobytes()) for row in tokens]
         if new := {key: row for key, row in zip(keys, tokens, strict=True) if key not in known}:
             found = encode(encoder, list(new.values()), half_precision(encoder.device))

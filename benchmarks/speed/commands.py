@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -11,30 +12,39 @@ from statistics import median
 from benchmarks.measure import peak_memory, raysst_command, seconds_of
 from benchmarks.tasks import Case
 
-BARE_RAY = "import torch\nfrom raysst.engine.session import session\nwith session('local'): pass"
 
-
-def default_run(case: Case) -> dict[str, float]:
+def default_run(case: Case, tree: Path | None = None) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as scratch:
-        return _cost(case, Path(scratch), "run", cache="")
+        return _cost(case, Path(scratch), "run", "", tree)
 
 
-def second_frozen_run(case: Case) -> dict[str, float]:
+def second_frozen_run(case: Case, tree: Path | None = None) -> dict[str, float]:
+    """The second has other labels, and finds the pool's features cached."""
     with tempfile.TemporaryDirectory() as scratch:
-        runs = (_cost(case, Path(scratch), out, f"{scratch}/cache", "--frozen") for out in "12")
-        first, second = (run["seconds"] for run in runs)
-    bare = _median_seconds("-c", BARE_RAY)
-    return {"first": first, "second": second, "bare": bare, "ratio": second / bare}
+        first, second = (
+            _cost(
+                replace(case, labeled_set=name),
+                Path(scratch),
+                name,
+                f"{scratch}/cache",
+                tree,
+                "--frozen",
+            )
+            for name in ("random-0", "random-1")
+        )
+    return second | {"first": first["seconds"]}
 
 
-def _cost(case: Case, folder: Path, out: str, cache: str, *more: str) -> dict[str, float]:
-    """The seconds, and the peak memory of all the command's processes."""
+def _cost(
+    case: Case, folder: Path, out: str, cache: str, tree: Path | None, *more: str
+) -> dict[str, float]:
+    """The seconds, and the peak memory of all the command's processes. There are no test rows."""
     os.environ["RAYSST_CACHE"] = cache
     flags = [f"--set={key}={value}" for key, value in case.settings.items() if key != "frozen"]
     for role, table in case.tables().items():
         table.to_csv(folder / f"{role}.csv", index=False)
-        flags.append(f"--{role}={folder}/{role}.csv")
-    command = partial(raysst_command, case.method, *flags, *more, "--out", folder / out)
+        flags += [f"--{role}={folder}/{role}.csv"] * (role != "test")
+    command = partial(raysst_command, case.method, *flags, *more, "--out", folder / out, tree=tree)
     with peak_memory() as peaks:
         return {"seconds": seconds_of(command), "gib": peaks["children_gib"]}
 

@@ -98,6 +98,7 @@ def _unvalidated(name: str, fitted: Fitted) -> Estimate:
         min(agreement(fitted), _MOST_UNVALIDATED),
         lambda temperature: replace(plain, temperature=temperature),
         lambda own: target.confidence(own.probabilities(logits)).mean(),
+        1.0,
     )
 
 
