@@ -8,6 +8,7 @@ import torch
 
 from benchmarks.measure import matmul_rate, seconds_of
 from benchmarks.tasks import Case
+from raysst.members.member import Network
 from raysst.methods.lessons import labeled_lesson
 from raysst.predict.devices import half_precision
 from raysst.predict.featurizer import Featurizer
@@ -28,10 +29,12 @@ def fine_tuning(case: Case) -> dict[str, float]:
     """The second of two epochs, in batches of 32, with frozen embeddings and the same precision."""
     trainer = _trainer(case)
     plan, task, pretrained, _ = load_inputs(
-        case.plan(engine="local", epochs=1, classifiers=1, teacher="none")
+        case.plan(engine="local", epochs=1, classifiers=1, teacher="none", frozen_share=0)
     )
     labeled = task.known["labeled"][np.arange(len(task.known["labeled"]))[:TRAINED]]
-    with open_committee(task, [pretrained.featurizer], plan.settings) as (committee, blocks):
+    featurizer = pretrained.featurizer
+    with open_committee(task, featurizer.tokenizer, plan.settings) as (committee, blocks):
+        committee.seat([Network(featurizer=featurizer)])
         lesson = labeled_lesson(labeled, task.target, plan.settings, 0)
         committee.learn({0: lesson})
         ours = len(labeled) / seconds_of(partial(committee.learn, {0: lesson}))
