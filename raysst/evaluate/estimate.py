@@ -22,6 +22,7 @@ from raysst.members.committee import abstaining
 from raysst.methods.calibration import fit_temperature
 
 _MOST_UNVALIDATED = 0.9
+_BLANK = 10  # rows whose logits say nothing, and whose probabilities are thus the shares
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,9 @@ class Estimate:
     @classmethod
     def of(cls, temperature: float, logits: Array, shares: Array, target: Target) -> "Estimate":
         """So that each class's mean probability, on the rows of these logits, is its share."""
-        shift = target.shift_to(shares, logits.mean(0) / temperature)
+        # Where few rows are in doubt, one of them could ask for any shift. Blank rows hold it.
+        rows = np.vstack([logits.mean(0) / temperature, np.zeros((_BLANK, len(target)), "f")])
+        shift = target.shift_to(shares, rows)
         return cls(temperature, shift, target.shifted(shift), Gain.none(target))
 
     def head(self, head: State) -> State:

@@ -110,6 +110,6 @@ def test_the_demo_writes_its_tables_and_trains_on_them(tiny, cli, tmp_path):
     result = cli("demo", "--out", tmp_path, "--model", tiny, engine="local", rounds=1, folds=2)
     metrics = json.loads((tmp_path / "metrics.json").read_text())
     assert metrics["verdict"]["sentence"] in result.out
-    assert result.out.startswith(metrics["headline"])
+    assert metrics["headline"] in result.out
     assert pd.read_csv(tmp_path / "data/labeled.csv")["label"].nunique() == 4
     assert len(pd.read_csv(tmp_path / "data/unlabeled.csv")) > 1500

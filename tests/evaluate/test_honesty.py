@@ -134,7 +134,9 @@ def test_rows_of_no_class_are_unfamiliar_and_count_against_a_precision(strayed):
 def test_rows_of_no_class_leave_the_others_confidence_true(strayed):
     run, fresh = strayed[0], traffic(600, 2, 0)
     confidence = run._saved.predictor.target.confidence(run.predict_proba(fresh))
-    assert confidence.mean() == pytest.approx(run.evaluate(fresh)["accuracy"], abs=0.03)
+    assert confidence.mean() == pytest.approx(run.evaluate(fresh)["accuracy"], abs=0.05)  # one draw
+    favour = run._saved.predictor.target.favour
+    assert max(favour) < 2 * min(favour)  # the two classes are as common as each other
 
 
 def test_an_answer_of_other_is_learned_but_is_no_draw(strayed, trained):

@@ -50,8 +50,9 @@ def test_neither_a_file_nor_a_column_is_overwritten(finished, files, cli, tmp_pa
     assert list(pd.read_csv(second))[-3:] == ["confidence", "new_predicted", "new_confidence"]
 
 
-def test_fast_predictions_are_near_the_exact_ones(finished, files, cli, tmp_path):
-    predict = ("predict", finished["wct"].path, files.test, "--out")
+def test_with_no_exits_fast_predictions_are_near_the_exact_ones(given, files, cli, tmp_path):
+    raysst.wct(out=tmp_path / "run", **given("wct", frozen=True))
+    predict = ("predict", tmp_path / "run", files.test, "--out")
     assert cli(*predict, tmp_path / "exact.csv").code == 0
     assert cli(*predict, tmp_path / "fast.csv", "--fast").code == 0
     exact, fast = (pd.read_csv(tmp_path / name) for name in ("exact.csv", "fast.csv"))

@@ -37,7 +37,7 @@ def test_a_baseline_leaves_a_whole_run_folder(method, with_views, files, tmp_pat
     assert (
         shipped.evaluate(files.test)["macro_f1"] == metrics["scores"][metrics["kept"]]["macro_f1"]
     )
-    assert ("predicted" in pd.read_csv(tmp_path / "audit.csv")) == (command == "wct")
+    assert ("model_predicted" in pd.read_csv(tmp_path / "audit.csv")) == (command == "wct")
     stored = {"config": tmp_path / "config.yaml", "labeled": files.labeled}
     assert (
         resolve(

@@ -87,7 +87,8 @@ def test_with_many_classes_both_models_learn_the_names(given, tmp_path):
         "rst", labeled=labeled, test=test, unlabeled=["a of the"], frozen=True, rounds=1
     )
     with_names, without = (
-        raysst.rst(**arguments, class_names=on).metrics["scores"] for on in (True, False)
+        raysst.rst(**arguments, classes=list(labeled["label"]), class_names=on).metrics["scores"]
+        for on in (True, False)
     )
     assert min(scores["accuracy"] for scores in with_names.values()) > 0.7
     assert max(scores["accuracy"] for scores in without.values()) < 0.3
