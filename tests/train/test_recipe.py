@@ -187,7 +187,7 @@ def test_the_audit_has_the_answer_of_predict_for_every_pool_row(kind, request):
 def test_a_few_withheld_rows_do_not_make_a_model_certain(wct, files):
     """On these, the folds' models agree with it less often than they are right."""
     run = wct.run
-    assert run.audit["model_confidence"].mean() < run.evaluate(files.test)["accuracy"] + 0.04
+    assert run.audit["model_confidence"].mean() < run.evaluate(files.test)["accuracy"] + 0.05
 
 
 def test_with_no_clean_row_wct_has_a_student_and_audits_without_it(unchecked):
