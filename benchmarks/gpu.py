@@ -17,6 +17,7 @@ from transformers import BertConfig, BertModel, BertTokenizer
 from benchmarks.measure import matmul_rate, record, seconds_of
 from benchmarks.speed.throughput import flops_per_token
 from raysst.members.local import LocalCommittee
+from raysst.members.member import Network
 from raysst.methods.lessons import labeled_lesson
 from raysst.predict.devices import best_device, half_precision
 from raysst.predict.tokens import lengths_of
@@ -42,20 +43,22 @@ def save_random_bert(folder: Path) -> None:
 
 def measure(path: str, folder: str, rows: int) -> dict[str, float]:
     tables = {"labeled": table(rows, 0), "unlabeled": table(rows, 1)[["text"]], "model": folder}
-    fixed = {"engine": "local", "classifiers": 1, "epochs": 1}
+    fixed = {"engine": "local", "classifiers": 1, "epochs": 1, "frozen_share": 0}
     plan, task, pretrained, _ = load_inputs(resolve("rst", tables | fixed | PATHS[path]))
-    device, pool = best_device(), task.usable.rows
-    with open_committee(task, [pretrained.featurizer], plan.settings) as (committee, blocks):
+    device, pool, featurizer = best_device(), task.usable.rows, pretrained.featurizer
+    with open_committee(task, featurizer.tokenizer, plan.settings) as (committee, blocks):
         assert isinstance(committee, LocalCommittee)
+        committee.seat([Network(featurizer=featurizer)])
+        committee.reset({0: 0})
         if path == "compiled":
-            committee.encoders[0].encoder.body.compile(dynamic=True)
+            committee.workers[0].encoder.body.compile(dynamic=True)
         lesson = labeled_lesson(task.known["labeled"], task.target, plan.settings, 0)
         works = partial(committee.learn, {0: lesson}), partial(committee.score, {0: pool})
         first = sum(map(seconds_of, works))  # warms up, and compiles
         learning, scoring = map(seconds_of, works)
-        flops = lengths_of(
-            blocks.tokens(pool, pretrained.featurizer.tokenizer)
-        ).sum() * flops_per_token(pretrained.featurizer)
+        flops = lengths_of(blocks.tokens(pool, featurizer.tokenizer)).sum() * flops_per_token(
+            featurizer
+        )
     rate = matmul_rate(device, None if path == "plain" else half_precision(device))
     figures = {"learned_a_second": rows / learning, "scored_a_second": rows / scoring}
     figures |= {"scoring_share": flops / scoring / rate, "warm_up": first - learning - scoring}

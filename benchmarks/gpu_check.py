@@ -1,7 +1,8 @@
 """Check a real GPU in five minutes, from the source tree, with no Ray and no network.
 
-It trains RST and WCT with each tuning, compares each saved model's predictions on the GPU with the
-CPU's, and times `benchmarks.gpu`. A step that fails does not stop the later ones.
+It trains RST and WCT with each tuning, and with several labels a row. With tuning=once, RST takes
+the default path: a teacher, students, and shared lower layers. It compares each saved model's
+predictions on the GPU with the CPU's, and times `benchmarks.gpu`. A failed step stops no other.
 """
 
 import argparse
@@ -14,7 +15,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import torch
 
@@ -30,13 +30,14 @@ COMPARED = 256  # rows
 EXACT, FAST = 1e-3, 0.1  # the most by which a probability may differ from the CPU's
 
 
-def made_up_tables() -> dict[str, pd.DataFrame]:
-    pool = topics.table(600, 1)
+def made_up_tables(several: bool = False) -> dict[str, pd.DataFrame]:
+    table, noisy = (topics.tagged, topics.flipped) if several else (topics.table, topics.corrupted)
+    pool = table(600, 1)
     return {
-        "labeled": topics.table(90, 0).drop(columns="id"),
+        "labeled": table(90, 0).drop(columns="id"),
         "unlabeled": pool.drop(columns="label"),
-        "noisy": topics.corrupted(pool),
-        "test": topics.table(COMPARED, 2),
+        "noisy": noisy(pool),
+        "test": table(COMPARED, 2),
     }
 
 
@@ -45,30 +46,31 @@ def tables_in(folder: Path) -> dict[str, pd.DataFrame]:
     return {role: pd.read_csv(folder / f"{role}.csv", dtype=str, na_filter=False) for role in roles}
 
 
-def train(method: str, tuning: str, tables: dict[str, pd.DataFrame], model: str, out: Path) -> str:
+def train(method: str, tables: dict[str, pd.DataFrame], out: Path, **settings: str) -> str:
     unused = "noisy" if method == "rst" else "unlabeled"
     used = {role: table for role, table in tables.items() if role != unused}
-    run = getattr(raysst, method)(**used, out=out, model=model, tuning=tuning, engine="local")
+    run = getattr(raysst, method)(**used, **settings, out=out, engine="local")
     score = run.metrics["scores"][method]["macro_f1"]
     assert score > 1.2 / len(run.labels), f"macro-F1 {score:.3f} is no better than a guess"
     return f"macro-F1 {score:.3f}"
 
 
-def probabilities(run: Path, texts: Path, *flags: str) -> np.ndarray:
+def predicted(run: Path, texts: Path, *flags: str) -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch, "predicted.parquet")
         try:
             command(["predict", str(run), str(texts), f"--out={out}", "--probabilities", *flags])
         except SystemExit as ended:
             assert not ended.code, f"predict exited with {ended.code}"
-        return pd.read_parquet(out).filter(regex="^p_").to_numpy()
+        return pd.read_parquet(out)
 
 
 def compare(run: Path, texts: Path) -> str:
-    expected = probabilities(run, texts, "--gpus=0")
-    exact, fast = probabilities(run, texts), probabilities(run, texts, "--fast")
-    gaps = [float(np.abs(found - expected).max()) for found in (exact, fast)]
-    changed = int((fast.argmax(1) != expected.argmax(1)).sum())
+    expected = predicted(run, texts, "--gpus=0")
+    exact, fast = predicted(run, texts), predicted(run, texts, "--fast")
+    names = expected.filter(regex="^p_").columns
+    gaps = [float((found[names] - expected[names]).abs().max(axis=None)) for found in (exact, fast)]
+    changed = int((fast["predicted"].map(str) != expected["predicted"].map(str)).sum())
     found = f"differs by {gaps[0]:.1e}; fast by {gaps[1]:.1e}, in {changed} labels"
     assert gaps[0] < EXACT and gaps[1] < FAST and changed <= len(fast) // 100, found
     return found
@@ -101,16 +103,20 @@ def attempt(name: str, work: Callable[[], str]) -> dict[str, object]:
 
 
 def check(flags: argparse.Namespace, scratch: Path) -> pd.DataFrame:
-    tables = tables_in(flags.data) if flags.data else made_up_tables()
-    words = pd.concat([table["text"] for table in tables.values()])
-    model = flags.model or str(save_tiny_encoder(scratch / "encoder", words, width=128))
-    texts = scratch / "texts.parquet"
-    tables["test"].drop(columns="label").head(COMPARED).to_parquet(texts)
+    one, several = tables_in(flags.data) if flags.data else made_up_tables(), made_up_tables(True)
+    words = [text for table in (*one.values(), *several.values()) for text in table["text"]]
+    model = flags.model or str(save_tiny_encoder(scratch / "encoder", words, width=128, layers=6))
+    teacher = flags.teacher or str(save_tiny_encoder(scratch / "teacher", words[::-1], width=192))
+    cases = [(f"tuning={tuning}", tuning, one) for tuning in flags.tunings]
     steps: dict[str, Callable[[], str]] = {"device": device_name}
-    for method in ("rst", "wct"):
-        for tuning in flags.tunings:
-            name, out = f"{method}, tuning={tuning}", scratch / f"{method}-{tuning}"
-            steps[f"{name}: train"] = partial(train, method, tuning, tables, model, out)
+    for case, tuning, tables in [*cases, ("several labels", "once", several)]:
+        texts = scratch / f"{case}.parquet"
+        tables["test"].drop(columns="label").head(COMPARED).to_parquet(texts)
+        for method in ("rst", "wct"):
+            name, out = f"{method}, {case}", scratch / f"{method}, {case}"
+            taught = {"teacher": teacher} if (method, tuning) == ("rst", "once") else {}
+            settings = {"model": model, "tuning": tuning} | taught
+            steps[f"{name}: train"] = partial(train, method, tables, out, **settings)
             steps[f"{name}: predict"] = partial(compare, out, texts)
     for path in flags.paths:
         steps[f"speed, {path}"] = partial(timed, path, scratch / "bert", flags.rows)
@@ -120,6 +126,7 @@ def check(flags: argparse.Namespace, scratch: Path) -> pd.DataFrame:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", help="An encoder's folder. Default: a small random one.")
+    parser.add_argument("--teacher", help="RST's teacher, likewise.")
     parser.add_argument(
         "--data",
         type=Path,

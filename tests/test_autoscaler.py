@@ -10,6 +10,7 @@ import psutil
 import pytest
 import yaml
 
+import raysst
 from raysst.engine.session import loopback
 from tests.engine.conftest import free_port
 from tests.runner import assert_same_run, command
@@ -103,13 +104,12 @@ def autoscaled(tmp_path):
 
 
 @pytest.mark.ray
-def test_a_head_with_no_worker_grows_a_gpu_node_for_each_member(
-    autoscaled, given, finished, files, tmp_path
-):
-    result, nodes = autoscaled(*command("rst", given("rst", engine="ray"), tmp_path / "run"))
+def test_a_head_with_no_worker_grows_a_gpu_node_for_each_member(autoscaled, given, files, tmp_path):
+    arguments = given("rst", frozen=True)
+    result, nodes = autoscaled(*command("rst", arguments | {"engine": "ray"}, tmp_path / "run"))
     assert nodes == 3
     assert "GPUs that torch cannot use" in result.stderr or "1 GPU each" in result.stderr
-    assert_same_run(tmp_path / "run", finished["rst"], files.test)
+    assert_same_run(tmp_path / "run", raysst.rst(out=tmp_path / "local", **arguments), files.test)
 
 
 MAPPING = """

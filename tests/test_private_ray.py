@@ -12,7 +12,7 @@ from tests.runner import command, processes_and_hosts, survivors
 
 @pytest.mark.ray
 def test_it_stays_on_loopback_and_ctrl_c_leaves_no_process(given, tmp_path):
-    arguments = given("rst", engine="ray", rounds=500, tuning="every-round")
+    arguments = given("rst", engine="ray", rounds=500, tuning="every-round", classifiers=1)
     with subprocess.Popen(
         command("rst", arguments, tmp_path),
         stderr=subprocess.PIPE,

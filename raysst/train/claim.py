@@ -49,6 +49,7 @@ def as_begun(plan: Plan, marker: StoragePath) -> Plan:
     if begun["teacher"]:  # their fingerprints. If the command names none, they were the preset's
         begun["teacher"] = list(preset_settings(plan.settings.family, plan.preset).teacher)
     unnamed = by_key(plan.settings).keys() - plan.named
+    unnamed |= set() if plan.own_teachers else {"teacher"}  # a comparison dropped a preset's too
     kept = {key: value for key, value in begun.items() if key in unnamed}
     plan = replace(plan, settings=with_values(plan.settings, kept))
     if written_in(marker) >= 3:

@@ -42,8 +42,8 @@ def cluster():
 @pytest.fixture(scope="module")
 def warm(cluster):
     """A file's runs share their actors."""
-    with kept_actors():
-        yield
+    with kept_actors() as actors:
+        yield actors
 
 
 @pytest.fixture

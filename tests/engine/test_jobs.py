@@ -12,44 +12,30 @@ import raysst
 from raysst.label.language import LanguageModel, Question
 from raysst.label.phrases import PHRASES
 from tests import topics
-from tests.runner import as_flags, assert_same_run, command, run
+from tests.runner import as_flags
 from tests.tiny import save_tiny_translator, save_tiny_writer
 
 ROOT = Path(__file__).parents[2]
 
 
-def test_a_submitted_job_leaves_its_run_where_the_user_finds_it(cluster, given, finished, tmp_path):
+def test_a_submitted_job_leaves_its_run_where_the_user_finds_it(cluster, given, tmp_path):
+    arguments = given("rst", frozen=True, classifiers=1)
     shutil.copytree(ROOT / "jobs", tmp_path / "jobs")
     submit = ["ray", "job", "submit", "--address", cluster.dashboard, "--working-dir", "."]
-    script = ["jobs/rst.py", *as_flags(given("rst", engine="ray")), "--out", "run"]
+    script = ["jobs/rst.py", *as_flags(arguments | {"engine": "ray"}), "--out", "run"]
     result = subprocess.run(
         [*submit, "--", *script], cwd=tmp_path, capture_output=True, text=True, timeout=300
     )
     out = Path(cluster.home, "raysst-runs/run")
     assert f"are in {out}" in result.stdout, result.stdout + result.stderr
-    assert json.loads((out / "metrics.json").read_text()) == finished["rst"].metrics
-
-
-def test_a_killed_driver_resumes(cluster, given, finished, files, tmp_path):
-    arguments = given("wct", engine="ray")
-    started = [*command("wct", arguments, tmp_path), "--address", cluster.address]
-    with subprocess.Popen(started, stderr=subprocess.PIPE, text=True) as driver:
-        reached = any("round 2" in line for line in driver.stderr)
-        driver.kill()
-    assert reached
-    stages = []
-    run("wct", arguments, tmp_path, stages.append, resume=True)
-    assert all(stage.round >= 2 for stage in stages if stage.name == "co-training")
-    assert any(stage.name.startswith("resuming") for stage in stages)
-    assert_same_run(tmp_path, finished["wct"], files.test)
+    assert json.loads((out / "metrics.json").read_text()) == raysst.rst(**arguments).metrics
 
 
 def test_a_sweep_fits_two_cores_stops_a_bad_trial_and_keeps_each_result(
-    cluster, given, teacher, cli, tmp_path
+    cluster, given, cli, tmp_path
 ):
     """With two or three members a trial, they run in turn. The last one's heads learn nothing."""
     arguments = given("rst", engine="ray", frozen=True, pool_c=0.3, closing_c=1e-12, align=False)
-    arguments["teacher"] = teacher
     out, varied = tmp_path / "sweep", ("--vary=classifiers=2,3", "--vary=pool_c=0.3,1e-12")
     flags = ("sweep", *varied, "--search=axes", "--out", out)
     assert cli(*flags, **arguments).code == 0

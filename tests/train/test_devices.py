@@ -32,16 +32,24 @@ def test_the_pretend_gpu_refuses_a_tensor_left_on_the_cpu(monkeypatch):
     [
         ("cuda", "rst", "none"),
         ("cuda", "rst", "every-round"),
+        ("cuda", "rst", "once"),
         ("cuda", "wct", "once"),
         ("mps", "rst", "once"),
         ("mps", "wct", "every-round"),
     ],
 )
-def test_a_run_on_a_gpu_predicts_as_on_the_cpu(kind, method, tuning, given, monkeypatch, tmp_path):
+def test_a_run_on_a_gpu_predicts_as_on_the_cpu(
+    kind, method, tuning, default, monkeypatch, tmp_path
+):
     short = {"rounds": 2} if method == "rst" else {"pool_epochs": 1}
     short["dev"] = topics.table(30, 5)  # folds would only repeat the same operations
+    if tuning != "once":
+        short["teacher"] = None
+    elif (kind, method) == ("cuda", "wct"):  # also with several labels a row
+        short |= {"labeled": topics.tagged(90, 0), "noisy": topics.flipped(topics.tagged(300, 1))}
+        short |= {"dev": topics.tagged(30, 5), "test": topics.tagged(90, 2)}
     with monkeypatch.context() as patch, pretend_gpu(patch, kind) as gpu:
-        run = getattr(raysst, method)(out=tmp_path, **given(method, tuning=tuning, **short))
+        run = getattr(raysst, method)(out=tmp_path, **default(method, tuning=tuning, **short))
         found = run.predict_proba(TEXTS)
     assert gpu.layers_run[kind] > 0
     assert gpu.layers_run["cpu"] == 0

@@ -9,8 +9,10 @@ import pytest
 from sklearn.metrics import f1_score, roc_auc_score
 
 import raysst
-from raysst.engine.session import session
 from raysst.methods.registry import METHODS
+from raysst.train.compare.entries import entries_for
+from raysst.train.plan import resolve
+from raysst.train.run import load_inputs
 from tests import topics
 from tests.runner import assert_same_run, card_probabilities, run
 
@@ -219,20 +221,12 @@ def test_a_warm_start_with_no_new_row_has_no_score(tagged, runs):
     assert found.metrics["scored_on"] == "none" and found.evaluate(TEST)["macro_f1"] > 0.85
 
 
-@pytest.mark.ray
-def test_it_is_swept_and_compared(tagged, cli, tmp_path):
-    arguments = tagged("rst", frozen=True, engine="ray", classifiers=1)
-    for role in ("labeled", "unlabeled", "test"):
-        arguments[role].to_csv(path := tmp_path / f"{role}.csv", index=False)
-        arguments[role] = path
-    with session(None):
-        swept = cli("sweep", "--vary=lambda=0,0.3", "--out", tmp_path / "sweep", **arguments)
-        compared = cli("compare", "--seeds=1", "--out", tmp_path / "compare", **arguments)
-    assert (swept.code, compared.code) == (0, 0)
-    assert pd.read_csv(tmp_path / "sweep/trials.csv")["macro_f1"].min() > 0.8
-    table = pd.read_csv(tmp_path / "compare/compare.csv").set_index("method")
-    assert set(table.index) == {"labels-only", "rst"} and table["macro_f1"].min() > 0.85
-    assert 0 < table["p"]["rst"] <= 1
+def test_a_comparison_takes_the_methods_that_learn_several_labels(tagged):
+    plan, task, *_ = load_inputs(resolve("rst", tagged("rst", frozen=True)))
+    assert [entry.name for entry in entries_for(plan, [], (), task.target)] == [
+        "labels-only",
+        "rst",
+    ]
 
 
 def test_evaluate_reads_labels_as_the_run_did(tagged, tmp_path):

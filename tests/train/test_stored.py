@@ -13,9 +13,11 @@ from scipy.special import softmax
 
 import raysst
 from raysst.core.storage import StoragePath
+from raysst.runs.saved import SavedModel
 from raysst.train.claim import as_begun
 from raysst.train.migrations import RETIRED, migrated
 from raysst.train.plan import by_key, resolve
+from tests import topics
 from tests.runner import run
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -30,8 +32,9 @@ def assert_predicts(model, stored, tolerance=2e-3):
 
 
 def assert_retrained(model, stored):
-    """The same but for the temperature, which format 1 fitted less cautiously."""
-    expected, logits = pd.read_csv(stored), np.log(model.predict_proba("labeled.csv"))
+    """The same but for the temperature, and the class balancing that format 1 left in."""
+    favour = SavedModel.open(StoragePath.of(model.path)).predictor.target.favour
+    expected, logits = pd.read_csv(stored), np.log(model.predict_proba("labeled.csv") * favour)
     gaps = (softmax(logits / t, axis=1) - expected.to_numpy() for t in np.geomspace(1 / 3, 3, 300))
     assert model.labels == list(expected)
     assert min(np.abs(gap).max() for gap in gaps) < 0.02
@@ -43,12 +46,12 @@ def assert_same_classes(model, stored):
 
 def test_the_oldest_model_and_config_give_the_stored_predictions():
     assert_predicts(raysst.load("run"), "probabilities.csv", 0.02)
-    assert_retrained(raysst.rst(config="run/config.yaml"), "probabilities.csv")
+    assert_retrained(raysst.rst(config="run/config.yaml", out="again"), "probabilities.csv")
 
 
 @pytest.mark.parametrize("name", RUNS)
 def test_a_finished_run_and_its_config_give_the_stored_predictions(name):
-    again = getattr(raysst, name[:3])(config=f"b0012cc/{name}/config.yaml")
+    again = getattr(raysst, name[:3])(config=f"b0012cc/{name}/config.yaml", out="again")
     assert_predicts(raysst.load(f"b0012cc/{name}"), f"b0012cc/probabilities/{name}.csv")
     assert_retrained(again, f"b0012cc/probabilities/{name}.csv")
 
@@ -61,13 +64,14 @@ def test_a_finished_run_and_its_config_give_the_stored_predictions(name):
         (1, "b0012cc/unfinished-rst-frozen", "b0012cc/probabilities/rst-frozen.csv"),
         (1, "b0012cc/unfinished-wct-tuned", "b0012cc/probabilities/wct-tuned.csv"),
         (2, "unfinished-wct", "wct.csv"),
+        (3, "unfinished-rst", "probabilities/rst.csv"),
     ],
 )
 def test_an_unfinished_run_starts_over_from_its_config_and_says_so(
     written, folder, predicted, request, caplog
 ):
-    if written == 2:
-        request.getfixturevalue("format_2")
+    if written > 1:
+        request.getfixturevalue(f"format_{written}")
     config = {"config": f"{folder}/config.yaml"}
     before = resolve(None, config).settings
     model = getattr(raysst, before.method)(out=folder, resume=True)
@@ -188,6 +192,54 @@ def test_a_sweeps_best_config_a_comparisons_and_a_pretrained_model_train(written
         "folds": 2,
     }
     assert raysst.rst("labeled.csv", "pool.csv", **adapted).labels == model.labels
+
+
+@pytest.fixture
+def format_3(stored, tmp_path, monkeypatch):
+    """Its paths were made relative, and its report and largest checkpoints left out."""
+    monkeypatch.chdir(shutil.copytree(STORED / "format-3", tmp_path / "3"))
+
+
+@pytest.mark.usefixtures("format_3")
+@pytest.mark.parametrize("name", ["rst", "labels-only", "committee", "labels-only+teachers"])
+def test_each_model_of_format_3_gives_the_stored_predictions(name):
+    model, stored = raysst.load("rst", use=name), f"probabilities/{name}.csv"
+    assert_predicts(model, stored, 1e-4)
+    assert model.predict("labeled.csv") == pd.read_csv(stored).idxmax(axis=1).tolist()
+
+
+@pytest.mark.usefixtures("format_3")
+def test_a_run_of_format_3_is_shown_evaluated_and_settled():
+    model = raysst.load("rst")
+    assert model.metrics == json.loads(Path("rst/metrics.json").read_text())
+    assert "labels-only" in repr(model) + str(model.verdict)
+    assert model.evaluate(topics.table(90, 2))["accuracy"] > 0.8
+    assert model.settle(model.disputed.assign(label="food"))["rows"] == len(model.disputed)
+
+
+@pytest.mark.usefixtures("format_3")
+def test_a_config_of_format_3_freezes_no_layer_withholds_no_row_and_keeps_its_teacher():
+    model = raysst.rst(config="rst/config.yaml", out="again")
+    written = yaml.safe_load(Path("again/config.yaml").read_text())
+    assert (written["frozen_share"], written["withhold"]) == (0, 0)
+    assert "committee" in model.metrics["scores"]
+    assert_same_classes(model, "probabilities/rst.csv")
+
+
+def test_wct_of_format_3_keeps_its_share_of_withheld_rows():
+    assert migrated({"format": 3, "withhold": 0.1}, "wct", "")["withhold"] == 0.1
+
+
+@pytest.mark.usefixtures("format_3")
+@pytest.mark.parametrize("kind", ["sweep/sweep", "comparison/compare"])
+@pytest.mark.parametrize("preset", ["default", "best"])
+def test_trials_of_format_3_take_a_presets_teachers_only_if_they_began_with_some(kind, preset):
+    marker = Path(f"unfinished-{kind}.json")
+    begun = json.loads(marker.read_text())
+    plan = resolve("rst", {"labeled": "tagged.csv", "preset": preset})
+    assert as_begun(plan, StoragePath.of(marker)).settings.teacher == plan.settings.teacher != ()
+    marker.write_text(json.dumps(begun | {"teacher": []}))
+    assert as_begun(plan, StoragePath.of(marker)).settings.teacher == ()
 
 
 def test_work_of_a_later_format_is_refused():

@@ -13,7 +13,7 @@ from raysst.core.progress import Listener, Stage
 from raysst.core.settings import Settings
 from raysst.core.storage import StoragePath
 from raysst.train.claim import as_begun, check_unclaimed, claim, exclusive, identity_of, written_in
-from raysst.train.migrations import FORMAT, RETIRED
+from raysst.train.migrations import RETIRED
 from raysst.train.plan import Plan, by_key, with_values
 from raysst.train.run import load_inputs
 from raysst.train.sweep.results import migrate_results, ranked, result_of
@@ -69,7 +69,7 @@ def sweep(
     with exclusive(out) as still_ours:
         check_unclaimed(out, marker, "sweep", resume, (out / "best.yaml").exists())
         claim(out, marker, identity | {"trials": values, "asha": search.asha})
-        if written_in(marker) < FORMAT and not (out / "trials").exists():
+        if written_in(marker) < 3 and not (out / "trials").exists():
             migrate_results(out, values)
         results = {k: found for k in range(len(values)) if (found := stored_result(out, k))}
         pending = {k: _with(settings, values[k]) for k in range(len(values)) if k not in results}
@@ -83,7 +83,7 @@ def sweep(
 
 def _trials(plan: Plan, search: Search, marker: StoragePath) -> tuple[Plan, list[dict[str, Any]]]:
     """The plan that they share, and each one's values."""
-    if written_in(marker) < FORMAT:  # another sampler drew them
+    if written_in(marker) < 3:  # another sampler drew them
         return plan, json.loads(marker.read())["trials"]
     space = space_of(plan.settings, search.vary)
     idle = plan.settings.idle & set(space)

@@ -3,7 +3,6 @@ import os
 import signal
 import subprocess
 
-import pytest
 import torch
 from safetensors.torch import load_file
 
@@ -11,14 +10,15 @@ import raysst
 from tests.runner import command, processes_and_hosts
 
 
-@pytest.mark.ray
-def test_two_workers_resume_after_ctrl_c_and_their_model_trains(tiny, files, given, cli, tmp_path):
+def test_two_workers_resume_after_ctrl_c_and_their_model_trains(
+    cluster, tiny, files, given, cli, tmp_path
+):
     out = tmp_path / "model"
     arguments = {"model": tiny, "epochs": 8, "checkpoint_steps": 20, "learning_rate": 3e-3}
     flags = ["--unlabeled", files.unlabeled, "--test", files.test, "--workers", "2"]
     started = [*command("pretrain", arguments, out), *flags]
     with subprocess.Popen(
-        started,
+        [*started, "--address=local"],
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
@@ -31,10 +31,10 @@ def test_two_workers_resume_after_ctrl_c_and_their_model_trains(tiny, files, giv
     assert driver.returncode == 130
     assert "Add --resume" in cli("pretrain", *flags, "--out", out, **arguments).err
 
-    resumed = subprocess.run([*started, "--resume"], capture_output=True, text=True)
-    assert resumed.returncode == 0, resumed.stderr
-    assert "step 72 of 72" in resumed.stderr
-    assert "step 20 of" not in resumed.stderr
+    resumed = cli("pretrain", *flags, "--out", out, "--resume", **arguments)
+    assert resumed.code == 0, resumed.err
+    assert "step 72 of 72" in resumed.err
+    assert "step 20 of" not in resumed.err
     record = json.loads((out / "pretraining.json").read_text())
     assert record["loss_after"] < record["loss_before"] - 0.1
     assert not (out / "checkpoints").exists()
