@@ -108,7 +108,7 @@ class Blocks:
             if len(block):
                 rows = block["row"].to_numpy()
                 block_of[rows], slot_of[rows] = index, np.arange(len(rows))
-        scored = range(len(task.known["labeled"]), task.first_pool_row)
+        scored = range(len(task.known.get("labeled", ())), task.first_pool_row)
         return cls(handles, fetch, tokenizer, task.pairs, block_of, slot_of, ends[:-1], scored)
 
     def spans(self, rows: Array) -> list[Array]:

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from scipy.special import softmax
 
 import raysst
 from raysst.core.storage import StoragePath
@@ -33,9 +32,11 @@ def assert_predicts(model, stored, tolerance=2e-3):
 
 def assert_retrained(model, stored):
     """The same but for the temperature, and the class balancing that format 1 left in."""
-    favour = SavedModel.open(StoragePath.of(model.path)).predictor.target.favour
-    expected, logits = pd.read_csv(stored), np.log(model.predict_proba("labeled.csv") * favour)
-    gaps = (softmax(logits / t, axis=1) - expected.to_numpy() for t in np.geomspace(1 / 3, 3, 300))
+    predictor = SavedModel.open(StoragePath.of(model.path)).predictor
+    expected, target = pd.read_csv(stored), predictor.target
+    each = predictor.logits(predictor.features(pd.read_csv("labeled.csv")["text"].tolist()))
+    balanced = each + np.log(target.favour)
+    gaps = (target.ensemble(balanced, t) - expected.to_numpy() for t in np.geomspace(1 / 3, 3, 300))
     assert model.labels == list(expected)
     assert min(np.abs(gap).max() for gap in gaps) < 0.02
 
