@@ -9,6 +9,7 @@ from raysst.core.settings import PretrainSettings, RstSettings, WctSettings
 from raysst.data.task import Task
 from raysst.methods.registry import METHODS
 from tests import topics
+from tests.tiny import save_tiny_encoder
 
 ROOT = Path(__file__).parents[1]
 
@@ -77,12 +78,23 @@ def test_the_example_of_a_new_target_is_learned(given, finished, files, monkeypa
     assert abs(run.use("rst").predict_proba(files.test) - plain).max() > 0.01
 
 
-def test_the_example_of_a_second_featurizer_ships_both(tiny, files, tmp_path, monkeypatch):
+def test_the_example_of_a_new_member_teaches(files, tmp_path, monkeypatch):
+    """The encoder knows none of the topics' words, so only the hashed words can be right."""
     monkeypatch.chdir(tmp_path)
-    Path(RstSettings.model).parent.mkdir()
-    Path(RstSettings.model).symlink_to(tiny)
+    Path(RstSettings.model).mkdir(parents=True)
+    save_tiny_encoder(Path(RstSettings.model), ["the a of and"])
     Path("labeled.csv").symlink_to(files.labeled)
-    Path("noisy.csv").symlink_to(files.noisy)
+    Path("pool.csv").symlink_to(files.unlabeled)
     exec(examples("docs/development.md")[2], defined := {})
-    classifiers = defined["predictor"].classifiers
-    assert [each.featurizer.recipe.poolings for each in classifiers] == [("mean",), ("cls",)]
+    scores = defined["evaluation"].metrics()["scores"]
+    assert scores["committee"]["accuracy"] > 0.7 > 0.5 > scores["labels-only"]["accuracy"]
+    assert len(defined["predictor"].classifiers) == 1
+
+
+def test_every_link_leads_to_a_heading():
+    for page in (ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")):
+        for name, anchor in re.findall(r"\]\(([\w./-]*)#([\w-]+)\)", page.read_text("utf-8")):
+            text = (page.parent / name if name else page).read_text("utf-8")
+            headings = re.findall(r"^#+ (.*)", text.lower(), re.M)
+            anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+            assert anchor in anchors, f"{page.name} links to {name}#{anchor}"
