@@ -100,13 +100,13 @@ def test_a_sweep_keeps_its_finished_trials(release, cli):
     assert set(ours["status"]) == {"finished"}
 
 
-def test_a_pretraining_goes_on_from_its_step_to_the_stored_weights(release):
+def test_a_pretraining_repeats_no_step_and_ends_with_the_stored_weights(release):
     release(2)
     given = GIVEN | {"model": "encoder", "epochs": 4, "checkpoint_steps": 20, "workers": 1}
     stages = []
     pretrain(given, StoragePath.of("unfinished-pretraining"), True, None, stages.append)
-    steps = [int(stage.name.split()[1]) for stage in stages if stage.name.startswith("step")]
-    assert min(steps) > 20
+    # Its checkpoint is of the last step, which work that started over would reach and announce.
+    assert [stage.name for stage in stages if stage.name.startswith("step")] == []
     ours, stored = (load_file(f"{out}pretraining/model.safetensors") for out in ("unfinished-", ""))
     torch.testing.assert_close(ours, stored, rtol=0, atol=1e-4)
 
