@@ -21,6 +21,7 @@ from raysst.evaluate.scores import Gain
 from raysst.members.committee import abstaining
 from raysst.methods.calibration import fit_temperature
 
+_TRUSTED = 0.6  # of the gain that a model sees in itself: the others' answers tell something too
 _MOST_UNVALIDATED = 0.9
 _BLANK = 10  # rows whose logits say nothing, and whose probabilities are thus the shares
 
@@ -73,14 +74,20 @@ def estimate_for(name: str, fitted: Fitted, weights: Array) -> Estimate:
     )
     shares = validated.probabilities(probed).mean(0)
     right = weights @ same(target.decide(target.ensemble(logits)), labels)
+
+    def chance(own: Estimate) -> float:
+        truth = own.probabilities(shipped)
+        each = [target.chance_of(answers, truth).mean() for answers in (theirs, ours)]
+        return float(np.average(each, weights=[_TRUSTED, 1 - _TRUSTED]))
+
     estimate = _matching(
         (right + 0.5) / (weights.sum() + 1),
         lambda temperature: Estimate.of(temperature, shipped, shares, target),
-        lambda own: target.chance_of(theirs, own.probabilities(shipped)).mean(),
+        chance,
         validated.temperature / 2,
     )
     gain = Gain.expected(estimate.probabilities(shipped), ours, theirs, target)
-    return replace(estimate, gain=gain)
+    return replace(estimate, gain=gain.times(_TRUSTED))
 
 
 def agreement(fitted: Fitted) -> float:

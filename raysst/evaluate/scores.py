@@ -37,6 +37,9 @@ class Gain:
         (each, micro, right), (before, micro_before, right_before) = scores(ours), scores(theirs)
         return cls(each - before, micro - micro_before, right - right_before)
 
+    def times(self, share: float) -> "Gain":
+        return Gain(share * self.by_class, share * self.micro_f1, share * self.accuracy)
+
     @classmethod
     def none(cls, target: Target) -> "Gain":
         return cls(np.zeros((3, len(target))), 0.0, 0.0)
