@@ -16,7 +16,7 @@ from raysst.data.task import Task
 from raysst.predict.chunks import Chunking
 from raysst.predict.tokens import SPAN, TokenizerSpec, Tokens, lengths_of, tokenize
 
-_SHORT = 128  # rows in a span, so that a small pool keeps every worker busy to the end
+_SHORT = 512  # rows in a span. Fewer would leave more padding in a batch
 
 
 def _block(
@@ -114,7 +114,11 @@ class Blocks:
     def spans(self, rows: Array) -> list[Array]:
         """They start afresh in each table, so that cached features carry over to other labels."""
         parts = np.split(rows, np.searchsorted(rows, self.table_starts))
-        return [part[at : at + _SHORT] for part in parts for at in range(0, len(part), _SHORT)]
+        # An even number of one size, so that two workers end together.
+        each = (
+            np.array_split(part, 2 * -(-len(part) // (2 * _SHORT))) for part in parts if len(part)
+        )
+        return [span for spans in each for span in spans if len(span)]
 
     def tokens(self, rows: Array, tokenizer: TokenizerSpec) -> Tokens:
         if tokenizer != self.vocabulary:

@@ -147,7 +147,7 @@ class Encoder:
         features = torch.empty(len(tokens), self.featurizer.width, device=self.device)
 
         def fill(budget: int) -> None:
-            for batch in within_budget(lengths, budget):
+            for batch in within_budget(lengths, budget, snug=True):
                 features[self.send(batch)] = embed(body, [tokens[i] for i in batch], precision)
 
         with torch.inference_mode():

@@ -143,12 +143,18 @@ def lengths_of(tokens: Tokens) -> Array:
     return np.fromiter(map(len, tokens), np.int64, len(tokens))
 
 
-def within_budget(lengths: Array, budget: int) -> Iterator[Array]:
-    """Positions in batches, longest rows first, each at most `budget` tokens once padded."""
+def within_budget(lengths: Array, budget: int, snug: bool = False) -> Iterator[Array]:
+    """Positions in batches, longest rows first, each at most `budget` tokens once padded.
+
+    A `snug` batch ends where the rows get much shorter, if it has a fifth of its budget by then.
+    """
     order = np.argsort(-lengths, kind="stable")
     start = 0
     while start < len(order):
-        size = max(1, budget // max(1, int(lengths[order[start]])))
+        longest = max(1, int(lengths[order[start]]))
+        size = max(1, budget // longest)
+        if snug:
+            size = max(1, size // 5, int((lengths[order[start:][:size]] >= 0.85 * longest).sum()))
         yield order[start : start + size]
         start += size
 
