@@ -64,9 +64,9 @@ def scores_of(
         scores[key] = _share(scores[key] + getattr(gain, key))
     intervals = {}
     for key, (low, high) in _intervals(labels, predicted, weights, target, seed).items():
-        if key in scores:  # the gain is an estimate too, and as uncertain as it is large
+        if key in scores:  # the gain is an estimate too: it may be nothing, or three times as large
             moved, at = scores[key] - measured[key], measured[key]
-            below, above = np.hypot([max(at - low, 0), max(high - at, 0)], moved)
+            below, above = np.hypot([max(at - low, 0), max(high - at, 0)], [moved, 2 * moved])
             intervals[key] = [_share(scores[key] - below), _share(scores[key] + above)]
     return scores | {"interval": intervals}
 
