@@ -3,7 +3,7 @@
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING, TextIO
@@ -27,7 +27,7 @@ def progress(in_logs: bool = True) -> Iterator["Listener"]:
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
     start = time.monotonic()
-    began: tuple[float, float] | None = None  # the time and fraction done when training began
+    marks: list[tuple[float, float]] = []
     last = ""
     columns = (BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
     console = Console(stderr=True)
@@ -36,14 +36,12 @@ def progress(in_logs: bool = True) -> Iterator["Listener"]:
         task = bar.add_task("reading the tables", total=1)
 
         def listen(stage: "Stage") -> None:
-            nonlocal began, last
+            nonlocal last
             now, line = time.monotonic(), _describe(stage)
             repeated, last = line == last, line
-            if began is None and (stage.done or stage.round):
-                began = (now, stage.done)
-            if began and stage.done > began[1] + 0.05:
-                left = (now - began[0]) * (1 - stage.done) / (stage.done - began[1])
-                line += f" (about {timedelta(seconds=round(left))} left)"
+            marks.extend([(now, stage.done)] * bool(stage.done))
+            if left := time_left(marks):
+                line += f" (about {timedelta(seconds=left)} left)"
             if on_terminal:
                 bar.update(task, completed=stage.done, description=line)
             elif console.is_jupyter:
@@ -54,6 +52,19 @@ def progress(in_logs: bool = True) -> Iterator["Listener"]:
         yield listen
     if console.is_jupyter:
         print(f"\r{'':105}\r", end="", flush=True)
+
+
+def time_left(marks: Sequence[tuple[float, float]]) -> int | None:
+    """In seconds, from the times at which each share of the work was done.
+
+    The first third of the time does not count: cached or resumed work takes none.
+    """
+    if not marks:
+        return None
+    (first, _), (now, done) = marks[0], marks[-1]
+    then, before = next(mark for mark in marks if mark[0] >= first + (now - first) / 3)
+    enough = done > before + 0.02 and now > then + 2
+    return round((now - then) * (1 - done) / (done - before)) if enough else None
 
 
 def _describe(stage: "Stage") -> str:

@@ -147,7 +147,7 @@ class Context:
             steps.append((Trainer.baseline, encoders.tuned if apart else encoders.student, own))
         held, models, outcomes = Held(split.held, {}, probed, {}), dict[str, FittedModel](), []
         for at, (training, encoder, own) in enumerate(steps):
-            part = monitor.part(*((0, 0.9), (0.9, 1))[at])
+            part = monitor.part(0.9, 1) if at else monitor.part(0, 0.9)
             part = self.seating.seat(encoder, own, np.append(probed, test), part, ships)
             trainer = Trainer(committee, settings, own, part)
             trained = checkpoints.keep(f"models-{at}", partial(training, trainer, sets))

@@ -85,26 +85,21 @@ class Seating:
         self, encoder: State, split: Split, more: Array, monitor: Monitor, ships: bool = False
     ) -> Monitor:
         """Members for a split and `more` rows. Returns the monitor of what follows."""
-        featurizer, member = self._reading(encoder, split.held), None
+        featurizer, samples = self._reading(encoder, split.held), self._samples
+        member: Member = Network(featurizer=featurizer)
         if self._settings.tuning != "every-round":
-            found = split.problem.out_of_scope
-            strays = (
-                np.intersect1d(found.flagged, self._samples.surveyed) if ships and found else more
-            )
-            member = self._head(featurizer, reduce(np.union1d, [split.rows, more, strays]))
-        if member and member is not self.first:
-            if ships:
-                pool = np.intersect1d(member.rows, self._samples.encoded)
-                member = replace(
-                    member,
-                    tapped=rows_for_exits(
-                        featurizer, pool, self._committee.corpus, self.first.rows
-                    ),
-                )
-            self._read(member, monitor.part(0, 0.85))
-            monitor = monitor.part(0.85, 1)
-        own: Member = member or Network(featurizer=featurizer)
-        self._committee.seat([own] * self._settings.classifiers + self.teachers)
+            if ships and split.problem.out_of_scope:  # `--unfamiliar` learns from some of those
+                strays = np.intersect1d(split.problem.out_of_scope.flagged, samples.surveyed)
+                more = np.append(more, strays)
+            member = head = self._head(featurizer, np.union1d(split.rows, more))
+            if ships and head is not self.first:
+                pool, corpus = np.intersect1d(head.rows, samples.encoded), self._committee.corpus
+                tapped = rows_for_exits(featurizer, pool, corpus, self.first.rows)
+                member = head = replace(head, tapped=tapped)
+            if head.key not in self._committee.features:
+                self._read(head, monitor.part(0, 0.85))
+                monitor = monitor.part(0.85, 1)
+        self._committee.seat([member] * self._settings.classifiers + self.teachers)
         return monitor
 
     def looked_at(self, model: Model, test: Array, pool: Array) -> FittedModel:
