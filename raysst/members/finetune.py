@@ -100,7 +100,7 @@ def finetune(
             positions = encoder.send(batch[part])
             shared = all(at in lower for at in batch[part])
             embed, inputs = (upper, lower) if shared else (encoder.embed, tokens)
-            with _quickly(body, half, lengths.max()) if encoder.quick else nullcontext():
+            with quick_kernels(body, half, lengths.max()) if encoder.quick else nullcontext():
                 features = embed(body, [inputs[at] for at in batch[part]], half)
             logits = network["head"](features)
             loss = objective(logits, positions)
@@ -126,7 +126,7 @@ def finetune(
 
 
 @contextmanager
-def _quickly(model: Any, precision: torch.dtype | None, longest: int) -> Iterator[None]:
+def quick_kernels(model: Any, precision: torch.dtype | None, longest: int) -> Iterator[None]:
     with ExitStack() as stack:
         if unfused_is_quicker(model, precision, longest):
             model.set_attn_implementation("eager")

@@ -107,9 +107,12 @@ class SelectiveRisk:
         return None
 
     def _bound(self, times: float) -> Array:
-        """The Clopper-Pearson lower bound, if there were that many times the rows."""
+        """The Clopper-Pearson lower bound, if there were that many times the rows.
+
+        The share in scope is known from no more rows than the precision is, so it is bounded too.
+        """
         from scipy.special import betaincinv
 
-        right, rows = self.precision * self.rows * times, self.rows * times
-        bound: Array = betaincinv(right.clip(1e-9), rows - right + 1, 1 - SURE) * self.in_scope
+        right, rows = self.precision * self.in_scope * self.rows * times, self.rows * times
+        bound: Array = betaincinv(right.clip(1e-9), rows - right + 1, 1 - SURE)
         return bound

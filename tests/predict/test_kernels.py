@@ -5,8 +5,9 @@ import torch
 from torch.overrides import TorchFunctionMode
 from transformers import AutoConfig, AutoModel
 
+from raysst.members.finetune import ByteDropout, quick_kernels
 from raysst.predict import kernels
-from raysst.predict.kernels import ByteDropout, for_inference, for_training, stands_in
+from raysst.predict.kernels import for_inference, stands_in
 
 
 class Operators(TorchFunctionMode):
@@ -61,7 +62,7 @@ def test_unfused_attention_matches_the_fused_one_and_is_taken_back(model, monkey
     plain, before = outputs(model)
     if not before[fused]:
         pytest.skip(f"{model.config.model_type} has no fused attention")
-    with for_training(model, half, 9):
+    with quick_kernels(model, half, 9):
         training = outputs(model, half)
     for quick, ran in (training, outputs(for_inference(model, half, 9), half)):
         assert (ran[fused], ran["softmax"]) == (0, before[fused])
