@@ -69,7 +69,7 @@ class Settings:
         0.35, "The lower share of a BERT's layers that never learns.", ge=0, lt=1
     )
     tune_embeddings: bool = _setting(False, "Fine-tune the token embeddings, and so every layer.")
-    mixed_precision: bool = _setting(True, "Train and score the pool in 16 bits where native.")
+    mixed_precision: bool = _setting(True, "16 bits where native; else teachers take 8.")
     quick_kernels: bool = _setting(True, "On a CPU, use quicker products, attention and dropout.")
     learning_rate: float = _setting(1e-4, "Adam's peak rate in fine-tuning.", gt=0, le=1)
     weight_decay: float = _setting(0.0, "AdamW's, on matrices only.", ge=0, le=1)

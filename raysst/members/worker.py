@@ -85,10 +85,13 @@ class Worker:
     ) -> Encoded:
         """One span. With `keep`, also its states after the frozen layers.
 
-        Dev and test rows take 32 bits, so that a reported score is the saved model's own.
+        Dev and test rows take 32 bits, so that a reported score is the saved model's own. A teacher
+        needs no exact bits, so it takes 8 on a CPU that has no 16.
         """
         encoder, tokens, taps = self.encoder, self.tokens(rows), np.isin(rows, tapped)
         bits = None if ships and np.isin(rows, self.corpus.scored).any() else self.half
+        if not ships and self.settings.mixed_precision and encoder.quick:
+            bits = bits or torch.int8
         if keep:
             features, each = layers.traced(encoder, tokens, bits, [self.cut], mean=False)
             each = [states[0] for states in each]

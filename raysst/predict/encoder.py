@@ -145,10 +145,11 @@ class Encoder:
         """Features of any number of rows, without dropout or gradients."""
         body, lengths, embed = self.prepare(precision), lengths_of(tokens), embed or self.embed
         features = torch.empty(len(tokens), self.featurizer.width, device=self.device)
+        half = None if precision == torch.int8 else precision  # only its linear layers round
 
         def fill(budget: int) -> None:
             for batch in within_budget(lengths, budget, snug=True):
-                features[self.send(batch)] = embed(body, [tokens[i] for i in batch], precision)
+                features[self.send(batch)] = embed(body, [tokens[i] for i in batch], half)
 
         with torch.inference_mode():
             self.within_memory(fill, lengths)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 _LONGEST_UNFUSED = 512  # unfused attention holds a matrix of tokens by tokens
+_LEVELS = 63  # of a weight in 8 bits. With more, a CPU without VNNI would overflow a sum
 
 
 def for_inference(model: Any, precision: torch.dtype | None, longest: int) -> Any:
@@ -40,20 +41,42 @@ def stands_in(make: Callable[[nn.Linear], Callable[[Tensor], Tensor]]) -> bool:
 
 
 @cache
-def has_onednn(half: torch.dtype | None) -> bool:
-    native = torch.backends.cpu.get_cpu_capability() == "AVX512"
-    return native and stands_in(partial(onednn_linear, half=half))
+def has_onednn(precision: torch.dtype | None) -> bool:
+    native = ("AVX512", "AVX2") if precision == torch.int8 else ("AVX512",)
+    pays = torch.backends.cpu.get_cpu_capability() in native
+    return pays and stands_in(partial(onednn_linear, precision=precision))
 
 
-def onednn_linear(layer: nn.Linear, half: torch.dtype | None) -> Callable[[Tensor], Tensor]:
+def onednn_linear(layer: nn.Linear, precision: torch.dtype | None) -> Callable[[Tensor], Tensor]:
     """torch gives 32-bit products to MKL, which runs at half oneDNN's rate on AMD's AVX-512."""
-    dtype = half or torch.float32
+    if precision == torch.int8:
+        return _in_8_bits(layer)
+    dtype = precision or torch.float32
     weight = layer.weight.detach().to(dtype)
     bias = None if layer.bias is None else layer.bias.detach().to(dtype)
-    if half:
+    if precision:
         weight = torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
     product = torch.ops.mkldnn._linear_pointwise
     return lambda inputs: product(inputs.to(dtype), weight, bias, "none", [], "")
+
+
+def _in_8_bits(layer: nn.Linear) -> Callable[[Tensor], Tensor]:
+    """Each token is rounded on a scale of its own, and so is each output's row of weights."""
+    weight, product = layer.weight.detach(), torch.ops.onednn.qlinear_pointwise
+    steps = weight.abs().amax(1).clamp(min=1e-12) / _LEVELS
+    whole = torch.ops.onednn.qlinear_prepack((weight / steps[:, None]).round().char(), None)
+    bias = torch.zeros(()) if layer.bias is None else layer.bias.detach()
+    zeros, middle = torch.zeros(len(weight), dtype=torch.int64), torch.tensor(128.5)
+
+    def forward(inputs: Tensor) -> Tensor:
+        step = inputs.abs().amax(-1, keepdim=True) / 127 + 1e-12
+        rounded = torch.addcdiv(middle, inputs, step).byte()
+        sums = product(
+            rounded, 1.0, 128, whole, steps, zeros, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+        return torch.addcmul(bias, sums, step, out=sums)
+
+    return forward
 
 
 def unfused_is_quicker(model: Any, precision: torch.dtype | None, longest: int) -> bool:

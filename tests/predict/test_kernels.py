@@ -56,6 +56,18 @@ def test_quick_linear_layers_match_the_plain_ones_and_leave_the_model_as_it_is(
     assert torch.equal(again, plain) and after == before
 
 
+def test_linear_layers_in_8_bits_come_near_whatever_the_batch(model):
+    if not kernels.has_onednn(torch.int8):
+        pytest.skip("this processor has no quick 8-bit products")
+    plain, before = outputs(model)
+    quick, ran = outputs(for_inference(model, torch.int8, 9))
+    assert (ran["qlinear_pointwise"], ran["linear"]) == (before["linear"], 0)
+    assert 0 < (quick - plain).norm() < 0.05 * plain.norm()
+    layer = kernels.onednn_linear(torch.nn.Linear(32, 8), torch.int8)
+    rows = torch.randn(4, 32) * torch.tensor([[0.0], [1e-3], [1], [1e3]])
+    assert torch.equal(layer(rows), torch.cat([layer(row) for row in rows.split(1)]))
+
+
 def test_unfused_attention_matches_the_fused_one_and_is_taken_back(model, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", dict)  # no AMX
     fused, half = "scaled_dot_product_attention", torch.bfloat16
