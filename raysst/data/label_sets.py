@@ -95,7 +95,7 @@ def as_trained(
         form = replace(form, separators=tuple(separators))
     classes = classes_type(target.several)(target.names, form=form)
     listed = {cell: as_json(classes.parts(cell)) for cell in rows}
-    return cells.astype(object).map(listed).fillna("").astype(cells.dtype)
+    return cells.astype(object).map(listed).astype(object).fillna("").astype(cells.dtype)
 
 
 def classes_of(targets: Sequence[Target], cells: Iterable[str] = ()) -> Classes:

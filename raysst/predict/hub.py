@@ -34,6 +34,7 @@ class ModelFiles:
         self._listed: set[str] | None = None
         if not self.is_local:
             import huggingface_hub as hub
+            from huggingface_hub.utils.tqdm import disable_progress_bars
 
             with self.loading():
                 config = hub.hf_hub_download(name, "config.json", revision=revision)
@@ -41,7 +42,8 @@ class ModelFiles:
             self.revision = commit = self.folder.name
             with suppress(OSError, hub.errors.CachedRepoTreeNotFoundError):
                 # This also stores the list of files, which later answers for an offline hub.
-                hub.snapshot_download(name, revision=commit, allow_patterns="config.json")
+                with disable_progress_bars():
+                    hub.snapshot_download(name, revision=commit, allow_patterns="config.json")
                 self._listed = {
                     file.path for file in hub.get_cached_repo_tree(name, revision=commit)
                 }

@@ -23,7 +23,7 @@ FRESH = topics.table(600, 7)
 def layered(given, tmp_path_factory):
     """A run with layers to skip. Its first labeled row has the wrong label."""
     folder, labeled = tmp_path_factory.mktemp("layered"), topics.table(150, 0)
-    labeled.loc[0, ["text", "label"]] = f"<b>{topics.TOPICS['food']}</b>", "sport"
+    labeled.loc[0, ["text", "label"]] = "<b>" + f"{topics.TOPICS['food']} " * 4, "sport"
     model = str(save_tiny_encoder(folder / "encoder", topics.WORDS, layers=6))
     tables = {"labeled": labeled, "unlabeled": topics.table(900, 1)[["text"]]}
     return raysst.rst(out=folder / "run", **given("rst", frozen=True, model=model, **tables))
