@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import sys
@@ -11,6 +12,7 @@ import pytest
 from tests import topics
 from tests.tiny import save_tiny_encoder
 
+gc.set_threshold(100_000)  # as the command line does
 os.environ.pop("RAY_ADDRESS", None)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each Ray worker would compile raysst anew
 os.environ.update(

@@ -1,6 +1,7 @@
 """The actor that holds one member. Arrays reach it and leave it through the coordinator."""
 
 import ctypes
+import gc
 import os
 import platform
 import time
@@ -30,6 +31,7 @@ class MemberActor:
         # oneDNN and torch each keep kernels for 1,024 shapes, and few batches have the same one.
         for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
             os.environ.setdefault(cache, "32")
+        gc.set_threshold(100_000)  # or scanning what the imports create takes a second
         import raysst.members.worker  # noqa: F401 (torch loads while the driver reads the rows)
 
         self._name = name
