@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize_scalar
+from sklearn.neighbors import NearestNeighbors
 
 from raysst.core.arrays import Array, State
 from raysst.core.labels import same
@@ -22,7 +23,7 @@ from raysst.members.committee import abstaining
 from raysst.methods.calibration import fit_temperature
 
 _TRUSTED = 0.6  # of the gain that a model sees in itself: the others' answers tell something too
-_MOST_UNVALIDATED = 0.9
+_NEIGHBOURS, _ERR_ALIKE = 5, 1.4  # an exponent, as neighbours are often wrong together
 _BLANK = 10  # rows whose logits say nothing, and whose probabilities are thus the shares
 
 
@@ -101,15 +102,26 @@ def agreement(fitted: Fitted) -> float:
 
 
 def _unvalidated(name: str, fitted: Fitted) -> Estimate:
-    """With no label to go by, a model is about as often right as the nearest name agrees."""
+    """With no label to go by: a model whose classes cut through the pool's clusters errs more."""
     target, logits = fitted.whole.target, fitted.shipped.models[name].on(fitted.shipped.held.probed)
     plain = Estimate(1.0, np.zeros(len(target), "f"), target, Gain.none(target))
     return _matching(
-        min(agreement(fitted), _MOST_UNVALIDATED),
+        _coherence(fitted) ** _ERR_ALIKE,
         lambda temperature: replace(plain, temperature=temperature),
         lambda own: target.confidence(own.probabilities(logits)).mean(),
         1.0,
     )
+
+
+def _coherence(fitted: Fitted) -> float:
+    """The share of a pool row's nearest neighbours that get its answer from the method."""
+    shipped, target = fitted.shipped, fitted.whole.target
+    if len(shipped.sample) <= _NEIGHBOURS:
+        return 0.0
+    answers = target.decide(target.ensemble(next(iter(shipped.models.values())).on(shipped.sample)))
+    search = NearestNeighbors(n_neighbors=_NEIGHBOURS, metric="cosine")
+    _, nearest = search.fit(shipped.pretrained - shipped.pretrained.mean(0)).kneighbors()
+    return float(np.mean([same(answers, answers[others]) for others in nearest.T]))
 
 
 def _matching(

@@ -69,6 +69,8 @@ class Shipped:
     held: Held
     learned: Array  # the rows whose labels, given or guessed, an encoder has learned
     withheld: Array  # pool rows that no model has learned
+    sample: Array  # pool rows of distinct texts, which the method's model has read
+    pretrained: Array  # their features before any tuning
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from raysst.train.tuning import Encoders, tuned_on
 from raysst.train.work import parts_of
 
 _REHEARSALS = 2  # of each labeled row, in the one epoch of a student
+_SAMPLED = 1000  # pool rows, among which a row's neighbours are found
 
 
 @dataclass
@@ -124,7 +125,10 @@ class Context:
         if self.settings.tuning == "every-round":
             self._learned = np.union1d(self._learned, final.problem.pool.with_labels().rows)
         self._steps["finish"].announce(Stage("writing the run folder", 1))
-        return Shipped(models, self._audit or outcome, held, self._learned, samples.withheld)
+        pool = self._whole.within(samples.surveyed).pool.distinct().rows
+        pool = spread(np.intersect1d(pool, models[self.settings.method].rows), _SAMPLED, 0)
+        rows = self._learned, samples.withheld, pool
+        return Shipped(models, self._audit or outcome, held, *rows, self.seating.embed(pool))
 
     def _models(
         self,

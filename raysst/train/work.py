@@ -11,12 +11,14 @@ from raysst.core.seeds import spread
 from raysst.core.settings import Settings
 from raysst.members.layers import layers_of
 from raysst.members.member import Head
+from raysst.predict.devices import best_device, half_precision
 from raysst.predict.featurizer import Featurizer
 from raysst.predict.tokens import Corpus, lengths_of
 from raysst.train.samples import Samples
 from raysst.train.splits import ENCODERS
 
 _LEARNING = 4.5  # times as long as encoding
+_ROUNDED = 0.5  # a teacher's 8 bits against 32
 _ROUNDS, _WRITING = 12_000, 60_000  # a method's rounds on heads, and the run's folder
 
 
@@ -35,10 +37,12 @@ def parts_of(
     upper, student = tokens * (1 - frozen / depth), settings.has_student(problem.has_clean_rows)
     fold = ENCODERS * (labeled + _ROUNDS / upper) + taught + len(samples.probed)
     whole = tokens * (len(problem.pool) + 2 * labeled + 3 * len(corpus.scored)) - upper * taught
+    rounded = settings.mixed_precision and not half_precision(best_device())
+    first = [
+        len(k.rows) * _size(k.featurizer) * _ROUNDED ** (rounded and not k.ships) for k in heads
+    ]
     work = {
-        "survey": sum(
-            tokens * len(each.rows) * _size(each.featurizer) / _size(model) for each in heads
-        ),
+        "survey": tokens * sum(first) / _size(model),
         "tune": upper * _LEARNING * settings.epochs * (ENCODERS - 1) * labeled,
         "guess": upper * fold * student,
         "teach": upper * _LEARNING * (taught + 2 * (ENCODERS - 1) * labeled) * student,

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -45,6 +46,16 @@ def test_a_student_learns_from_names_and_test_rows_change_nothing(unlabeled, tea
     runs = [raysst.rst(**unlabeled(teacher=teacher, test=test)) for test in (None, files.test)]
     assert runs[1].metrics["scores"]["rst"]["accuracy"] > 0.8
     assert runs[0].predict_proba(FRESH) == pytest.approx(runs[1].predict_proba(FRESH), abs=1e-4)
+
+
+def test_confidence_is_near_accuracy_and_low_where_the_pool_has_no_such_classes(unlabeled):
+    run = raysst.rst(**unlabeled(frozen=True))
+    sure = run.predict_proba(FRESH).max(1).mean()
+    assert sure == pytest.approx(run.evaluate(FRESH)["accuracy"], abs=0.2)
+    words = np.random.default_rng(0).choice(" ".join(topics.TOPICS.values()).split(), (300, 10))
+    jumbled = list(map(" ".join, words))
+    run = raysst.rst(**unlabeled(unlabeled=jumbled, frozen=True))
+    assert run.predict_proba(jumbled).max(1).mean() < min(0.65, sure - 0.15)
 
 
 def test_a_class_with_no_labeled_row_is_found_by_its_description(unlabeled):
