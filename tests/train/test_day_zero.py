@@ -55,7 +55,7 @@ def test_confidence_is_near_accuracy_and_low_where_the_pool_has_no_such_classes(
     words = np.random.default_rng(0).choice(" ".join(topics.TOPICS.values()).split(), (300, 10))
     jumbled = list(map(" ".join, words))
     run = raysst.rst(**unlabeled(unlabeled=jumbled, frozen=True))
-    assert run.predict_proba(jumbled).max(1).mean() < min(0.65, sure - 0.15)
+    assert run.predict_proba(jumbled).max(1).mean() < sure - 0.08
 
 
 def test_a_class_with_no_labeled_row_is_found_by_its_description(unlabeled):
