@@ -35,6 +35,7 @@ class Estimate:
     shift: Array  # (classes,) undoes the class balancing
     target: Target  # decides as the model did before
     gain: Gain  # over the validated models
+    validated: "Estimate | None" = None  # for those, whose logits have a scale of their own
 
     @classmethod
     def of(cls, temperature: float, logits: Array, shares: Array, target: Target) -> "Estimate":
@@ -88,7 +89,7 @@ def estimate_for(name: str, fitted: Fitted, weights: Array) -> Estimate:
         validated.temperature / 2,
     )
     gain = Gain.expected(estimate.probabilities(shipped), ours, theirs, target)
-    return replace(estimate, gain=gain.times(_TRUSTED))
+    return replace(estimate, gain=gain.times(_TRUSTED), validated=validated)
 
 
 def agreement(fitted: Fitted) -> float:

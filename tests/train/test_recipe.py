@@ -1,6 +1,7 @@
 """What the default run's encoders and heads learn, and what they compute only once."""
 
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -11,6 +12,8 @@ import pytest
 from safetensors.numpy import load_file
 
 import raysst
+from raysst.evaluate.evaluation import Evaluation
+from raysst.evaluate.fitted import Held
 from raysst.members.learners import HeadLearner, NetworkLearner
 from raysst.members.member import Head, Member
 from raysst.members.worker import Worker
@@ -218,6 +221,18 @@ def test_a_trial_scores_the_model_that_a_run_ships(method, short, default):
     np.testing.assert_array_equal(trial.held.logits[method], run.held.logits[method])
     [ours], [theirs] = (each.models[method].classifiers for each in (trial, run))
     np.testing.assert_equal(*((own.head, own.featurizer.weights) for own in (ours, theirs)))
+
+
+def test_the_stated_calibration_ignores_the_scale_of_the_folds_logits(given):
+    """The folds' heads learn fewer rows, so they are less sure than the one that ships."""
+    run = fitted("rst", given("rst", frozen=True, test=None, labeled=topics.table(200, 0)))
+    held = run.held
+    scaled = ({k: logits / 2 for k, logits in own.items()} for own in (held.logits, held.on_probed))
+    held = Held(held.rows, next(scaled), held.probed, next(scaled))
+    unsure = Evaluation(replace(run.fitted, held=held), run.task, run.settings)
+    ours, theirs = (own.metrics()["calibration"] for own in (run, unsure))
+    assert theirs["error_before"] != pytest.approx(ours["error_before"], abs=0.02)
+    assert theirs["error_after"] == pytest.approx(ours["error_after"], abs=0.005)
 
 
 class Keywords(Member):
