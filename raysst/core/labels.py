@@ -9,6 +9,7 @@ import numpy as np
 from raysst.core.arrays import Array
 
 NO_LABEL = -1
+MANY_CLASSES = 20  # among so many, the luck of the rare ones evens out
 
 
 def given(labels: Array) -> Array:

@@ -14,15 +14,16 @@ from scipy.optimize import minimize_scalar
 from sklearn.neighbors import NearestNeighbors
 
 from raysst.core.arrays import Array, State
-from raysst.core.labels import same
+from raysst.core.labels import MANY_CLASSES, counts, same
 from raysst.core.settings import COMMITTEE
 from raysst.core.target import Target
 from raysst.evaluate.fitted import Fitted
-from raysst.evaluate.scores import Gain
+from raysst.evaluate.scores import Gain, expected_by_class
 from raysst.members.committee import abstaining
 from raysst.methods.calibration import fit_temperature
 
 _TRUSTED = 0.6  # of the gain that a model sees in itself: the others' answers tell something too
+_RARE = 3  # labeled rows of a class
 _NEIGHBOURS, _ERR_ALIKE = 5, 1.4  # an exponent, as neighbours are often wrong together
 _BLANK = 10  # rows whose logits say nothing, and whose probabilities are thus the shares
 
@@ -75,7 +76,8 @@ def estimate_for(name: str, fitted: Fitted, weights: Array) -> Estimate:
         fit_temperature(logits, labels, target, weights), logits, counted, target
     )
     shares = validated.probabilities(probed).mean(0)
-    right = weights @ same(target.decide(target.ensemble(logits)), labels)
+    decided = target.decide(target.ensemble(logits))
+    right = weights @ same(decided, labels)
 
     def chance(own: Estimate) -> float:
         truth = own.probabilities(shipped)
@@ -88,8 +90,14 @@ def estimate_for(name: str, fitted: Fitted, weights: Array) -> Estimate:
         chance,
         validated.temperature / 2,
     )
-    gain = Gain.expected(estimate.probabilities(shipped), ours, theirs, target)
-    return replace(estimate, gain=gain.times(_TRUSTED), validated=validated)
+    truth = estimate.probabilities(shipped)
+    gain = Gain.expected(truth, ours, theirs, target).times(_TRUSTED)
+    if not fitted.shipped.held.rows and len(target) < MANY_CLASSES:
+        # The fold that scores a rare class has hardly learned it, so the pool must stand in.
+        measured = expected_by_class(target.encode(labels), decided, target, weights)
+        rare, own = counts(labels, len(target)) <= _RARE, expected_by_class(truth, ours, target)
+        gain = replace(gain, by_class=np.where(rare, own - measured, gain.by_class))
+    return replace(estimate, gain=gain, validated=validated)
 
 
 def agreement(fitted: Fitted) -> float:

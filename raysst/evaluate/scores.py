@@ -26,16 +26,11 @@ class Gain:
     @classmethod
     def expected(cls, truth: Array, ours: Array, theirs: Array, target: Target) -> "Gain":
         """Of our labels over theirs, if `truth` holds the rows' true probabilities."""
-
-        def scores(labels: Array) -> tuple[Array, float, float]:
-            said = target.encode(labels)
-            hits, answers, true = (truth * said).sum(0), said.sum(0), truth.sum(0)
-            each = hits / np.array([answers, true, (answers + true) / 2]).clip(1e-9)
-            micro = 2 * hits.sum() / (answers + true).sum()
-            return each, float(micro), float(target.chance_of(labels, truth).mean())
-
-        (each, micro, right), (before, micro_before, right_before) = scores(ours), scores(theirs)
-        return cls(each - before, micro - micro_before, right - right_before)
+        each, before = (expected_by_class(truth, own, target) for own in (ours, theirs))
+        said, had = target.encode(ours), target.encode(theirs)
+        micro, micro_before = (2 * (truth * own).sum() / (truth + own).sum() for own in (said, had))
+        right, right_before = (target.chance_of(own, truth).mean() for own in (ours, theirs))
+        return cls(each - before, float(micro - micro_before), float(right - right_before))
 
     def times(self, share: float) -> "Gain":
         return Gain(share * self.by_class, share * self.micro_f1, share * self.accuracy)
@@ -43,6 +38,15 @@ class Gain:
     @classmethod
     def none(cls, target: Target) -> "Gain":
         return cls(np.zeros((3, len(target))), 0.0, 0.0)
+
+
+def expected_by_class(
+    truth: Array, labels: Array, target: Target, weights: Array | None = None
+) -> Array:
+    """Precision, recall and F1, (3, classes), if `truth` holds the rows' true probabilities."""
+    said = target.encode(labels)
+    hits, answers, true = (np.average(own, 0, weights) for own in (truth * said, said, truth))
+    return np.asarray(hits / np.array([answers, true, (answers + true) / 2]).clip(1e-12))
 
 
 def scores_of(

@@ -13,7 +13,6 @@ from raysst.train.samples import Samples
 
 ENCODERS = 3  # that a run tunes and averages
 _STOPPING_SHARE = 0.15
-_MANY_CLASSES = 20
 _COMMON_CLASS = 4  # rows
 
 
@@ -106,7 +105,7 @@ def _folds(problem: Problem, settings: Settings, validates: bool) -> list[Split]
         places[usable] = labeled[usable].folds(count, rng)
     # A rare class's only row is scored too, or the mean would lack the class that fares worst.
     # Among many classes that is no loss, as those of two rows are scored with only one learned.
-    lone = usable & (places < 0) & (problem.classes < _MANY_CLASSES)
+    lone = usable & (places < 0) & (problem.classes < labels.MANY_CLASSES)
     if lone.any() and np.median(labels.counts(labeled.distinct().labels, 0)) >= _COMMON_CLASS:
         places[lone] = labeled[lone].by_group(rng.integers(count, size=lone.sum()))
     used, folds = np.unique(places[places >= 0]), []

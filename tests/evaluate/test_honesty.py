@@ -165,3 +165,11 @@ def test_the_only_row_of_a_rare_class_is_scored(trained):
     labeled = pd.concat([traffic(40, 0, 0), traffic(1, 3, 1)])
     run = trained(labeled=labeled, rounds=1)
     assert run.metrics["scores"][run.metrics["kept"]]["per_class"]["travel"]["support"] == 1
+
+
+def test_a_class_that_its_fold_never_learned_is_scored_on_the_pool(trained):
+    labeled = pd.concat([traffic(60, 0, 0), traffic(1, 3, 1)])
+    run = trained(labeled=labeled, unlabeled=traffic(900, 1, 0.04)[["text"]])
+    said = run.metrics["scores"][run.metrics["kept"]]["per_class"]["travel"]["f1"]
+    true = run.evaluate(traffic(900, 2, 0.04))["per_class"]["travel"]["f1"]
+    assert said > 0.1 and said == pytest.approx(true, abs=0.3)
