@@ -19,6 +19,8 @@ SETS = [f"{kind}-{draw}" for kind in ("random", "balanced") for draw in range(3)
 CUTS = {"ade": 4000, "ag-news": 2000, "amazon": 1200, "banking77": 5000, "yelp": 1200}
 """The pool rows of `--cut`, which also scores 1,000 rows at most."""
 
+_NOISE_SEED = 99  # with the cuts' own, they would keep or drop just the changed rows
+
 
 @dataclass(frozen=True)
 class Case:
@@ -58,12 +60,12 @@ class Case:
     def table(self, name: str) -> pd.DataFrame:
         if name == "noisy" and self.folder.name == "sms":  # a skewed pool, with a tenth changed
             gold = self.table("pool").merge(self.table("pool-gold"), on="id")
-            changed = gold.sample(frac=0.1, random_state=0).index
+            changed = gold.sample(frac=0.1, random_state=_NOISE_SEED).index
             gold.loc[changed, "label"] = gold["label"].map({"ham": "spam", "spam": "ham"})
             return gold
         if name == "noisy" and self.folder.name == "airline":  # a fifth are drawn anew
             gold = self.table("pool").merge(self.table("pool-gold"), on="id")
-            changed = gold.sample(frac=0.2, random_state=0).index
+            changed = gold.sample(frac=0.2, random_state=_NOISE_SEED).index
             gold.loc[changed, "label"] = (
                 gold["label"].sample(len(changed), random_state=1).to_numpy()
             )
