@@ -13,10 +13,12 @@ from benchmarks.measure import raysst_command, seconds_of
 from benchmarks.tasks import Case
 
 PEER = """
-import sys, pandas
+import json, sys, pandas
 from sentence_transformers import SentenceTransformer
 model, table = SentenceTransformer(sys.argv[1], device="cpu"), pandas.read_csv(sys.argv[2])
-codes = model.encode(table["text"].tolist()).argmax(1)
+favour = json.load(open(f"{sys.argv[1]}/raysst.json")).get("favour") or 1
+logits = model.encode(table["text"].tolist(), convert_to_tensor=True)
+codes = (logits.softmax(-1).numpy() * favour).argmax(1)
 table["predicted"] = [model[0].auto_model.config.id2label[code] for code in codes]
 table.to_csv(sys.argv[3], index=False)
 """
