@@ -126,8 +126,7 @@ class Evaluation:
     def calibration(self) -> dict[str, tuple[Array, Array]]:
         """The kept model's confidence in the scored rows, and which it gets right."""
         (rows, logits), kept = self.scored, self.verdict.kept
-        _, right = self._outcomes(kept, logits[kept], rows)
-        own = self.estimates[kept]
+        own, right = self.estimates[kept], same(self.predicted(kept), rows.labels)
         own = own if "test" in self.task.scored else own.validated or own
         after = own.target.confidence(own.probabilities(logits[kept]))
         before = self.target.confidence(self.target.ensemble(logits[kept]))
