@@ -1,5 +1,7 @@
 """RST or WCT with its baseline, and the peers on the same features."""
 
+import time
+
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -45,6 +47,6 @@ def peers(run: FittedCase) -> dict[str, float]:
 if __name__ == "__main__":
     for case in cases(__doc__):
         classes = {"classes": list(classes_of(case))} if case.labeled_set == "none" else {}
-        run = FittedCase.of(case, **classes)
-        scores = run.points_by_model() | peers(run)
+        start, run = time.perf_counter(), FittedCase.of(case, **classes)
+        scores = {"seconds": time.perf_counter() - start} | run.points_by_model() | peers(run)
         record("defaults", **case.name, **scores, kept=run.evaluation.verdict.kept)

@@ -81,6 +81,9 @@ class Case:
         role, pool = ("noisy", "noisy") if self.method == "wct" else ("unlabeled", "pool")
         rows, scored = self.table(pool), self.table("test")
         labeled = rows[:0] if self.labeled_set == "none" else self.table(self.labeled_set)
+        if (more := (self.labeled_rows or 0) - len(labeled)) > 0:
+            gold = self.table("pool").merge(self.table("pool-gold"), on="id")
+            labeled = pd.concat([labeled, _cut(gold[~gold["text"].isin(labeled["text"])], more)])
         if self.held_out:
             gold = self.table("pool").merge(self.table("pool-gold"), on="id")
             scored = gold.sample(frac=0.2, random_state=0)
@@ -126,7 +129,9 @@ def parser_of(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("--set", action="append", metavar="KEY=VALUE")
     parser.add_argument("--pool-rows", type=int, help="cut the pool to this many rows")
     parser.add_argument("--scored-rows", type=int, help="cut the scored table likewise")
-    parser.add_argument("--labeled-rows", type=int, help="and the labeled one")
+    parser.add_argument(
+        "--labeled-rows", type=int, help="cut the labeled one, or fill it from the pool"
+    )
     parser.add_argument("--cut", action="store_true", help="the cuts that fit two slow cores")
     parser.add_argument("--held-out", action="store_true", help="score pool rows, not the test")
     return parser

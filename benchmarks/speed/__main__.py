@@ -9,6 +9,7 @@ from benchmarks.tasks import cases_in, parser_of
 PARTS = {
     "fine-tuning": throughput.fine_tuning,
     "run": commands.default_run,
+    "predict": commands.run_and_predict,
     "again": commands.second_frozen_run,
     "help": commands.help_page,
 }
@@ -17,7 +18,7 @@ if __name__ == "__main__":
     parser = parser_of(__doc__)
     parser.set_defaults(tasks=["ag-news", "yelp"], labeled_sets=["random-0"])
     parser.add_argument("--parts", nargs="+", choices=list(PARTS), default=list(PARTS))
-    parser.add_argument("--beside", type=Path, help="a checkout to time too, for run and again")
+    parser.add_argument("--beside", type=Path, help="a checkout whose commands to time too")
     flags = parser.parse_args()
     for part in flags.parts:
         for case in cases_in(flags):

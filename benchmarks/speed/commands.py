@@ -9,6 +9,9 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+import pandas as pd
+from sklearn.metrics import f1_score
+
 from benchmarks.measure import peak_memory, raysst_command, seconds_of
 from benchmarks.tasks import Case
 
@@ -16,6 +19,21 @@ from benchmarks.tasks import Case
 def default_run(case: Case, tree: Path | None = None) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as scratch:
         return _cost(case, Path(scratch), "run", "", tree)
+
+
+def run_and_predict(case: Case, tree: Path | None = None) -> dict[str, float]:
+    """Also the seconds that its model takes for the test rows, and its score on them."""
+    with tempfile.TemporaryDirectory() as scratch:
+        figures = _cost(case, folder := Path(scratch), "run", "", tree)
+        for name, flags in {"fast": ["--fast"], "predict": []}.items():
+            files = folder / "run", folder / "test.csv", "--out", folder / f"{name}.csv"
+            figures[name] = seconds_of(
+                partial(raysst_command, "predict", *files, *flags, tree=tree)
+            )
+        rows = pd.read_csv(folder / "predict.csv", dtype=str, na_filter=False)
+    present = rows["label"].unique()
+    score = f1_score(rows["label"], rows["predicted"], labels=present, average="macro")
+    return figures | {"macro_f1": 100 * float(score)}
 
 
 def second_frozen_run(case: Case, tree: Path | None = None) -> dict[str, float]:

@@ -37,7 +37,8 @@ def parts_of(
     upper, student = tokens * (1 - frozen / depth), settings.has_student(problem.has_clean_rows)
     fold = ENCODERS * (labeled + _ROUNDS / upper) + taught + len(samples.probed)
     whole = tokens * (len(problem.pool) + 2 * labeled + 3 * len(corpus.scored)) - upper * taught
-    rounded = settings.mixed_precision and not half_precision(best_device())
+    rounded = settings.mixed_precision and settings.quick_kernels
+    rounded &= not half_precision(best_device())
     first = [
         len(k.rows) * _size(k.featurizer) * _ROUNDED ** (rounded and not k.ships) for k in heads
     ]
