@@ -28,7 +28,7 @@ class Case:
 
     folder: Path
     method: str
-    labeled_set: str  # a table's name, such as "random-0", or "none"
+    labeled_set: str  # a table's name, such as "random-0". "start-0" or "draw-0" is only a seed
     settings: Mapping[str, Any]
     pool_rows: int | None = None  # a seeded cut
     scored_rows: int | None = None
@@ -51,6 +51,10 @@ class Case:
     @property
     def columns(self) -> dict[str, list[str]]:
         return {"text_column": ["title", "body"]} if self.folder.name == "reuters" else {}
+
+    @property
+    def _has_table(self) -> bool:
+        return not self.labeled_set.startswith(("none", "start", "draw"))
 
     @property
     def _cuts(self) -> dict[str, Any]:
@@ -80,7 +84,7 @@ class Case:
         """The tables by role."""
         role, pool = ("noisy", "noisy") if self.method == "wct" else ("unlabeled", "pool")
         rows, scored = self.table(pool), self.table("test")
-        labeled = rows[:0] if self.labeled_set == "none" else self.table(self.labeled_set)
+        labeled = self.table(self.labeled_set) if self._has_table else rows[:0]
         if (more := (self.labeled_rows or 0) - len(labeled)) > 0:
             gold = self.table("pool").merge(self.table("pool-gold"), on="id")
             labeled = pd.concat([labeled, _cut(gold[~gold["text"].isin(labeled["text"])], more)])

@@ -14,11 +14,14 @@ from raysst.console import progress
 from raysst.core.arrays import Array
 from raysst.core.errors import InputError, worded_for_python
 from raysst.core.storage import StoragePath
+from raysst.core.target import Ordered
 from raysst.data.sources import Source, rereadable
 from raysst.data.writers import exact, unescaped
+from raysst.predict.renaming import Renames
 from raysst.runs.folder import JOINT, REFERENCE, TABLES, RunFolder
 
 if TYPE_CHECKING:
+    from raysst.project.project import Project
     from raysst.runs.saved import SavedModel
 
 Location = str | os.PathLike[str]
@@ -38,9 +41,10 @@ class Run:
         folder: "RunFolder | _InMemory",
         gpus: int | None = None,
         fast: bool = False,
+        rename: Renames = None,
     ) -> None:
-        self._saved = saved.running(fast, gpus)
-        self._folder, self._gpus = folder, gpus
+        self._saved = saved = saved.running(fast, gpus).renamed(rename)
+        self._folder, self._gpus, self._rename = folder, gpus, rename
         self.path = path
         self.labels: list[str] = list(saved.predictor.target.names)
         self.metrics: dict[str, Any] = saved.metrics
@@ -92,7 +96,7 @@ class Run:
             if isinstance(folder, RunFolder)
             else folder.model(name)
         )
-        return Run(saved, self.path, folder, self._gpus, self._saved.predictor.fast)
+        return Run(saved, self.path, folder, self._gpus, self._saved.predictor.fast, self._rename)
 
     def predict_proba(self, texts: Source, **columns: Any) -> Array:
         """(rows, labels), in the order of `labels`. An empty text gets NaN."""
@@ -106,14 +110,52 @@ class Run:
 
         With several labels a row, each row gets a list, and those get an empty one.
         """
-        gate, target = self._saved.gate(precision), self._saved.predictor.target
+        from raysst.predict.gate import Gate
+
+        gate, target = Gate.of(self._saved.predictor, precision), self._saved.predictor.target
         outputs = self._outputs(texts, columns, gate.reads_unfamiliar, gate.is_open)
         return target.answers(gate.labels_for(outputs, target))
 
     @worded_for_python()
+    def flagged(self, texts: Source, *, recall: str | Mapping[str, float], **columns: Any) -> Array:
+        """True for enough rows to hold a share of one class, as in `recall={"spam": 0.95}`."""
+        from raysst.predict.gate import Gate
+
+        gate, target = Gate.of(self._saved.predictor, None, recall), self._saved.predictor.target
+        return gate.further_answers(self._outputs(texts, columns, early=False), target)["flagged"]
+
+    @worded_for_python()
+    def expected(self, texts: Source, **columns: Any) -> Array:
+        """With ordered classes, each row's expected level."""
+        if not isinstance(target := self._saved.predictor.target, Ordered):
+            raise InputError("The model's classes have no order. Train it with --ordered.")
+        return target.further_answers(self._outputs(texts, columns))["expected"]
+
+    @worded_for_python()
+    def count(
+        self,
+        texts: Source,
+        *,
+        by: str | None = None,
+        every: str | None = None,
+        labeled: Source = None,
+        address: str | None = None,
+        **columns: Any,
+    ) -> dict[str, Any]:
+        """Each class's share with its interval, in `shares` and `groups`. See `raysst count`."""
+        from raysst.runs.count import Question, count
+        from raysst.runs.predict import Where
+
+        place = self._folder.place if isinstance(self._folder, RunFolder) else None
+        asked, where = Question(by, every, rereadable(labeled)), Where(False, address, self._gpus)
+        return count(self._saved, _table_of(texts), asked, columns, place, where)
+
+    @worded_for_python()
     def unfamiliar(self, texts: Source, **columns: Any) -> Array:
         """For each row, from 0 to 1, how unlike the training texts it is."""
-        self._saved.require_novelty()
+        from raysst.predict.gate import require_novelty
+
+        require_novelty(self._saved.predictor)
         return self._outputs(texts, columns, unfamiliar=True)[:, -1]
 
     @worded_for_python()
@@ -127,7 +169,12 @@ class Run:
 
     @worded_for_python()
     def evaluate(
-        self, labeled: Source, *, against: "Run | Location | None" = None, **columns: Any
+        self,
+        labeled: Source,
+        *,
+        against: "Run | Location | None" = None,
+        rename: Renames = None,
+        **columns: Any,
     ) -> dict[str, Any]:
         """macro_f1, accuracy and per_class, from 0 to 1. With several labels, micro_f1 too.
 
@@ -136,11 +183,11 @@ class Run:
         from raysst.runs import scoring
 
         if against is None:
-            return scoring.evaluate(self._saved, rereadable(labeled), columns)
+            return scoring.evaluate(self._saved.renamed(rename), rereadable(labeled), columns)
         other = against if isinstance(against, Run) else load(against, gpus=self._gpus)
         first, second = ((run.path or "the run", run._saved) for run in (self, other))
         place = self._folder.place if isinstance(self._folder, RunFolder) else None
-        return scoring.against(first, second, rereadable(labeled), columns, place)
+        return scoring.against(first, second, rereadable(labeled), columns, place, rename)
 
     @worded_for_python()
     def drift(self, texts: Source, *, reference: Source = None, **columns: Any) -> dict[str, Any]:
@@ -208,16 +255,22 @@ class _InMemory:
 
 @worded_for_python()
 def load(
-    run: Location, use: str | None = None, *, gpus: int | None = None, fast: bool = False
+    run: Location,
+    use: str | None = None,
+    *,
+    gpus: int | None = None,
+    fast: bool = False,
+    rename: Renames = None,
 ) -> Run:
     """Open a run folder, or a model folder from one. `use` names another than the kept model.
 
-    With `gpus=0`, it predicts on the CPU. `fast` is as `raysst predict --fast`.
+    With `gpus=0`, it predicts on the CPU. `fast` is as `raysst predict --fast`. `rename` has new
+    names by old ones, and classes with one new name are merged.
     """
     from raysst.runs.saved import SavedModel
 
     place = StoragePath.of(run)
-    return Run(SavedModel.open(place, use), os.fspath(run), RunFolder(place), gpus, fast)
+    return Run(SavedModel.open(place, use), os.fspath(run), RunFolder(place), gpus, fast, rename)
 
 
 def rst(
@@ -260,6 +313,28 @@ def wct(
     """
     tables = {"labeled": labeled, "noisy": noisy, "unlabeled": unlabeled, "test": test, "dev": dev}
     return _train("wct", tables, settings, out, resume, address)
+
+
+@worded_for_python()
+def annotate(
+    pool: Source,
+    out: Location,
+    *,
+    classes: Any = None,
+    labeled: Source = None,
+    noisy: Source = None,
+    find: str | None = None,
+    **settings: Any,
+) -> "Project":
+    """Make a labeling project in the folder `out`, or open the one that is there.
+
+    `labeled` rows are learned from the start. With `noisy` labels, it asks about the suspect ones.
+    With `find`, it asks about the likeliest rows of that class. `settings` is as for `rst`.
+    """
+    from raysst.project.opening import open_project
+
+    place = StoragePath.of(out)
+    return open_project(pool, place, labeled, noisy, find, settings | {"classes": classes})
 
 
 @worded_for_python()

@@ -37,9 +37,9 @@ def free_port():
 
 
 @contextmanager
-def serving(run, *flags, **options):
+def serving(run, *flags, command="serve", python=(sys.executable,), **options):
     """The process of `raysst serve`, with its `url`. What it prints next is left in `stdout`."""
-    started = [sys.executable, "-m", "raysst", "serve", str(run), *flags]
+    started = [*python, "-m", "raysst", command, *map(str, (run, *flags))]
     options |= {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with subprocess.Popen(started, **options) as server:
         try:

@@ -29,6 +29,8 @@ def test_the_python_examples_run(tiny, cli, tmp_path, monkeypatch, capsys):
     [readme] = examples("README.md")
     exec(readme, {})
     assert "labels-only" in capsys.readouterr().out
+    exec(examples("docs/annotate.md")[0], {})
+    assert capsys.readouterr().out == "1\n"
     assert cli("export", "run", "--onnx").code == 0
     for example in examples("docs/how-to.md")[:2]:
         exec(example, {})

@@ -11,7 +11,7 @@ from raysst.console import progress, say
 from raysst.core.errors import InputError
 
 
-@flags.adding(**flags.NOISY_COLUMNS)
+@flags.adding(**flags.NOISY_COLUMNS, ordered=flags.Ordered)
 def check(
     labeled: flags.Labeled = None,
     unlabeled: flags.Unlabeled = None,
@@ -29,6 +29,8 @@ def check(
     from dataclasses import replace
 
     from raysst.core.settings import WHOLE
+    from raysst.core.target import OneOf
+    from raysst.core.target.ordered import numbers_in
     from raysst.data.loading import read_task, require_pool
     from raysst.train import checks, choices
     from raysst.train.plan import resolve
@@ -49,6 +51,8 @@ def check(
     task = task.saying(
         "The texts are long, so the labeled rows will choose how much is read." * task.long
     )
+    scale = len(numbers_in(task.classes.names)) > 2 and type(task.target) is OneOf
+    task = task.saying("The classes are numbers. If they are a scale, add --ordered." * scale)
     say("\n".join(["", *task.decided]))
     warnings = choices.warnings_about(plan, task, tokenizer)
     if tokenizer is None:

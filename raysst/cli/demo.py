@@ -10,7 +10,7 @@ import pandas as pd
 
 from raysst.core.storage import StoragePath
 
-_LIBRARIES = ("matplotlib", "pandas", "sklearn", "torch")
+LIBRARIES = ("matplotlib", "pandas", "sklearn", "torch")
 _EACH = {"labeled": 25, "test": 150, "unlabeled": 500}  # rows of each library
 
 
@@ -19,18 +19,18 @@ def write_demo(folder: StoragePath) -> dict[str, StoragePath]:
     rng = np.random.default_rng(0)
     roles = np.repeat(list(_EACH), list(_EACH.values()))
     parts = []
-    for library in _LIBRARIES:
+    for library in LIBRARIES:
         texts = _summaries(library, len(roles), rng)
         parts.append(pd.DataFrame({"text": texts, "label": library, "role": roles[: len(texts)]}))
     rows = pd.concat(parts).drop_duplicates("text").sample(frac=1, random_state=0)
     tables = {role: group[["text", "label"]] for role, group in rows.groupby("role")}
 
     pool = tables["unlabeled"].assign(id=lambda table: np.arange(len(table)) + 1)
-    codes = pd.Index(_LIBRARIES).get_indexer(pool["label"])
-    shifts = rng.integers(1, len(_LIBRARIES), len(pool)) * (rng.random(len(pool)) < 0.2)
+    codes = pd.Index(LIBRARIES).get_indexer(pool["label"])
+    shifts = rng.integers(1, len(LIBRARIES), len(pool)) * (rng.random(len(pool)) < 0.2)
     tables["unlabeled"] = pool[["id", "text"]]
     tables["noisy"] = tables["unlabeled"].assign(
-        label=np.take(_LIBRARIES, codes + shifts, mode="wrap")
+        label=np.take(LIBRARIES, codes + shifts, mode="wrap")
     )
 
     places = {str(role): folder / f"{role}.csv" for role in tables}

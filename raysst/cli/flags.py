@@ -11,12 +11,21 @@ from raysst.core.errors import InputError
 Command = Callable[..., None]
 
 
+class _Location(str):
+    """In a list, a plain string may be a text, and so a mistyped path would be learned."""
+
+    def __fspath__(self) -> str:
+        return str(self)
+
+
 def _table(description: str) -> Any:
     return Option(help=description, metavar="FILE")
 
 
 Labeled = Annotated[list[str] | None, _table("Texts with labels that you trust; may repeat.")]
-Unlabeled = Annotated[str | None, _table("Texts. Default: the --labeled rows with no label.")]
+Unlabeled = Annotated[
+    list[str] | None, _table("Texts; may repeat. Default: the --labeled rows with no label.")
+]
 Noisy = Annotated[str | None, _table("Texts labeled by rules, a crowd or a language model.")]
 Dev = Annotated[str | None, _table("Labeled rows that decide which model is kept.")]
 Test = Annotated[str | None, _table("Labeled rows that are only reported on.")]
@@ -28,6 +37,11 @@ Run = Annotated[str, Argument(help="A run folder, or a model folder from one.")]
 Use = Annotated[
     str | None, Option(help="A model in the run's scores. Default: the kept one.", metavar="NAME")
 ]
+Rename = Annotated[
+    list[str] | None, Option(help="Rename or merge a class; may repeat.", metavar="OLD=NEW")
+]
+Fast = Annotated[bool, Option("--fast", help="With early exits, and in fewer bits.")]
+Cluster = Annotated[str | None, Option(help="A Ray cluster. Default: $RAY_ADDRESS.")]
 
 Model = Annotated[str | None, Option(help="A Hugging Face encoder.", metavar="NAME|DIR")]
 Teacher = Annotated[
@@ -89,10 +103,17 @@ Classes = Annotated[
         help="The classes, or a table of them. Default: those in the tables.", metavar="A,B|FILE"
     ),
 ]
+Ordered = Annotated[
+    bool | None, Option("--ordered", help="The classes are a scale: --classes, or the numbers.")
+]
+Track = Annotated[bool | None, Option("--track", help="Log to $MLFLOW_TRACKING_URI.")]
 Abstain = Annotated[
     list[str] | None, Option(help='A noisy label that means "no vote"; may repeat.', metavar="MARK")
 ]
 Encoding = Annotated[str | None, Option(help="Of text files. Default: utf-8.")]
+Host = Annotated[str, Option(help="Any but loopback needs $RAYSST_TOKEN.")]
+Port = Annotated[int, Option(help="0 takes a free one.", min=0, max=65535)]
+NoToken = Annotated[bool, Option("--no-token", help="Answer anyone who can reach --host.")]
 
 RECIPE = {
     "model": Model,
@@ -120,6 +141,7 @@ NOISY_COLUMNS = COLUMNS | {
     "encoding": Encoding,
 }
 CLUSTER = {"address": Address, "gpus": Gpus}
+TRAINING = {"ordered": Ordered, "track": Track} | CLUSTER
 
 
 def adding(**flags: Any) -> Callable[[Command], Command]:
@@ -161,6 +183,6 @@ def given(arguments: Mapping[str, Any], *besides: str) -> dict[str, Any]:
     flags = {**arguments, **arguments.get("shared", {})}
     skipped = ("shared", "set_", "out", "resume", "address", *besides)
     named = {key: value for key, value in flags.items() if value is not None and key not in skipped}
-    if len(named.get("labeled", ())) == 1:
-        [named["labeled"]] = named["labeled"]
+    for role in named.keys() & {"labeled", "unlabeled"}:
+        named[role] = list(map(_Location, named[role])) if named[role][1:] else named[role][0]
     return assignments("--set", flags.get("set_")) | named

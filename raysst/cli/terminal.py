@@ -1,12 +1,11 @@
 """Results, as a command prints them. A user's text is printed literally."""
 
-import logging
 import math
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from raysst.console import say
+from raysst.core.measures import measures, points
 
 _SHOWN = 10  # rows
 
@@ -16,11 +15,6 @@ def table(rows: Sequence[Sequence[object]]) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
-
-
-def measures(scores: Mapping[str, Any]) -> dict[str, str]:
-    names = {"macro_f1": "macro-F1", "micro_f1": "micro-F1", "accuracy": "accuracy"}
-    return {key: name for key, name in names.items() if key in scores}
 
 
 def results(metrics: Mapping[str, Any], out: object) -> None:
@@ -39,7 +33,9 @@ def results(metrics: Mapping[str, Any], out: object) -> None:
 
 
 def evaluation(scores: Mapping[str, Any], /) -> None:
-    overall = ", ".join(f"{name} {points(scores[key])}" for key, name in measures(scores).items())
+    overall = ", ".join(
+        f"{name} {points(scores[key], key)}" for key, name in measures(scores).items()
+    )
     skipped = scores["skipped_rows"]
     note = f" ({skipped:,} more lack a text or a label)" if skipped else ""
     if learned := scores["learned_rows"]:
@@ -61,14 +57,32 @@ def paired(result: Mapping[str, Any], /) -> None:
     scores, changed = result["scores"], result["changed"]
     for name in scores:
         _unknown_classes(name, scores[name])
-    shown = measures(next(iter(scores.values())))
+    first, second = scores.values()
+    shown = {key: name for key, name in measures(first).items() if key in second}
     say("")
-    table([["", *shown.values()], *([k, *(points(scores[k][m]) for m in shown)] for k in scores)])
+    table(
+        [["", *shown.values()], *([k, *(points(scores[k][m], m) for m in shown)] for k in scores)]
+    )
     if changed:
         say(f"\nRows that changed{', of which --json lists all' * (len(changed) > _SHOWN)}:")
         keys = ("row", "label", "predicted", "against")
         rows = ([*(row[key] for key in keys), _start(row["text"])] for row in changed[:_SHOWN])
         table([["row", "label", *scores, "text"], *rows])
+
+
+def counts(result: Mapping[str, Any]) -> None:
+    parts = {"": (result["rows"], result["shares"])}
+    parts |= {group: (result["group_rows"][group], own) for group, own in result["groups"].items()}
+    for group, (rows, shares) in parts.items():
+        cells = (
+            [name, f"{own['share']:.1%}", "{:.1%} to {:.1%}".format(*own["interval"])]
+            for name, own in shares.items()
+        )
+        say(f"{group or 'All'}: {rows:,} rows")
+        table([["class", "share", "95% interval"], *cells])
+        say("")
+    skipped = f" Rows with no text are left out: {result['skipped_rows']:,}."
+    say(result["sentence"] + skipped * bool(result["skipped_rows"]))
 
 
 def drift(result: Mapping[str, Any]) -> None:
@@ -115,12 +129,3 @@ def comparison(rows: Sequence[Mapping[Any, Any]], scored_on: str, out: object) -
     if any(row["failed"] for row in rows):
         say("trials.csv has the errors. Add --resume to run the failed trials again.")
     say(f"compare.csv and compare.svg are in {out}")
-
-
-def points(score: float) -> str:
-    return f"{100 * score:.1f}"
-
-
-class Warnings(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        say(f"Warning: {record.getMessage()}", sys.stderr)

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from raysst.cli import flags, terminal
+from raysst.cli.annotate import PORT, serve_project
 from raysst.console import progress, say
 from raysst.core.errors import InputError
 
@@ -19,7 +20,7 @@ from raysst.core.errors import InputError
     classes=flags.Classes,
     multi_label=flags.MultiLabel,
     encoding=flags.Encoding,
-    **flags.CLUSTER,
+    **flags.TRAINING,
 )
 def rst(
     out: flags.Out,
@@ -38,14 +39,14 @@ def rst(
     classifiers=flags.Classifiers,
     **flags.CONFIG,
     **flags.NOISY_COLUMNS,
-    **flags.CLUSTER,
+    **flags.TRAINING,
 )
 def wct(
     out: flags.Out,
     labeled: flags.Labeled = None,
     noisy: flags.Noisy = None,
     unlabeled: Annotated[
-        str | None, Option(help="More texts, with no label.", metavar="FILE")
+        list[str] | None, Option(help="More texts, with no label; may repeat.", metavar="FILE")
     ] = None,
     test: flags.Test = None,
     dev: flags.Dev = None,
@@ -58,6 +59,10 @@ def wct(
 def demo(
     out: Annotated[str | None, Option(help="Default: a new raysst-demo folder.")] = None,
     method: Annotated[str, Option(help="The method to show.", metavar="rst|wct")] = "rst",
+    annotate: Annotated[
+        bool, Option("--annotate", help="Open the labeling page on the tables instead.")
+    ] = False,
+    port: flags.Port = PORT,
     model: flags.Model = None,
     teacher: flags.Teacher = None,
     frozen: flags.Frozen = True,
@@ -66,10 +71,10 @@ def demo(
     address: flags.Address = None,
 ) -> None:
     """Write example tables from installed docstrings, and train on them."""
-    given = flags.given(locals(), "method")
+    given = flags.given(locals(), "method", "annotate", "port")
     if "tuning" in given:
         del given["frozen"]
-    from raysst.cli.demo import write_demo
+    from raysst.cli.demo import LIBRARIES, write_demo
     from raysst.core.storage import StoragePath
     from raysst.runs.folder import RunFolder
 
@@ -83,13 +88,22 @@ def demo(
     folder = StoragePath.for_output(name) / "data"
     tables = write_demo(folder)
     say(f"Which library is a docstring from? The tables are in {folder}\n")
+    if annotate:
+        noisy = {"noisy": str(tables["noisy"])} if method == "wct" else {}
+        given |= {"classes": LIBRARIES, **noisy}
+        pool, project = str(tables["unlabeled"]), str(StoragePath.for_output(name) / "project")
+        return serve_project(pool, project, given, "127.0.0.1", port, no_token=False)
     roles = ("labeled", "test", "unlabeled" if method == "rst" else "noisy")
-    _train(method, given | {role: str(tables[role]) for role in roles}, name, resume, address)
+    return _train(
+        method, given | {role: str(tables[role]) for role in roles}, name, resume, address
+    )
 
 
 @flags.adding(**flags.COLUMNS, encoding=flags.Encoding, **flags.CLUSTER)
 def pretrain(
-    unlabeled: Annotated[str, Option(help="The texts to learn from.", metavar="FILE")],
+    unlabeled: Annotated[
+        list[str], Option(help="The texts to learn from; may repeat.", metavar="FILE")
+    ],
     out: flags.Out,
     dev: flags.KeptOut = None,
     test: flags.KeptOut = None,

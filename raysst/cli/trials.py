@@ -6,9 +6,10 @@ from typer import Option
 
 from raysst.cli import flags, terminal
 from raysst.console import progress, say
+from raysst.core.measures import points
 
 
-@flags.adding(**flags.RECIPE, **flags.CONFIG, **flags.NOISY_COLUMNS, **flags.CLUSTER)
+@flags.adding(**flags.RECIPE, **flags.CONFIG, **flags.NOISY_COLUMNS, **flags.TRAINING)
 def sweep(
     out: flags.Out,
     labeled: flags.Labeled = None,
@@ -38,13 +39,13 @@ def sweep(
     space = run.Search(varied, search, trials, asha)
     with progress() as listener:
         found = run.sweep(plan, space, place, shared["resume"], shared["address"], listener)
-    shown = found.drop(columns="error").assign(macro_f1=found["macro_f1"].map(terminal.points))
+    shown = found.drop(columns="error").assign(macro_f1=found["macro_f1"].map(points))
     terminal.table([list(shown), *shown.itertuples(index=False)])
     command = f"raysst {plan.command} --config {place / 'best.yaml'} --out DIR"
     say(f"\nTrain the best with: {command}")
 
 
-@flags.adding(**flags.RECIPE, **flags.CONFIG, **flags.NOISY_COLUMNS, **flags.CLUSTER)
+@flags.adding(**flags.RECIPE, **flags.CONFIG, **flags.NOISY_COLUMNS, **flags.TRAINING)
 def compare(
     out: flags.Out,
     labeled: flags.Labeled = None,

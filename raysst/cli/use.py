@@ -10,9 +10,8 @@ from raysst.cli import flags, terminal
 from raysst.console import say
 from raysst.core.errors import InputError
 
-Fast = Annotated[bool, Option("--fast", help="With early exits, and in fewer bits.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, with scores from 0 to 1.")]
-Cluster = Annotated[str | None, Option(help="A Ray cluster. Default: $RAY_ADDRESS.")]
+OnRay = Annotated[bool, Option("--ray", help="Use Ray even with no cluster named.")]
 
 
 def predict(
@@ -21,20 +20,25 @@ def predict(
     out: flags.OutFile,
     prefix: Annotated[str, Option(help="Put before the new columns' names.")] = "",
     probabilities: Annotated[bool, Option("--probabilities", help="Add p_LABEL columns.")] = False,
-    fast: Fast = False,
+    fast: flags.Fast = False,
     explain: Annotated[bool, Option("--explain", help="Add the words that decided.")] = False,
     precision: Annotated[
         float | None, Option(help="Answer only rows that are right this often, such as 0.95.")
+    ] = None,
+    recall: Annotated[
+        str | None,
+        Option(help="Flag enough rows to hold this share of a class.", metavar="CLASS=R"),
     ] = None,
     unfamiliar: Annotated[
         bool, Option("--unfamiliar", help="Add how unlike the training texts each one is.")
     ] = False,
     use: flags.Use = None,
+    rename: flags.Rename = None,
     text_column: flags.TextColumns = None,
     pair_column: flags.PairColumn = None,
     encoding: flags.Encoding = None,
-    ray: Annotated[bool, Option("--ray", help="Use Ray even with no cluster named.")] = False,
-    address: Cluster = None,
+    ray: OnRay = False,
+    address: flags.Cluster = None,
     gpus: flags.Gpus = None,
 ) -> None:
     """Copy a table, adding `predicted` and `confidence`."""
@@ -47,38 +51,64 @@ def predict(
     from raysst.runs.saved import SavedModel
 
     columns = {"text_column": text_column, "pair_column": pair_column, "encoding": encoding}
-    saved = SavedModel.open(StoragePath.of(run), use)
-    asked = PredictOptions(prefix, probabilities, precision, unfamiliar, explain, fast, gpus)
-    rows, answered = predict_file(saved, file, place, columns, asked, ray, address)
+    saved = SavedModel.open(StoragePath.of(run), use).renamed(rename)
+    asked = PredictOptions(
+        prefix, probabilities, precision, recall, unfamiliar, explain, fast, gpus
+    )
+    counts = predict_file(saved, file, place, columns, asked, ray, address)
+    rows, answered = counts["rows"], counts["answered"]
     say(f"Wrote {rows:,} row{'s' * (rows != 1)} to {place}")
     if precision:
         say(f"{answered:,} are sure enough for a precision of {precision:g}. The rest are empty.")
+    if recall:
+        say(f"{counts['flagged']:,} are flagged, for a recall of {recall}.")
 
 
-def serve(
+def count(
     run: flags.Run,
-    host: Annotated[str, Option(help="Any but loopback needs $RAYSST_TOKEN.")] = "127.0.0.1",
-    port: Annotated[int, Option(help="0 takes a free one.", min=0, max=65535)] = 8000,
-    fast: Fast = False,
-    no_token: Annotated[
-        bool, Option("--no-token", help="Answer anyone who can reach --host.")
-    ] = False,
+    file: Annotated[str, Argument(help="The texts.")],
+    by: Annotated[str | None, Option(help="Also for each value of it.", metavar="COLUMN")] = None,
+    every: Annotated[
+        str | None, Option(help="If that column has dates.", metavar="day|week|month")
+    ] = None,
+    labeled: Annotated[
+        list[str] | None,
+        Option(help="Random rows of the table, checked; may repeat.", metavar="FILE"),
+    ] = None,
+    out: Annotated[
+        str | None, Option(help="A new table, or a chart: .svg or .png.", metavar="FILE")
+    ] = None,
+    as_json: Json = False,
     use: flags.Use = None,
-    address: Cluster = None,
+    rename: flags.Rename = None,
+    text_column: flags.TextColumns = None,
+    pair_column: flags.PairColumn = None,
+    label_column: flags.LabelColumns = None,
+    label_separator: flags.LabelSeparator = None,
+    empty_list: flags.EmptyList = None,
+    encoding: flags.Encoding = None,
+    ray: OnRay = False,
+    address: flags.Cluster = None,
     gpus: flags.Gpus = None,
 ) -> None:
-    """Answer over HTTP, as Hugging Face's text-classification API does."""
-    if find_spec("fastapi") is None or find_spec("uvicorn") is None:
-        raise InputError("Serving needs the extra `serve`: pip install 'ray[serve]'")
+    """Give each class's share of a table, with a 95% interval."""
+    besides = "run", "file", "by", "every", "labeled", "as_json", "use", "rename", "ray", "gpus"
+    columns = flags.given(locals(), "besides", *besides)
     from raysst.core.storage import StoragePath
-    from raysst.runs.saved import SavedModel
-    from raysst.serve.guard import Guard
-    from raysst.serve.listener import Listener
-    from raysst.serve.run import serve
+    from raysst.data.writers import check_target
 
-    guard = Guard.for_host(host, no_token)
-    saved = SavedModel.open(StoragePath.of(run), use).running(fast, gpus)
-    serve(saved, Listener(host, port), guard, address, lambda url: say(f"Serving {run} at {url}"))
+    if target := StoragePath.for_output(out) if out else None:
+        check_target(target, ".svg", ".png")
+    from raysst.runs import count
+    from raysst.runs.predict import Where
+    from raysst.runs.saved import SavedModel
+
+    saved = SavedModel.open(place := StoragePath.of(run), use).renamed(rename).running(False, gpus)
+    asked = count.Question(by, every, labeled)
+    result = count.count(saved, file, asked, columns, place, Where(ray, address, gpus))
+    if target:
+        count.write(result, asked, target)
+    say(json.dumps(result, indent=2)) if as_json else terminal.counts(result)
 
 
 def evaluate(
@@ -89,6 +119,7 @@ def evaluate(
     ] = None,
     as_json: Json = False,
     use: flags.Use = None,
+    rename: flags.Rename = None,
     text_column: flags.TextColumns = None,
     pair_column: flags.PairColumn = None,
     label_column: flags.LabelColumns = None,
@@ -100,17 +131,17 @@ def evaluate(
     encoding: flags.Encoding = None,
 ) -> None:
     """Score a run's model on labeled rows, or compare it with another's."""
-    columns = flags.given(locals(), "run", "file", "against", "as_json", "use")
+    columns = flags.given(locals(), "run", "file", "against", "as_json", "use", "rename")
     from raysst.core.storage import StoragePath
     from raysst.runs import scoring
     from raysst.runs.saved import SavedModel
 
     saved = SavedModel.open(place := StoragePath.of(run), use)
     if against is None:
-        result, show = scoring.evaluate(saved, file, columns), terminal.evaluation
+        result, show = scoring.evaluate(saved.renamed(rename), file, columns), terminal.evaluation
     else:
         models = (run, saved), (against, SavedModel.open(StoragePath.of(against)))
-        result, show = scoring.against(*models, file, columns, place), terminal.paired
+        result, show = scoring.against(*models, file, columns, place, rename), terminal.paired
     say(json.dumps(result, indent=2)) if as_json else show(result)
 
 
@@ -162,26 +193,39 @@ def export(
     onnx: Annotated[
         bool, Option("--onnx", help="One graph, from tokens to probabilities.")
     ] = False,
-    out: Annotated[str | None, Option(help="A new folder. Default: RUN/onnx.")] = None,
+    service: Annotated[
+        bool, Option("--service", help="The model, its server, and a Dockerfile.")
+    ] = False,
+    out: Annotated[
+        str | None, Option(help="A new folder. Default: RUN/onnx or RUN/service.")
+    ] = None,
     use: flags.Use = None,
+    rename: flags.Rename = None,
 ) -> None:
     """Write a run's model for serving without torch."""
-    if not onnx:
+    if onnx == service:
         raise InputError(
-            "Name the format: --onnx. For sentence-transformers, use RUN/model as it is."
+            "Name one format: --service or --onnx. sentence-transformers takes RUN/model as it is."
         )
-    if find_spec("onnxscript") is None:
+    if onnx and find_spec("onnxscript") is None:
         raise InputError("The export needs onnxscript: pip install onnxscript")
     from raysst.core.storage import StoragePath, staged
     from raysst.evaluate.report import card
-    from raysst.predict.onnx import save_onnx
     from raysst.runs.saved import SavedModel
+    from raysst.runs.service import save_service
 
-    place = StoragePath.for_output(out) if out else StoragePath.of(run) / "onnx"
+    source = StoragePath.of(run)
+    place = StoragePath.for_output(out) if out else source / ("onnx" if onnx else "service")
     if place.exists() and (not place.is_folder() or place.files()):
         raise InputError(f"{place} already exists. Name another --out, or remove it.")
-    predictor = SavedModel.open(StoragePath.of(run), use).predictor
+    predictor = SavedModel.open(source, use).predictor.renamed(rename)
     with staged(place) as folder:
-        save_onnx(predictor, folder)
-        (folder / "README.md").write_text(card("onnx-card.md", predictor), "utf-8")
-    say(f"Wrote model.onnx, tokenizer.json and labels.json to {place}. README.md shows their use.")
+        if service:
+            save_service(source, use, predictor, folder)
+        else:
+            from raysst.predict.onnx import save_onnx
+
+            save_onnx(predictor, folder)
+            (folder / "README.md").write_text(card("onnx-card.md", predictor), "utf-8")
+    wrote = "model.onnx, tokenizer.json and labels.json" if onnx else "the model and its server"
+    say(f"Wrote {wrote} to {place}. README.md shows their use.")

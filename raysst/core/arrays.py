@@ -28,3 +28,20 @@ def digest_of(arrays: Iterable[Array], salt: str = "") -> str:
 def ungroup(groups: Array) -> Array:
     """The order that returns rows gathered group by group to the order they were asked in."""
     return np.argsort(np.argsort(groups, kind="stable"))
+
+
+# scipy has these three, but it would be half the size of a service.
+
+
+def softmax(logits: Array) -> Array:
+    odds = np.exp(logits - logits.max(-1, keepdims=True))
+    return np.asarray(odds / odds.sum(-1, keepdims=True))
+
+
+def sigmoid(logits: Array) -> Array:
+    odds = np.exp(-np.abs(logits))
+    return np.asarray(np.where(logits >= 0, 1, odds) / (1 + odds))
+
+
+def entropy_terms(probabilities: Array) -> Array:
+    return np.asarray(-probabilities * np.log(np.maximum(probabilities, 1e-30)))

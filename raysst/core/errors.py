@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+EARLIER = "is from an earlier raysst"
+
 
 class RaysstError(Exception):
     """The base of every error that raysst raises on purpose."""
@@ -29,7 +31,7 @@ class StorageError(RaysstError):
 _FLAGS = (
     "labeled|unlabeled|noisy|dev|test|out|model|encoding|shares|gpus|address|preset|config|frozen|"
     r"teacher|use|reference|resume|classes|abstain|multi-label|single-label|\w+-columns?|"
-    "label-separator|empty-list"
+    "label-separator|empty-list|find|ordered|rename|recall|by|every|track"
 )
 
 
@@ -55,7 +57,7 @@ def worded_for_python() -> Iterator[None]:
 def _without_flags(message: str) -> str:
     def keyword(found: re.Match[str]) -> str:
         name, value = found[1].replace("-", "_"), found[2] or ""
-        if name in ("resume", "frozen", "multi_label", "single_label"):
+        if name in ("resume", "frozen", "multi_label", "single_label", "ordered", "track"):
             return f"{name}=True{value}"
         if value and (name.endswith(("_column", "encoding", "teacher", "list")) or "/" in value):
             return f'{name}="{value[1:]}"'

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from raysst.core.errors import InputError
+from raysst.core.target.ordered import numbers_in
 from raysst.data.answers import NoisyLabels, noisy_labels
 from raysst.data.cells import LabelForm, label_key
 from raysst.data.columns import ReadOptions, listing, quoted
@@ -38,7 +39,18 @@ def classes_in(
     clean["labeled"] = clean["labeled"] if form.several else form.counted(trusted["labeled"])
     rule = noisy_labels(labels(noisy), stated, clean, options.abstain, votes, form.several)
     learned = trusted["labeled"] + noisy
-    classes = Classes(rule.classes.names, rule.classes.known_from, form)
+    names = rule.classes.names
+    if (numbers := numbers_in(names)) and not (stated or options.sorted_as_text):
+        names = sorted(names, key=float)
+    classes = Classes(names, rule.classes.known_from, form)
+    classes.ordered = options.ordered
+    if options.ordered and form.several:
+        raise InputError("--ordered is for one class a row. Leave it out, or add --single-label.")
+    if options.ordered and names and not (stated or numbers):
+        raise InputError(
+            f"--ordered needs the order of the classes: {listing(names)}. Name them from the "
+            "lowest to the highest, with --classes."
+        )
     if form.several:
         classes = sets = LabelSets(classes.names, classes.known_from, form)
         seen = form.counted(learned + trusted.get("dev", Counter()))

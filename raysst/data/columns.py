@@ -33,12 +33,14 @@ class ReadOptions:
     more_labels: tuple[str, ...] = ()  # with `label_column`, a yes-or-no column for each label
     label_separator: str = ""  # default: as the cells show
     empty_list: str = ""  # "none" or "unlabeled"; default: as the table's source says
+    ordered: bool = False
+    sorted_as_text: bool = False  # numbers too, for unfinished work of format 3 or before
 
     def as_given(self) -> dict[str, Any]:
         """As keywords, or in a config file."""
         values = asdict(self)
         del values["more_text"], values["more_labels"], values["one_of_several"]
-        del values["descriptions"]
+        del values["descriptions"], values["sorted_as_text"]
         described = dict(zip(self.classes, self.descriptions, strict=False))
         values |= {"classes": described or list(self.classes), "abstain": list(self.abstain)}
         values |= {"label_column": list(self.label_columns)} if self.more_labels else {}

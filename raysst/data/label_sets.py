@@ -10,7 +10,7 @@ import pandas as pd
 
 from raysst.core.arrays import Array
 from raysst.core.labels import NO_LABEL
-from raysst.core.target import AnyOf, Target
+from raysst.core.target import AnyOf, Ordered, Target
 from raysst.data.cells import NONE, SEPARATORS, LabelForm, as_json, label_key
 from raysst.data.columns import ReadOptions
 from raysst.data.forms import WORDY, form_of
@@ -110,6 +110,8 @@ def classes_of(targets: Sequence[Target], cells: Iterable[str] = ()) -> Classes:
     sets = LabelSets(names)
     parts = [part for cell in cells for part in sets.form.labels(cell)]
     if not several:
-        return Classes(with_more(names, parts))
+        classes = Classes(with_more(names, parts))
+        classes.ordered = isinstance(targets[0], Ordered) and len(classes) == len(targets[0])
+        return classes
     names = with_more(names, (part for part in parts if not sets.marks_no_class(part)))
     return LabelSets(names, none=max(target.none for target in several))

@@ -11,7 +11,7 @@ import pandas as pd
 from raysst.core.arrays import Array
 from raysst.core.errors import InputError
 from raysst.core.labels import NO_LABEL
-from raysst.core.target import OneOf, Target
+from raysst.core.target import OneOf, Ordered, Target
 from raysst.core.words import words
 from raysst.data.cells import LabelForm, label_key, spelling_of
 from raysst.data.columns import listing
@@ -55,6 +55,8 @@ def _unambiguous(keys: Iterable[str]) -> dict[str, int]:
 
 
 class Classes:
+    ordered = False
+
     def __init__(
         self, names: Sequence[str], known_from: str = "the labeled rows", form: LabelForm = _PLAIN
     ) -> None:
@@ -80,7 +82,7 @@ class Classes:
 
     @property
     def target(self) -> Target:
-        return OneOf(tuple(self.names))
+        return (Ordered if self.ordered else OneOf)(tuple(self.names))
 
     @property
     def phrases(self) -> list[str]:

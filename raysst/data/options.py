@@ -23,6 +23,7 @@ def read_options_from(values: Mapping[str, Any]) -> ReadOptions:
     given = {key: value for key, value in values.items() if value is not None}
     classes, marks = given.pop("classes", ()), given.pop("abstain", ())
     names: dict[str, Any] = {"multi_label": given.pop("multi_label", None)}
+    names["ordered"] = given.pop("ordered", False)
     for role, more in (("text", "more_text"), ("label", "more_labels")):
         if isinstance(columns := given.get(f"{role}_column"), list | tuple) and columns[1:]:
             if len(set(map(header_key, columns))) < len(columns):

@@ -9,7 +9,7 @@ from raysst.data.formats import JSON_SUFFIXES
 from raysst.data.writers import EXACT, unescaped
 
 CHANGED = ("changed", "label_changed")  # the second is for a table that has the first already
-_PICKED = ("random", "uncertain", "unfamiliar", "disputed")
+_PICKED = ("random", "uncertain", "unfamiliar", "disputed", "suspect", "likely", "searched")
 _AUDITS = ({"round", "score", "confidence"}, {"confidence", "variability", "correctness"})
 _RUN_COLUMNS = {
     "predicted",
@@ -17,6 +17,7 @@ _RUN_COLUMNS = {
     "picked",
     "weight",
     "suspect",
+    "distance",
     "add",
     "remove",
     "labelled_by",

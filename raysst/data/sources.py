@@ -18,7 +18,7 @@ from fsspec.implementations.arrow import ArrowFSWrapper
 
 from raysst.core.errors import InputError
 from raysst.core.storage import StoragePath, without_secrets
-from raysst.data import formats
+from raysst.data import formats, projects
 from raysst.data.columns import ReadOptions, listing
 from raysst.data.delimited import delimited
 from raysst.data.exports import Notes, note_spills, with_fields, with_labels, without_survey_headers
@@ -186,7 +186,7 @@ def _is_several(source: Source, role: str) -> bool:
     def is_table(item: object) -> bool:
         if role == "input" and is_location(item):
             return False
-        if not isinstance(item, str):
+        if not isinstance(item, str) or isinstance(item, os.PathLike):
             return isinstance(item, os.PathLike | pd.DataFrame | pa.Table) or hasattr(item, "iter")
         if role in _WITH_LABELS:
             return True
@@ -199,7 +199,10 @@ def _is_several(source: Source, role: str) -> bool:
 def parts_of(source: Source, role: str, options: ReadOptions) -> list[Part]:
     """`role` names a source in messages when it has no file name."""
     if is_location(source):
-        return _parts_at(StoragePath.of(source), options if role in _WITH_LABELS else None)
+        place = StoragePath.of(source)
+        if place.is_folder() and (place / projects.DATABASE).exists():
+            return [Part(str(place), projects.table_in(place, role))]
+        return _parts_at(place, options if role in _WITH_LABELS else None)
     if _is_several(source, role):
         return [part for item in source for part in parts_of(item, role, options)]
     name = f"The {role} table"

@@ -24,7 +24,7 @@ from raysst.data.pool import Pool, text_hashes
 from raysst.data.records import SUGGESTED
 from raysst.data.sources import Part, Source
 
-_FEW_A_CLASS = 20  # labeled rows
+FEW_A_CLASS = 20  # labeled rows
 _ENOUGH_CHECKED = 20  # randomly drawn rows from which noise can be estimated without the others
 
 
@@ -124,7 +124,7 @@ class Task:
         """Each class's name and description, as texts to learn. Many labels leave them no use."""
         if self.pairs or not self.learns_names or (self.noisy and not self.known["labeled"]):
             return []
-        few = len(self.known["labeled"]) < _FEW_A_CLASS * len(self.classes)
+        few = len(self.known["labeled"]) < FEW_A_CLASS * len(self.classes)
         wanted = few or any(self.descriptions) or self.lacking
         usable = wanted and not self.classes.unworded(self.descriptions)
         return self.classes.wordings(self.descriptions) if usable else []
@@ -276,7 +276,7 @@ class Task:
             digest.update(column.tobytes())
         for records in self.views.values():
             digest.update(text_hashes(records).tobytes())
-        digest.update("\n".join(self.descriptions).encode())
+        digest.update("\n".join(self.descriptions).encode() + b"ordered" * self.classes.ordered)
         if self.known:
             digest.update(np.flatnonzero(self.suggested).tobytes())
         return digest.hexdigest()

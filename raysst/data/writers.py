@@ -36,10 +36,10 @@ _RUNNABLE = re.compile(
 )
 
 
-def check_target(place: StoragePath) -> None:
+def check_target(place: StoragePath, *also: str) -> None:
     """Refuse, before any work, a file that would be overwritten or cannot be written."""
-    if suffix_of(place.name) not in _SUFFIXES:
-        raise InputError(f"raysst cannot write {place}. End the name in {listing(_SUFFIXES)}.")
+    if suffix_of(place.name) not in (known := _SUFFIXES + also):
+        raise InputError(f"raysst cannot write {place}. End the name in {listing(known)}.")
     if place.exists():
         raise InputError(f"{place} already exists. Name another --out, or remove it.")
 
@@ -127,7 +127,7 @@ def _delimited(frames: Iterable[pd.DataFrame], stream: Any, separator: str) -> N
         stream.write(text.encode(errors="backslashreplace"))  # JSON may hold half a surrogate pair
 
 
-def _plain_rows(frame: pd.DataFrame) -> list[list[Any]]:
+def plain_rows(frame: pd.DataFrame) -> list[list[Any]]:
     rows: list[list[Any]] = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
     return rows
 
@@ -136,7 +136,7 @@ def _json_lines(frames: Iterable[pd.DataFrame], stream: Any) -> None:
     for frame in frames:
         if frame.columns.has_duplicates:
             raise InputError("JSON cannot hold two columns of one name. Write .csv.")
-        records = (dict(zip(frame.columns, row, strict=True)) for row in _plain_rows(frame))
+        records = (dict(zip(frame.columns, row, strict=True)) for row in plain_rows(frame))
         stream.write("".join(f"{as_json(record)}\n" for record in records).encode())
 
 
@@ -182,6 +182,6 @@ def _excel(frames: Iterable[pd.DataFrame], stream: Any) -> None:
         if count >= 2**20:
             raise InputError("Excel cannot hold so many rows. Write .csv or .parquet.")
         header = [list(frame.columns)] if index == 0 else []
-        for row in header + _plain_rows(frame):
+        for row in header + plain_rows(frame):
             sheet.append([cell(value) for value in row])
     book.save(stream)

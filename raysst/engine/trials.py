@@ -34,7 +34,12 @@ class _Ends(tune.Callback):
 
 
 def run_trials(
-    trainable: Any, numbers: Sequence[int], out: StoragePath, ended: Ended, **options: Any
+    trainable: Any,
+    numbers: Sequence[int],
+    out: StoragePath,
+    ended: Ended,
+    callbacks: Sequence[tune.Callback] = (),
+    **options: Any,
 ) -> None:
     """`trainable` finds its "number" in its config. `options` are those of `TuneConfig`.
 
@@ -53,7 +58,7 @@ def run_trials(
                 storage_path=out.path,
                 storage_filesystem=out.filesystem,
                 verbose=0,
-                callbacks=[_Ends()],
+                callbacks=[_Ends(), *callbacks],
                 failure_config=tune.FailureConfig(max_failures=1),
             ),
         ).fit()

@@ -107,7 +107,7 @@ def _of_given_labels(
         index=pool.rows,
     )
     for name, cells in target.differences(pool.labels, predicted, belief).items():
-        rows[name] = pd.Categorical(cells)
+        rows[name] = pd.Categorical(cells) if cells.dtype == object else cells
     rows[~given(pool.labels)] = np.nan
     rows.insert(0, "predicted", _cells(predicted, target))
     # Rows that training left out stay in the audit, at its end.
@@ -126,7 +126,9 @@ def _of_given_labels(
     corrected[pool.rows - task.first_pool_row] = best
     if task.overlap.any():  # a row that is also a labeled row takes that label
         corrected[task.overlap] = task.known["labeled"].labels[task.overlapped]
-    return Audit(rows.sort_values("confidence", kind="stable"), summary, warnings, corrected)
+    order = "distance" if "distance" in rows else "confidence"
+    rows = rows.sort_values(order, ascending=order == "confidence", kind="stable")
+    return Audit(rows, summary, warnings, corrected)
 
 
 def _cells(labels: Array, target: Target) -> pd.Categorical:

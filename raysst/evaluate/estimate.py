@@ -65,8 +65,7 @@ def estimate_for(name: str, fitted: Fitted, weights: Array) -> Estimate:
     held, target, model = fitted.held, fitted.whole.target, fitted.shipped.models[name]
     if not held.rows:
         return _unvalidated(name, fitted)
-    read = ~np.isnan(held.on_probed[name]).any((0, 2))
-    read |= not read.any()
+    read = held.read_by(name)
     probed, shipped = map(abstaining, (held.on_probed[name][:, read], model.on(held.probed[read])))
     ours, theirs = (target.decide(target.ensemble(logits)) for logits in (shipped, probed))
     labels, logits = held.rows.labels, held.logits[name]

@@ -12,20 +12,23 @@ from raysst.core.labels import counts, same, strata
 from raysst.core.problem import Labeled
 from raysst.core.seeds import generator
 from raysst.core.settings import COMMITTEE, DS, LABELS_ONLY, Settings
+from raysst.data.pool import text_hashes
 from raysst.data.task import Task
 from raysst.evaluate import summary, verdict
 from raysst.evaluate.audit import Audit, audit_of, predicted_findings
+from raysst.evaluate.counting import Checked, Validation
 from raysst.evaluate.disputes import disputed_among
 from raysst.evaluate.estimate import Estimate, agreement, estimate_for
 from raysst.evaluate.fitted import Fitted
 from raysst.evaluate.labeler import labeler_on
-from raysst.evaluate.mistakes import mistakes_in
+from raysst.evaluate.mistakes import mislabeled_in, mistakes_in
 from raysst.evaluate.reliability import calibration_error
 from raysst.evaluate.scores import Gain, scores_of
 from raysst.evaluate.suggestions import label_next
 from raysst.evaluate.verdict import Compared, Verdict
 from raysst.predict.novelty import NoveltyDetector
 from raysst.predict.predictor import Predictor
+from raysst.predict.recall import Recall
 from raysst.predict.risk import SelectiveRisk
 
 
@@ -111,8 +114,38 @@ class Evaluation:
         confidence, right, weights = (column[: None if self._trusted else 0] for column in held)
         surest, by_itself = target.confidence(pool), "dev" in self.task.scored
         risk = SelectiveRisk.of(confidence, right, weights, surest, chances, answerable, by_itself)
+        recall = Recall.of(*self._held_out(name))
         return Predictor(
-            classifiers, target, self.task.pairs, risk, novelty, columns=self.task.columns
+            classifiers, target, self.task.pairs, risk, novelty, recall, columns=self.task.columns
+        )
+
+    def validation(self, name: str) -> Validation | None:
+        """None, unless the validation rows are trusted, and seem to be a random sample."""
+        truth, held, theirs, ours = self._held_out(name)
+        if not len(truth) or self._shares.source != "labeled" or self._scope.share:
+            return None
+        task, model, pool = self.task, self.models[name], self.task.pool
+        texts = np.concatenate([text_hashes(table.records) for table in task.tables.values()])
+        digest, labeled = pool.text_hashes[~pool.empty].sum(), texts[: len(task.known["labeled"])]
+        offset = ours.mean(0) - theirs.mean(0)
+        rows = Checked(truth, held + offset, self._copies, texts[self.held.rows.rows])
+        mean = self.estimates[name].probabilities(model.logits).mean(0)
+        return Validation(rows, mean, np.array([digest, np.append(labeled, digest).sum()]))
+
+    def _held_out(self, name: str) -> tuple[Array, Array, Array, Array]:
+        """Trusted validation rows' targets and probabilities, by models that had not learned them.
+
+        Then the probabilities of some pool rows, by those models and by the saved one.
+        """
+        held, estimate = self.held, self.estimates[name]
+        if not (held.rows and self._trusted):
+            return (np.empty((0, len(self.target))),) * 4
+        validated, read = estimate.validated or estimate, held.read_by(name)
+        return (
+            self.target.encode(held.rows.labels),
+            validated.probabilities(held.logits[name]),
+            validated.probabilities(held.on_probed[name][:, read]),
+            estimate.probabilities(self.models[name].on(held.probed[read])),
         )
 
     @property
@@ -166,12 +199,16 @@ class Evaluation:
 
     @property
     def mistakes(self) -> dict[str, pd.DataFrame]:
-        """None, unless some validation rows have trusted labels."""
-        rows, logits, kept = self.held.rows, self.held.logits, self.verdict.kept
-        if not (rows and self._trusted):
-            return {}
-        each = {name: self.estimates[name].probabilities(logits[name]) for name in logits}
-        return mistakes_in(rows, each, kept, self.estimates[kept].target)
+        """The model's on the scored rows, and the labels' on the validation rows, if trusted."""
+        (rows, logits), estimate = self.scored, self.estimates[self.verdict.kept]
+        held, found = self.held, {}
+        if rows and (self._trusted or "test" in self.task.scored):
+            probabilities = estimate.probabilities(logits[self.verdict.kept])
+            found = mistakes_in(rows, probabilities, estimate.target)
+        if held.rows and self._trusted:
+            each = {k: self.estimates[k].probabilities(v) for k, v in held.logits.items()}
+            found["mislabeled"] = mislabeled_in(held.rows, each, self.verdict.kept, estimate.target)
+        return found
 
     @cached_property
     def weights(self) -> Array:
@@ -209,6 +246,9 @@ class Evaluation:
         return {
             "scores": {
                 name: scores_of(rows.labels, self.predicted(name), weights, target, gain, seed)
+                | target.ranking_scores(
+                    rows.labels, self.estimates[name].probabilities(logits[name]), weights
+                )
                 for name, gain in gains.items()
             },
             "majority": majority | {"label": target.names[commonest]},
@@ -240,12 +280,13 @@ class Evaluation:
             return {}
         better, sentence = False, "There are too few clean rows to judge the committee."
         if len(self.held.rows) >= verdict.FEWEST_ROWS and self._trusted:
-            gap = self._validated(COMMITTEE, self.verdict.kept).gap(self.settings.seed)
+            rows = self._validated(COMMITTEE, self.verdict.kept)
+            gap = rows.gap(self.settings.seed)
             better = gap.outcome == "better"
             sentence = "The committee is not clearly better than the kept model."
             if better:
                 sentence = (
-                    f"The committee beats the kept model by {gap.describe('macro-F1')}. It is "
+                    f"The committee beats the kept model by {gap.describe(rows.measure)}. It is "
                     "slower: to predict with it, add --use committee."
                 )
         return {"committee": {"better": better, "sentence": sentence}}
@@ -289,11 +330,14 @@ class Evaluation:
             by_saved_models="dev" in self.task.scored or not self._trusted,
             copies=self._copies,
             gain=float((gains[0] - gains[1]) / max(present.sum(), 1)),
+            target=self.target,
         )
 
     def _contradiction(self) -> str | None:
         if "test" not in self.task.scored:
             return None
         (ours, theirs), weights = map(self.predicted, self.pair), np.ones(len(self.target))
-        test = Compared(self.scored[0].labels, ours, theirs, weights, "test rows")
+        test = Compared(
+            self.scored[0].labels, ours, theirs, weights, "test rows", target=self.target
+        )
         return verdict.contradiction(self.verdict, self.settings.method, test, self.settings.seed)

@@ -32,6 +32,11 @@ class Held:
     probed: Array  # rows of the pool, on which it can be compared with the model that ships
     on_probed: dict[str, Array]
 
+    def read_by(self, name: str) -> Array:
+        """Which probed rows all of a model's members have read. If there are none, all."""
+        read = ~np.isnan(self.on_probed[name]).any((0, 2))
+        return np.asarray(read | (not read.any()))
+
     @classmethod
     def joined(cls, parts: Sequence["Held"]) -> "Held":
         def stacked(each: list[dict[str, Array]]) -> dict[str, Array]:

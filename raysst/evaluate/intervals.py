@@ -6,6 +6,7 @@ that excludes zero just when the exact sign test does. No bootstrap sees the luc
 class with a row or two, so macro-F1's interval is no narrower than a paired permutation test's.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from scipy import sparse
 from raysst.core.arrays import Array
 from raysst.core.labels import strata
 from raysst.core.seeds import generator
+from raysst.core.target import Target
 
 _DRAWS = 4000
 
@@ -123,6 +125,30 @@ def macro_f1_gap(
         min(gap.low, gap.difference - margin),
         max(gap.high, gap.difference + margin),
     )
+
+
+def further_gap(
+    target: Target, labels: Array, ours: Array, theirs: Array, weights: Array, seed: int
+) -> Difference:
+    """In the target's own measure. `weights` are the rows'."""
+    cells = np.column_stack([labels, ours, theirs, weights])
+    _, first, counts = np.unique(cells, True, axis=0, return_counts=True)
+    rng, worth = generator(seed, "bootstrap"), weights[first]
+
+    def gap(mass: Array, predicted: Sequence[Array]) -> Array:
+        ahead, behind = (target.further_scores(true, own, mass) for own in predicted)
+        return np.asarray(ahead[target.measure] - behind[target.measure])
+
+    # The further row is of the middle class, and one of the models is a step off.
+    middle = len(target) // 2
+    true, mass = np.append(labels[first], middle), np.append(worth, weights.mean())
+    drawn = rng.gamma(np.append(counts, 1), size=(_DRAWS, len(mass))) * mass
+    against, pro = (
+        [np.append(own[first], middle - off) for own, off in zip((ours, theirs), offs, strict=True)]
+        for offs in ((1, 0), (0, 1))
+    )
+    [seen] = gap(np.append(counts * worth, 0)[None], pro)
+    return _gap(seen, gap(drawn, against), gap(drawn, pro))
 
 
 def accuracy_gap(ours: float, theirs: float, neither: float, share: float) -> Difference:

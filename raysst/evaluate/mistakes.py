@@ -1,4 +1,4 @@
-"""Where a model goes wrong, on the validation rows. Each table is indexed by row number."""
+"""Where a model goes wrong, on rows that it has not learned. Tables are indexed by row number."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -15,29 +15,29 @@ from raysst.core.target import Target
 _ROWS, _PAIRS, _EXAMPLES = 10, 5, 3
 
 
-def mistakes_in(
-    rows: Labeled, probabilities: Mapping[str, Array], kept: str, target: Target
-) -> dict[str, pd.DataFrame]:
-    """`probabilities` are each model's for those rows, which it had not learned."""
-    predicted = target.decide(probabilities[kept])
-    table = pd.DataFrame(
-        {
-            "label": target.written(rows.labels),
-            "predicted": target.written(predicted),
-            "confidence": target.confidence(probabilities[kept]).astype(float),
-        },
-        rows.rows,
-    )
-    # A label is suspect if no model finds it, and more so the less likely they all think it.
-    true, each = target.encode(rows.labels), list(probabilities.values())
-    unfound = ~np.any([same(target.decide(model), rows.labels) for model in each], 0)
-    chance = np.exp(target.log_likelihood(true, np.mean(each, 0))).astype(float)
-    suspects = table.drop(columns="confidence").assign(**{"chance of the label": chance})
+def mistakes_in(rows: Labeled, probabilities: Array, target: Target) -> dict[str, pd.DataFrame]:
+    predicted, table = target.decide(probabilities), _table(rows, probabilities, target)
+    table["confidence"] = target.confidence(probabilities).astype(float)
     return {
         "surest": table[~same(predicted, rows.labels)].nlargest(_ROWS, "confidence"),
-        "confused": _confused(table, true, target.encode(predicted), target),
-        "mislabeled": suspects[unfound].nsmallest(_ROWS, "chance of the label"),
+        "confused": _confused(table, target.encode(rows.labels), target.encode(predicted), target),
     }
+
+
+def mislabeled_in(
+    rows: Labeled, probabilities: Mapping[str, Array], kept: str, target: Target
+) -> pd.DataFrame:
+    """A label is suspect if no model finds it, and more so the less likely they all think it."""
+    each, table = list(probabilities.values()), _table(rows, probabilities[kept], target)
+    unfound = ~np.any([same(target.decide(model), rows.labels) for model in each], 0)
+    logs = target.log_likelihood(target.encode(rows.labels), np.mean(each, 0))
+    table["chance of the label"] = np.exp(logs).astype(float)
+    return table[unfound].nsmallest(_ROWS, "chance of the label")
+
+
+def _table(rows: Labeled, probabilities: Array, target: Target) -> pd.DataFrame:
+    cells = {"label": rows.labels, "predicted": target.decide(probabilities)}
+    return pd.DataFrame({name: target.written(own) for name, own in cells.items()}, rows.rows)
 
 
 def _confused(table: pd.DataFrame, true: Array, predicted: Array, target: Target) -> pd.DataFrame:

@@ -29,12 +29,14 @@ _MOST_CLASSES = 20
 
 
 @contextmanager
-def _axes(svg: io.BytesIO, width: float = 4.8, height: float = 3.8) -> Iterator[Any]:
+def _axes(
+    svg: io.BytesIO, width: float = 4.8, height: float = 3.8, kind: str = "svg"
+) -> Iterator[Any]:
     # The browser draws the text, so a glyph that matplotlib's font lacks does no harm.
     with mpl.rc_context(_STYLE), warnings.catch_warnings(action="ignore", category=UserWarning):
         figure = Figure((width, height), layout="constrained")
         yield figure.subplots()
-        figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
+        figure.savefig(svg, format=kind, dpi=150, metadata={"Date": None})
 
 
 def _short(name: object) -> str:
@@ -77,13 +79,17 @@ def calibration(curves: Mapping[str, tuple[Array, Array]]) -> bytes:
     return svg.getvalue()
 
 
-def precision(coverage: Array, right: Array, bound: Array) -> bytes:
+def precision(coverage: Array, right: Array, bound: Array | None) -> bytes:
     svg, shown = io.BytesIO(), slice(None, None, len(coverage) // 500 + 1)
     with _axes(svg) as axes:
-        axes.plot(coverage[shown], right[shown], label="on the verdict's rows")
-        axes.plot(coverage[shown], np.where(bound, bound, np.nan)[shown], "--", label="lower bound")
+        axes.plot(coverage[shown], right[shown], label="measured")
+        if bound is not None:
+            axes.plot(
+                coverage[shown], np.where(bound, bound, np.nan)[shown], "--", label="lower bound"
+            )
+        lowest = (right if bound is None else bound)[-1]
         axes.set(xlabel="coverage: the share of rows answered", ylabel="precision", xlim=(0, 1))
-        axes.set(title="Answering only the surest rows", ylim=(min(0.8, bound[-1] - 0.02), 1.005))
+        axes.set(title="Answering only the surest rows", ylim=(min(0.8, lowest - 0.02), 1.005))
         axes.legend(frameon=False)
     return svg.getvalue()
 
@@ -108,8 +114,36 @@ def data_map(rows: pd.DataFrame) -> bytes:
         style = {"s": 5, "cmap": "coolwarm_r", "vmin": 0, "vmax": 1, "rasterized": True}
         points = axes.scatter(shown.variability, shown.confidence, c=shown.correctness, **style)
         axes.figure.colorbar(points, label="correctness")
-        axes.set(xlabel="variability", ylabel="confidence in the given label", title="Data map")
+        axes.set(xlabel="variability", ylabel="chance of the label", title="Data map")
     return svg.getvalue()
+
+
+def counts(table: pd.DataFrame, dated: bool, kind: str) -> bytes:
+    """A panel for each of the largest classes, with the share and interval of each group."""
+    chart, grouped = io.BytesIO(), "group" in table
+    largest = table.drop_duplicates("class").nlargest(_MOST_CLASSES if grouped else 100, "share")
+    panels = {name: table[table["class"] == name][1:] for name in largest["class"] if grouped}
+    panels = panels or {"": largest.assign(group=largest["class"])}
+    columns, size = min(len(panels), 3), len(next(iter(panels.values())))
+    lines, height = -(-len(panels) // columns), 2.2 if dated else 0.9 + 0.2 * min(size, 100)
+    with _axes(chart, 4 * columns + 1, height * lines, kind) as whole:
+        figure = whole.figure
+        whole.remove()
+        for at, (name, rows) in enumerate(panels.items(), 1):
+            axes = figure.add_subplot(lines, columns, at, title=_short(name))
+            share, low, high = (100 * rows[key] for key in ("share", "low", "high"))
+            if dated:
+                dates = pd.to_datetime(rows["group"], format="ISO8601", errors="coerce")
+                axes.plot(dates, share, "o-", markersize=3)
+                axes.fill_between(dates, low, high, alpha=0.25)
+                axes.set(ylabel="share, %", ylim=(0, None))
+                axes.tick_params("x", rotation=45)
+            else:
+                axes.hlines(range(size), low, high)
+                axes.plot(share, range(size), "o")
+                axes.set_yticks(range(size), list(map(_short, rows["group"])))
+                axes.set(xlabel="share, % (95% interval)", xlim=(0, None), ylim=(size - 0.5, -0.5))
+    return chart.getvalue()
 
 
 def sensitivity(setting: str, values: pd.Series, scores: pd.Series, whole: pd.Series) -> bytes:

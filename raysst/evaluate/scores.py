@@ -12,6 +12,7 @@ from raysst.core.seeds import generator
 from raysst.core.target import Target
 
 _DRAWS = 1000
+_SHARES = ("macro_f1", "micro_f1", "accuracy")
 _MEASURES = ("precision", "recall", "f1")
 
 
@@ -71,7 +72,8 @@ def scores_of(
         if key in scores:  # the gain is an estimate too: it may be nothing, or three times as large
             moved, at = scores[key] - measured[key], measured[key]
             below, above = np.hypot([max(at - low, 0), max(high - at, 0)], [moved, 2 * moved])
-            intervals[key] = [_share(scores[key] - below), _share(scores[key] + above)]
+            ends = float(scores[key] - below), float(scores[key] + above)
+            intervals[key] = list(map(_share, ends) if key in _SHARES else ends)
     return scores | {"interval": intervals}
 
 
@@ -108,6 +110,8 @@ def _intervals(
         "micro_f1": bounds(hits.sum(1), either.sum(1) / 2),
         "accuracy": bounds(right, mass.sum(1)),
     }
+    further = target.further_scores(labels[first], predicted[first], mass)
+    drawn |= {key: (draws, draws) for key, draws in further.items()}
     return {
         key: (float(np.percentile(lows, 2.5)), float(np.percentile(highs, 97.5)))
         for key, (lows, highs) in drawn.items()

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from raysst.core.measures import points
 from raysst.core.problem import Labeled, OutOfScope, Shares
 
 _SOURCES = {
@@ -22,8 +23,8 @@ def headline(metrics: Mapping[str, Any]) -> str:
     own, majority = metrics["scores"][metrics["kept"]], metrics["majority"]
 
     def figure(key: str) -> str:
-        low, high = (100 * end for end in own["interval"][key])
-        return f"{100 * own[key]:.1f} (95% interval {low:.1f} to {high:.1f})"
+        low, high = (points(end, key) for end in own["interval"][key])
+        return f"{points(own[key], key)} (95% interval {low} to {high})"
 
     said = f"Macro-F1 {figure('macro_f1')}, accuracy {figure('accuracy')}."
     theirs = f"{100 * majority['macro_f1']:.1f} and {100 * majority['accuracy']:.1f}"
@@ -34,6 +35,8 @@ def headline(metrics: Mapping[str, Any]) -> str:
         )
         theirs = f"{100 * majority['accuracy']:.1f}"
     said += f' Always answering "{majority["label"]}" gets {theirs}.'
+    if "kappa" in own and metrics["scores_measure"] != "agreement":
+        return f"Kappa {figure('kappa')}, mean error {figure('mean_error')}. {said}"
     if own["macro_f1"] <= majority["macro_f1"]:
         return f"{said} The model is no better than that."
     if own["accuracy"] < majority["accuracy"]:

@@ -1,12 +1,14 @@
 """Did the extra data help? Two models, compared on rows that neither learned."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from raysst.core.arrays import Array
+from raysst.core.measures import MEASURES
 from raysst.core.settings import DS, FAMILIES
-from raysst.evaluate.intervals import Difference, macro_f1_gap
+from raysst.core.target import OneOf, Target
+from raysst.evaluate.intervals import Difference, further_gap, macro_f1_gap
 
 FEWEST_ROWS = 10  # below this an interval means nothing
 _DOUBT = 0.6  # of the way to the interval's upper end: a little over one standard error
@@ -27,17 +29,27 @@ class Compared:
     noisy: bool = False  # their labels may be wrong, and so favour a model that learned as much
     by_saved_models: bool = True
     copies: Array | None = None  # how many rows each stands for
-    gain: float = 0.0  # what the saved models add to the difference
+    gain: float = 0.0  # what the saved models add to the difference in macro-F1
+    target: Target = field(default_factory=lambda: OneOf(()))
+
+    @property
+    def measure(self) -> str:
+        return MEASURES[self.target.measure]
 
     def gap(self, seed: int) -> Difference:
-        gap = macro_f1_gap(self.labels, self.ours, self.theirs, self.weights, seed, self.copies)
-        return gap if self.by_saved_models else gap.widened(_RETRAINED).moved(self.gain)
+        rows = self.labels, self.ours, self.theirs
+        if self.target.measure == "macro_f1":
+            gap, gain = macro_f1_gap(*rows, self.weights, seed, self.copies), self.gain
+        else:
+            weights = self.weights[self.labels] * (1 if self.copies is None else self.copies)
+            gap, gain = further_gap(self.target, *rows, weights, seed), 0.0
+        return gap if self.by_saved_models else gap.widened(_RETRAINED).moved(gain)
 
 
 @dataclass(frozen=True)
 class Verdict:
     outcome: str  # "better", "worse", "too close" or "no difference"
-    difference: float | None  # the method's macro-F1 minus the baseline's
+    difference: float | None  # the method's macro-F1, or kappa, minus the baseline's
     interval: tuple[float, float] | None  # 95%
     rows: int
     rows_to_settle: int | None
@@ -72,7 +84,7 @@ def verdict_on(rows: Compared, method: str, baseline: str, disputed: int, seed: 
     gap = rows.gap(seed)
     outcome, kept, where = gap.outcome, method, f"{count:,} {rows.rows_are}"
     where += ", weighted to the pool's shares" * bool(np.ptp(rows.weights))
-    figures = f"{gap.describe('macro-F1')} on {where}"
+    figures = f"{gap.describe(rows.measure)} on {where}"
     if outcome == "better":
         sentence = f"{name} beats {other}: {figures}. Kept {name}."
     elif outcome == "worse":
@@ -120,14 +132,14 @@ def unmeasured(method: str, baseline: str, agreement: float, tested: bool) -> Ve
 
 def contradiction(verdict: Verdict, method: str, test: Compared, seed: int) -> str | None:
     """A sentence, if the model that was not kept is clearly the better on the test rows."""
-    kept, other, predictions = method, verdict.against, (test.theirs, test.ours)
-    if verdict.kept != method:
-        kept, other, predictions = other, kept, predictions[::-1]
-    gap = macro_f1_gap(test.labels, *predictions, test.weights, seed)
+    kept, other = verdict.kept, method
+    if kept == method:
+        other, test = verdict.against, replace(test, ours=test.theirs, theirs=test.ours)
+    gap = test.gap(seed)
     if gap.outcome != "better":
         return None
     return (
         f"The test rows contradict the verdict: {shown(other)} beats the kept {shown(kept)} by "
-        f"{gap.describe('macro-F1')} on {len(test.labels):,} {test.rows_are}. "
+        f"{gap.describe(test.measure)} on {len(test.labels):,} {test.rows_are}. "
         f'They choose nothing, so to follow them, use the model "{other}".'
     )

@@ -18,7 +18,9 @@ from raysst.predict.exits import Exits
 from raysst.predict.featurizer import load_pretrained
 from raysst.predict.novelty import NoveltyDetector
 from raysst.predict.predictor import Classifier, Predictor
+from raysst.predict.recall import Recall
 from raysst.predict.recipe import ACTIVATIONS, MANIFEST, POOLINGS, Dense, Recipe
+from raysst.predict.renaming import Renaming
 from raysst.predict.risk import SelectiveRisk
 
 FORMAT = 4
@@ -28,31 +30,44 @@ _SUMMARIES = "raysst/assurance.safetensors"  # apart, so that no loader takes it
 def save_predictor(predictor: Predictor, tokenizer: Any, folder: Path) -> None:
     """One classifier fills `folder`. Several each get a folder `member-K`, with its tokenizer."""
     classifiers, labels = predictor.classifiers, list(predictor.target.names)
-    names = ["."] if len(classifiers) == 1 else [f"member-{k}" for k in range(len(classifiers))]
-    for name, classifier in zip(names, classifiers, strict=True):
+    for name, classifier in zip(members_of(predictor), classifiers, strict=True):
         _save_classifier(classifier, labels, tokenizer, folder / name)
     if len(classifiers) > 1:
         _write(folder / "config.json", {"id2label": dict(enumerate(labels))})
+    save_manifest(predictor, folder)
+
+
+def members_of(predictor: Predictor) -> list[str]:
+    count = len(predictor.classifiers)
+    return ["."] if count == 1 else [f"member-{k}" for k in range(count)]
+
+
+def save_manifest(predictor: Predictor, folder: Path) -> None:
+    """All that only raysst reads."""
+    classifiers, renaming = predictor.classifiers, predictor.renaming
     recipes = [classifier.featurizer.recipe for classifier in classifiers]
     poolings = {recipe.name for recipe in recipes}
     manifest = {
         "format": FORMAT,
-        "members": names,
+        "members": members_of(predictor),
         "pairs": predictor.pairs,
         "pooling": poolings.pop() if len(poolings) == 1 else "auto",
         "prompts": [recipe.prompt for recipe in recipes],
         "max_tokens": classifiers[0].featurizer.tokenizer.max_tokens,
         "chunking": asdict(classifiers[0].featurizer.tokenizer.chunking),
         "columns": predictor.columns,
+        "pair_column": predictor.pair_column,
+        "renamed": renaming and renaming.names,
     }
-    _write(folder / MANIFEST, manifest | predictor.target.stored())
+    trained = renaming.trained if renaming else predictor.target
+    _write(folder / MANIFEST, manifest | trained.stored())
     if arrays := summary_arrays(predictor):
-        (folder / _SUMMARIES).parent.mkdir()
+        (folder / _SUMMARIES).parent.mkdir(exist_ok=True)
         save_file(arrays, folder / _SUMMARIES)
 
 
 def summary_arrays(predictor: Predictor) -> State:
-    parts = {"risk": predictor.risk, "novelty": predictor.novelty, "exits": predictor.exits}
+    parts = {part: getattr(predictor, part) for part in ("risk", "novelty", "recall", "exits")}
     return {
         f"{part}.{name}": np.ascontiguousarray(array)
         for part, summary in parts.items()
@@ -77,35 +92,45 @@ def load_predictor(folder: Path) -> Predictor:
         prompts = [classifier.featurizer.recipe.prompt for classifier in classifiers]
         if prompts != manifest.get("prompts", prompts):
             raise InputError("its prompt, in config_sentence_transformers.json, is lost or changed")
-        target, columns = target_from(manifest), tuple(manifest.get("columns", ()))
-        stored = folder / _SUMMARIES
-        arrays = load_file(stored) if stored.exists() else {}
-        risk, novelty = summaries_from(arrays) if arrays else (None, None)
-        exits = Exits(**found) if (found := under("exits.", arrays)) else None
+        target, stored = target_from(manifest), folder / _SUMMARIES
+        renaming = Renaming(target, tuple(names)) if (names := manifest.get("renamed")) else None
         return Predictor(
-            classifiers, target, manifest["pairs"], risk, novelty, exits, columns=columns
+            classifiers,
+            renaming.target if renaming else target,
+            manifest["pairs"],
+            columns=tuple(manifest.get("columns", ())),
+            pair_column=manifest.get("pair_column", "text_pair"),
+            renaming=renaming,
+            **(summaries_from(load_file(stored)) if stored.exists() else {}),
         )
     except (OSError, ValueError, KeyError, SafetensorError) as error:
         raise InputError(f"Cannot load the model in {folder}: {error}.") from error
 
 
-def summaries_from(arrays: State) -> tuple[SelectiveRisk, NoveltyDetector]:
+def summaries_from(arrays: State) -> dict[str, Any]:
+    """By their fields in a predictor."""
     if "record.bound" in arrays:
         return _from_format_2(arrays)
-    return SelectiveRisk(**under("risk.", arrays)), NoveltyDetector(**under("novelty.", arrays))
+    risk = under("risk.", arrays)
+    return {
+        "risk": SelectiveRisk(**risk) if "bound" in risk else SelectiveRisk.counted(**risk),
+        "novelty": NoveltyDetector(**under("novelty.", arrays)),
+        "recall": Recall(**found) if (found := under("recall.", arrays)) else None,
+        "exits": Exits(**found) if (found := under("exits.", arrays)) else None,
+    }
 
 
-def _from_format_2(arrays: State) -> tuple[SelectiveRisk, NoveltyDetector]:
+def _from_format_2(arrays: State) -> dict[str, Any]:
     """It has the held-out rows' counts, and features of training texts with no probabilities."""
     record = under("record.", arrays)
     rows = np.arange(1.0, len(record["bound"]) + 1)
-    risk = SelectiveRisk(
-        record["confidence"], record["coverage"], record["precision"], rows, np.ones(len(rows))
-    )
+    counts = {name: record[name] for name in ("confidence", "coverage", "precision")}
+    risk = SelectiveRisk.counted(**counts, rows=rows, in_scope=np.ones(len(rows)))
     features = np.vstack([arrays["familiar.labeled"], arrays["familiar.pool"]]).astype(np.float32)
     each, rng = np.arange(len(features)), np.random.default_rng(0)
     novelty = NoveltyDetector.of(features, np.ones(len(each)), np.zeros(len(each)), each, rng)
-    return risk, replace(novelty, spreads=novelty.spreads * [np.inf, 1])  # entropy has no say
+    spreads = novelty.spreads * [np.inf, 1]  # entropy has no say
+    return {"risk": risk, "novelty": replace(novelty, spreads=spreads)}
 
 
 def _modules(recipe: Recipe) -> list[dict[str, Any]]:

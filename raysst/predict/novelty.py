@@ -3,9 +3,8 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import softmax
 
-from raysst.core.arrays import Array
+from raysst.core.arrays import Array, softmax
 
 _SUMMARISED, _RANKED = 3000, 500  # pool rows
 _ROWS_AN_AXIS, _MOST_AXES = 40, 32  # more axes would remember single rows
@@ -90,7 +89,7 @@ class NoveltyDetector:
         total: Array = entropy_term + 0.2 * distance + 3 * (distance - 1.5).clip(0)
         if len(self.clusters):
             likeness = _unit(_unit(features) - self.middle) @ self.clusters.T
-            total += 10 * softmax(_SHARPNESS * likeness, axis=1) @ self.out_of_scope
+            total += 10 * softmax(_SHARPNESS * likeness) @ self.out_of_scope
         return total
 
     def _terms(self, features: Array, entropy: Array) -> Array:

@@ -5,6 +5,7 @@ import logging
 import warnings
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -28,6 +29,8 @@ class _Graph(nn.Module):
         self.bodies = nn.ModuleList(encoder.body for encoder in encoders)
         self.heads = nn.ModuleList(_linear(classifier.head) for classifier in predictor.classifiers)
         self.poolers = nn.ModuleList(encoder.pooler for encoder in encoders)
+        codes = predictor.renaming.codes if predictor.renaming else np.arange(len(self._target))
+        self._parts = [np.flatnonzero(codes == k).tolist() for k in range(len(self._target))]
 
     def forward(
         self,
@@ -44,6 +47,9 @@ class _Graph(nn.Module):
         for body, pool, head in zip(self.bodies, self.poolers, self.heads, strict=True):
             logits = head(pool(body(**inputs).last_hidden_state, attention_mask))
             logits = logits if chunk_weights is None else chunk_weights @ logits
+            if logits.shape[-1] > len(self._parts):  # classes are merged
+                merged = torch.amax if self._target.several else torch.logsumexp
+                logits = torch.stack([merged(logits[:, part], -1) for part in self._parts], -1)
             each.append(self._target.activation(logits))
         return torch.stack(each).sum(0) / len(each)
 

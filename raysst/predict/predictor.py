@@ -4,7 +4,8 @@ import os
 import sys
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from raysst.predict.bert import Bert, can_run
 from raysst.predict.exits import Exits
 from raysst.predict.featurizer import Featurizer
 from raysst.predict.novelty import NoveltyDetector
+from raysst.predict.recall import Recall
+from raysst.predict.renaming import Renames, Renaming, new_names
 from raysst.predict.risk import SelectiveRisk
 from raysst.predict.tokens import SPAN, Tokens, is_cut, tokenize
 
@@ -60,7 +63,7 @@ class _Torch:
 def _has_gpu() -> bool:
     """torch takes seconds to import, so it is not asked on a machine with no GPU's driver."""
     ruled_out = sys.platform == "linux" and not any(map(os.path.exists, _GPU_DRIVERS))
-    if ruled_out and "torch" not in sys.modules:
+    if "torch" not in sys.modules and (ruled_out or not find_spec("torch")):
         return False
     from raysst.predict.devices import best_device
 
@@ -76,10 +79,24 @@ class Predictor:
     pairs: bool
     risk: SelectiveRisk | None = None  # models of format 1 have neither this
     novelty: NoveltyDetector | None = None  # nor this
+    recall: Recall | None = None  # those of format 3 or before lack this
     exits: Exits | None = None
     fast: bool = False  # in fewer bits, and only near ties in 32
     gpu: bool = True  # may use one
     columns: tuple[str, ...] = ()  # that its texts came from, if known
+    pair_column: str = "text_pair"
+    renaming: Renaming | None = None  # from the heads' classes to those of `target`
+
+    def running(self, fast: bool, gpus: int | None) -> "Predictor":
+        return replace(self, fast=fast, gpu=gpus != 0)
+
+    def renamed(self, renames: Renames) -> "Predictor":
+        if not (new := new_names(renames, self.target.names)):
+            return self
+        before = self.renaming or Renaming(self.target, self.target.names)
+        after = replace(before, names=tuple(new.get(name, name) for name in before.names))
+        exits = None if after.merges else self.exits  # their leads are between the old classes
+        return replace(self, target=after.target, renaming=after, exits=exits)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_loaded"}
@@ -134,7 +151,8 @@ class Predictor:
 
     def logits(self, features: Sequence[Array]) -> Array:
         """(classifiers, n, classes), from each one's features."""
-        return np.stack([k.logits(x) for k, x in zip(self.classifiers, features, strict=True)])
+        logits = np.stack([k.logits(x) for k, x in zip(self.classifiers, features, strict=True)])
+        return self.renaming.logits(logits) if self.renaming else logits
 
     def _tokens(self, texts: Sequence[str], pairs: Sequence[str] | None) -> list[Tokens]:
         return [

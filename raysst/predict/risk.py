@@ -1,7 +1,6 @@
 """How sure a finished model must be for its answers to be right as often as is asked."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +19,13 @@ class SelectiveRisk:
     precision: Array  # counted on the held-out rows down to here
     rows: Array  # how many those are, in rows of equal weight
     in_scope: Array  # the share of the answered pool rows that belong to some class
+    bound: Array  # a lower one, on the precision in the pool
+
+    @classmethod
+    def counted(cls, **counts: Array) -> "SelectiveRisk":
+        """From every field but the bound."""
+        bare = cls(**counts, bound=np.empty(0))
+        return replace(bare, bound=bare._bound(1.0))
 
     @classmethod
     def of(
@@ -39,7 +45,7 @@ class SelectiveRisk:
         of having no class, and `answerable` whether it is familiar enough to be answered at all.
         """
         if len(right) == 0:
-            return cls(*np.empty((5, 0)))
+            return cls(*np.empty((6, 0)))
         order = np.argsort(-confidence, kind="stable")
         confidence, right = confidence[order].astype(float), right[order]
         weights = weights[order]
@@ -52,18 +58,19 @@ class SelectiveRisk:
         surest = np.argsort(-pool[answerable], kind="stable")
         answered = np.searchsorted(-pool[answerable][surest], -confidence, side="right")
         classless = np.append(0, out_of_scope[answerable][surest].cumsum())[answered]
-        return cls(
-            confidence,
-            answered / len(pool),
-            (weights * right).cumsum() / mass,
-            mass**2 / np.square(weights).cumsum(),
-            1 - classless / answered.clip(1),
+        return cls.counted(
+            confidence=confidence,
+            coverage=answered / len(pool),
+            precision=(weights * right).cumsum() / mass,
+            rows=mass**2 / np.square(weights).cumsum(),
+            in_scope=1 - classless / answered.clip(1),
         )
 
-    @cached_property
-    def bound(self) -> Array:
-        """A lower bound on the precision in the pool."""
-        return self._bound(1.0)
+    @property
+    def best(self) -> float:
+        """The highest precision that can be promised, in hundredths."""
+        last_of_ties = np.diff(self.confidence, append=-1) < 0
+        return float(np.floor(100 * self.bound[last_of_ties].max(initial=0)) / 100)
 
     def threshold(self, precision: float) -> tuple[float, float] | None:
         """The lowest confidence that gives `precision`, and the share of rows that reach it."""
@@ -74,27 +81,31 @@ class SelectiveRisk:
         return float(self.confidence[passing[-1]]), float(self.coverage[passing[-1]])
 
     def shortfall(self, precision: float) -> str:
-        """Why a precision cannot be promised, and what would change that."""
-        count, best = len(self.rows), np.floor(100 * self.bound.max(initial=0)) / 100
-        if count == 0:
+        """Why a precision cannot be promised, and what can."""
+        said = self.obstacle(precision)
+        if self.best >= 0.5 and (found := self.threshold(self.best)):
+            least = shown_threshold(found[0])
+            said += f" A precision of {self.best:g} can be had now, from a confidence of {least}."
+        return said
+
+    def obstacle(self, precision: float) -> str:
+        if (count := len(self.rows)) == 0:
             fewest = int(np.ceil(np.log(1 - SURE) / np.log(precision)))
             return (
                 "The run held out no row with a trusted label. Train again with new labeled or dev "
                 f"rows: a precision of {precision:g} takes at least {fewest:,}."
             )
-        less = f" A precision of {best:g} can be had now." * bool(best >= 0.5)
         if more := self.more_rows_for(precision):
             return (
                 f"The held-out rows ({count:,}) are too few to vouch for a precision of "
                 f"{precision:g}. About {more:,} more labeled rows, drawn at random, would do if "
-                f"they go as well.{less}"
+                "they go as well."
             )
         why = "the model is wrong too often"
         if self.in_scope.min() < 1:
             why += ", or they may be rows of no class"
         return (
-            f"A precision of {precision:g} is out of reach: even among its surest answers, "
-            f"{why}.{less}"
+            f"A precision of {precision:g} is out of reach: even among its surest answers, {why}."
         )
 
     def more_rows_for(self, precision: float) -> int | None:
@@ -116,3 +127,8 @@ class SelectiveRisk:
         right, rows = self.precision * self.in_scope * self.rows * times, self.rows * times
         bound: Array = betaincinv(right.clip(1e-9), rows - right + 1, 1 - SURE)
         return bound
+
+
+def shown_threshold(confidence: float) -> str:
+    """With three digits after any leading nines."""
+    return f"{confidence:.{3 + int(-np.log10(max(1 - confidence, 1e-6)))}f}"

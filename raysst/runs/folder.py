@@ -8,20 +8,21 @@ from typing import Any
 import numpy as np
 
 from raysst.core.arrays import Array
-from raysst.core.errors import InputError
+from raysst.core.errors import EARLIER, InputError
 from raysst.core.settings import COMMITTEE, DISTILLED
 from raysst.core.storage import StoragePath
 
 FORMAT = 1
 """The format of metrics.json, and of a pretraining's files."""
-EARLIER = "is from an earlier raysst"
 JOINT = (COMMITTEE, "labels-only+teachers")  # only stored runs have the second
 MODEL_FOLDERS = ("model", "alternative", "distilled", *JOINT)
 REFERENCE, MOST_COMPARED = "reference.parquet", 2000  # pool texts, which `drift` compares with
 TABLES = ("audit.parquet", "label-next.csv", "disputed.csv", "disputed.json", REFERENCE)
 # Hashes of the texts that the encoder was tuned on, and of those whose labels any part learned.
 LEARNED, LABELED = "learned.npy", "labeled.npy"
-_OURS = (*MODEL_FOLDERS, *TABLES, "audit.csv", "corrected.csv", "report.html", LEARNED, LABELED)
+VALIDATION = "validation.safetensors"  # what `count` corrects by
+_OURS: tuple[str, ...] = (*MODEL_FOLDERS, *TABLES, "audit.csv", "corrected.csv", "report.html")
+_OURS += (LEARNED, LABELED, VALIDATION)
 
 
 class RunFolder:

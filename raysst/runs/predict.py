@@ -2,8 +2,9 @@
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
@@ -23,6 +24,7 @@ from raysst.data.records import check_pairs, is_blank, numbered, texts_of, to_re
 from raysst.data.sources import Part, Source, notes_on, parts_of
 from raysst.data.writers import escaping_formulas, write_table
 from raysst.predict.explain import because
+from raysst.predict.gate import Gate, require_novelty
 from raysst.predict.predictor import Predictor
 from raysst.runs.saved import SavedModel
 
@@ -71,17 +73,17 @@ def outputs_for(
     saved: SavedModel, source: Source, reading: ReadOptions, unfamiliar: bool, early: bool
 ) -> Array:
     """What `Predictor.predict` gives, for every row."""
-    model, cut = _Outputs(saved.predictor, unfamiliar, early, explain=False), 0
+    model, cut = Outputs(saved.predictor, unfamiliar, early, explain=False), 0
     parts = [np.empty((0, len(saved.predictor.target) + unfamiliar), np.float32)]
     for chunk in chunks_of(saved, source, reading):
         found = model.of(chunk.texts)
         parts.append(chunk.spread(found["outputs"]))
         cut += int(found["cut"].sum())
-    _warn_of_cuts(saved.predictor, cut, sum(map(len, parts)))
+    warn_of_cuts(saved.predictor, cut, sum(map(len, parts)))
     return np.concatenate(parts)
 
 
-def _warn_of_cuts(predictor: Predictor, cut: int, rows: int) -> None:
+def warn_of_cuts(predictor: Predictor, cut: int, rows: int) -> None:
     if cut:
         limit = predictor.classifiers[0].featurizer.tokenizer.limit
         log.warning(f"{cut:,} of {rows:,} texts were cut short: the model reads {limit}.")
@@ -89,7 +91,7 @@ def _warn_of_cuts(predictor: Predictor, cut: int, rows: int) -> None:
 
 def reasons_for(saved: SavedModel, source: Source, reading: ReadOptions) -> list[str]:
     """The column `because`, for every row."""
-    model = _Outputs(saved.predictor, unfamiliar=False, early=True, explain=True)
+    model = Outputs(saved.predictor, unfamiliar=False, early=True, explain=True)
     chunks = chunks_of(saved, source, reading)
     return [row for chunk in chunks for row in chunk.spread_words(model.of(chunk.texts)["because"])]
 
@@ -101,6 +103,7 @@ class PredictOptions:
     prefix: str = ""
     probabilities: bool = False
     precision: float | None = None
+    recall: str | None = None
     unfamiliar: bool = False
     explain: bool = False
     fast: bool = False
@@ -115,26 +118,26 @@ def predict_file(
     options: PredictOptions,
     use_ray: bool = False,
     address: str | None = None,
-) -> tuple[int, int]:
-    """Copy a table to `out` with predictions added. Returns its rows, and how many are answered."""
+) -> Counter[str]:
+    """Copy a table to `out` with predictions added. Counts its rows, answered and flagged."""
     predictor = saved.running(options.fast, options.gpus).predictor
     target, reading = predictor.target, saved.reading(source, columns)
     if options.unfamiliar:
-        saved.require_novelty()
-    gate = saved.gate(options.precision)
+        require_novelty(predictor)
+    gate = Gate.of(predictor, options.precision, options.recall)
     added = ["predicted", "confidence", *(f"p_{k}" for k in target.names if options.probabilities)]
     added += ["unfamiliar"] * options.unfamiliar + ["because"] * options.explain
+    added += gate.further_answers(np.empty((0, len(target))), target)
     added = [options.prefix + name for name in added]
     chunks = (_unclaimed(chunk, added) for chunk in chunks_of(saved, source, reading))
     first = next(chunks, None)
     if first is None:
         raise InputError(f"{source} is empty. Give a table with a header.")
     unfamiliar = options.unfamiliar or gate.reads_unfamiliar
-    model = _Outputs(predictor, unfamiliar, gate.is_open, options.explain)
-    count = answered = cut = 0
+    model = Outputs(predictor, unfamiliar, gate.is_open, options.explain)
+    counts = Counter[str]()
 
     def frames(outputs_of: Callable[[Texts], Columns]) -> Iterator[pd.DataFrame]:
-        nonlocal count, answered, cut
         for chunk in chain([first], chunks):
             found = outputs_of(chunk.texts)
             outputs = chunk.spread(found["outputs"]).astype(float)
@@ -144,20 +147,22 @@ def predict_file(
             values += [outputs[:, -1].round(6)] * options.unfamiliar
             if options.explain:
                 values.append(pd.array(chunk.spread_words(found["because"]), "string"))
+            further = gate.further_answers(outputs, target)
+            values += [own if own.dtype == bool else own.round(6) for own in further.values()]
             new = pd.DataFrame(dict(zip(added, values, strict=True)), index=chunk.frame.index)
-            count, answered = count + len(new), answered + int(given(labels).sum())
-            cut += int(found["cut"].sum())
+            marks = {
+                "answered": given(labels),
+                "cut": found["cut"],
+                "flagged": further.get("flagged", 0),
+            }
+            counts.update({name: int(np.sum(rows)) for name, rows in marks.items()}, rows=len(new))
             yield pd.concat([chunk.frame, new], axis=1)
 
-    with ExitStack() as stack:
-        outputs_of: Callable[[Texts], Columns] = model.of
-        if use_ray or address or os.environ.get("RAY_ADDRESS"):
-            parts = parts_of(source, "input", reading)
-            cluster = _on_cluster(model, parts, saved.roles, reading, options.gpus, address)
-            outputs_of = stack.enter_context(cluster)
+    where = Where(use_ray, address, options.gpus)
+    with computing(model, saved.roles, source, reading, where) as outputs_of:
         write_table(escaping_formulas(frames(outputs_of), out), out)
-    _warn_of_cuts(predictor, cut, count)
-    return count, answered
+    warn_of_cuts(predictor, counts["cut"], counts["rows"])
+    return counts
 
 
 def _column(labels: Array, target: Target, out: StoragePath) -> Any:
@@ -168,7 +173,7 @@ def _column(labels: Array, target: Target, out: StoragePath) -> Any:
 
 
 @dataclass
-class _Outputs:
+class Outputs:
     """A predictor, in the form that `engine.mapping` takes."""
 
     predictor: Predictor
@@ -190,16 +195,22 @@ class _Outputs:
         return self.of((list(texts), list(second) if self.predictor.pairs else None))
 
 
+@dataclass(frozen=True)
+class Where:
+    ray: bool = False  # even with no cluster named
+    address: str | None = None
+    gpus: int | None = None
+
+
 @contextmanager
-def _on_cluster(
-    model: _Outputs,
-    parts: Sequence[Part],
-    roles: list[str],
-    reading: ReadOptions,
-    gpus: int | None,
-    address: str | None,
+def computing(
+    model: Outputs, roles: list[str], source: Source, reading: ReadOptions, where: Where
 ) -> Iterator[Callable[[Texts], Columns]]:
-    """Ray Data reads the texts too. Each call takes the next of its outputs, one for each text."""
+    """Call it with each chunk's texts in turn. On a cluster, Ray Data reads the texts too."""
+    if not (where.ray or where.address or os.environ.get("RAY_ADDRESS")):
+        yield model.of
+        return
+    parts = parts_of(source, "input", reading)
     from raysst.engine.mapping import mapped_by
     from raysst.engine.session import session
 
@@ -216,7 +227,7 @@ def _on_cluster(
             "because": np.array([getattr(row, "because", "") for row in taken], object),
         }
 
-    with session(address), mapped_by(model, parts, read, gpus) as frames:
+    with session(where.address), mapped_by(model, parts, read, where.gpus) as frames:
         rows = chain.from_iterable(frame.itertuples() for frame in frames)
         yield following
 

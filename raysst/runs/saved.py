@@ -1,16 +1,13 @@
-"""A stored model, with the columns that it was trained from and the rows that it may answer."""
+"""A stored model, with the columns that it was trained from and what its run knows of it."""
 
-import logging
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from raysst.core.arrays import Array
 from raysst.core.errors import InputError
-from raysst.core.labels import NO_LABEL
+from raysst.core.settings import COMMITTEE
 from raysst.core.storage import StoragePath, fetched
-from raysst.core.target import Target
 from raysst.data.columns import ReadOptions, header_key
 from raysst.data.learned import Learned
 from raysst.data.options import read_options_from
@@ -18,36 +15,10 @@ from raysst.data.sources import Source, parts_of
 from raysst.predict.export import load_predictor
 from raysst.predict.predictor import Predictor
 from raysst.predict.recipe import MANIFEST
+from raysst.predict.renaming import Renames
 from raysst.runs.config import read_config
-from raysst.runs.folder import EARLIER, JOINT, LABELED, LEARNED, RunFolder
+from raysst.runs.folder import JOINT, LABELED, LEARNED, VALIDATION, RunFolder
 from raysst.runs.teachers import Joint
-
-log = logging.getLogger("raysst")
-
-
-@dataclass(frozen=True)
-class Gate:
-    """Which rows are answered."""
-
-    confidence: float = 0.0  # at least
-    unfamiliar: float = np.inf  # at most
-
-    @property
-    def reads_unfamiliar(self) -> bool:
-        return self.unfamiliar < np.inf
-
-    @property
-    def is_open(self) -> bool:
-        """If not, no row may exit early: a precision holds for the last layer's confidence."""
-        return self == Gate()
-
-    def labels_for(self, outputs: Array, target: Target) -> Array:
-        """Each row's labels. A row of NaN, or one held back, has none."""
-        probabilities = outputs[:, : len(target)]
-        answered = target.confidence(probabilities).astype(float) >= self.confidence
-        if self.reads_unfamiliar:
-            answered &= outputs[:, -1] <= self.unfamiliar
-        return np.where(answered, target.decide(probabilities).T, NO_LABEL).T
 
 
 @dataclass(frozen=True)
@@ -58,17 +29,22 @@ class SavedModel:
     trained_on: ReadOptions
     metrics: dict[str, Any]
     learned: Learned  # the rows whose labels it was trained on
+    name: str = ""  # in its run's scores
+    validation: bytes = b""  # its run's file
 
     @classmethod
     def open(cls, place: StoragePath, use: str | None = None) -> "SavedModel":
         """`place` is a run folder, or a model folder from one. `use` names a run's model."""
         metrics, stored, (tuned, labeled) = {}, {}, np.empty((2, 0), np.uint64)
+        name, validation = "", b""
         if not (place / MANIFEST).exists():
             metrics = RunFolder(place).metrics()
             if (place / "config.yaml").exists():
                 stored = read_config(place / "config.yaml")
             tuned, labeled = map(RunFolder(place).hashes, (LEARNED, LABELED))
+            validation = (place / VALIDATION).read() if (place / VALIDATION).exists() else b""
             run, place = place, RunFolder(place).model(use)
+            name = {v: k for k, v in metrics.get("models", {}).items()}.get(place.name, "")
             if place.name in JOINT:
                 with fetched(place) as folder:
                     joint = Joint.read(folder)
@@ -79,35 +55,26 @@ class SavedModel:
             raise InputError(f'{place} is one model. To use "{use}", name the folder of its run.')
         with fetched(place) as folder:
             predictor = load_predictor(folder)
-        stored = {"text_column": list(predictor.columns) or None} | stored
+        named = {
+            "text_column": list(predictor.columns) or None,
+            "pair_column": predictor.pair_column,
+        }
+        stored = named | stored
         columns = {key: stored.get(key) for key in ReadOptions().as_given() if key != "encoding"}
         columns["multi_label"] = predictor.target.several
         learned = Learned.of(predictor.classifiers[0].featurizer.config, tuned).adding(labeled)
-        return cls(predictor, read_options_from(columns), metrics, learned)
+        read = read_options_from(columns)
+        predictor = replace(predictor, columns=read.text_columns, pair_column=read.pair_column)
+        return cls(predictor, read, metrics, learned, name, validation)
 
     def joined(self, joint: Joint) -> "SavedModel":
-        return replace(self, predictor=joint.predictor(self.predictor))
+        return replace(self, predictor=joint.predictor(self.predictor), name=COMMITTEE)
 
     def running(self, fast: bool, gpus: int | None) -> "SavedModel":
-        return replace(self, predictor=replace(self.predictor, fast=fast, gpu=gpus != 0))
+        return replace(self, predictor=self.predictor.running(fast, gpus))
 
-    def require_novelty(self) -> None:
-        if self.predictor.novelty is None:
-            raise _lacking("summary of its training texts to find unfamiliar ones by")
-
-    def gate(self, precision: float | None, quiet: bool = False) -> Gate:
-        if precision is None:
-            return Gate()
-        if not 0 < precision < 1:
-            raise InputError(f"A precision lies between 0 and 1, such as 0.95, not {precision:g}.")
-        risk, novelty = self.predictor.risk, self.predictor.novelty
-        if risk is None or novelty is None:
-            raise _lacking("held-out rows to set a precision by")
-        if found := risk.threshold(precision):
-            return Gate(found[0], novelty.most_answered)
-        if not quiet:
-            log.warning(f"No row is answered. {risk.shortfall(precision)}")
-        return Gate(np.inf)
+    def renamed(self, renames: Renames) -> "SavedModel":
+        return replace(self, predictor=self.predictor.renamed(renames))
 
     @property
     def roles(self) -> list[str]:
@@ -137,7 +104,3 @@ class SavedModel:
         # In a run's own tables, `text` holds the columns already joined. Any other is one column.
         one = bool(self.trained_on.more_text) and header_key(reading.text_column) != "text"
         return replace(reading, one_of_several=one and not reading.more_text)
-
-
-def _lacking(what: str) -> InputError:
-    return InputError(f"The model {EARLIER}, which stored no {what}. Train again.")

@@ -1,7 +1,9 @@
 """Score a finished run on new rows, alone or against another."""
 
 import hashlib
+import json
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from raysst.core.errors import InputError
 from raysst.core.labels import counts, same
 from raysst.core.seeds import generator
 from raysst.core.storage import StoragePath
+from raysst.data.cells import as_json
 from raysst.data.columns import header_key, listing
 from raysst.data.copies import groups_in
 from raysst.data.label_sets import LabelSets, as_trained, classes_of
@@ -20,7 +23,8 @@ from raysst.data.records import Reader, check_pairs, is_blank, texts_of
 from raysst.data.sources import Source, notes_on, parts_of
 from raysst.data.writers import spreadsheet_safe, write_table
 from raysst.evaluate.disputes import AGAINST, Disputes, disputed_among
-from raysst.evaluate.intervals import paired_accuracy_gap
+from raysst.evaluate.intervals import Difference, paired_accuracy_gap
+from raysst.predict.renaming import Renames, new_names
 from raysst.runs.saved import SavedModel
 
 log = logging.getLogger("raysst")
@@ -30,26 +34,41 @@ Named = tuple[str, SavedModel]
 
 def evaluate(saved: SavedModel, source: Source, columns: dict[str, Any]) -> dict[str, Any]:
     """A row of a class that the model lacks counts as wrong."""
-    records, where = _read(saved, source, columns, needs_labels=True)
+    records, where = read_labeled(saved, source, columns, needs_labels=True)
     scored = records[~is_blank(records["text"]) & ~is_blank(records["label"])]
-    classes, labels = _labels_in(scored, where, saved)
-    scores = _scores(saved, classes, labels, _predicted(saved, scored, classes))
+    classes, labels = labels_in(scored, where, saved)
+    scores = _scores(saved, classes, labels, _probabilities(saved, scored))
     learned = _learned_rows("The model", saved, scored)
     return scores | {"skipped_rows": len(records) - len(scored), "learned_rows": learned}
 
 
 def against(
-    first: Named, second: Named, source: Source, columns: dict[str, Any], run: StoragePath | None
+    first: Named,
+    second: Named,
+    source: Source,
+    columns: dict[str, Any],
+    run: StoragePath | None,
+    renames: Renames = None,
 ) -> dict[str, Any]:
-    """A paired verdict. If no row has a label, the disputed ones go into the folder `run`."""
+    """A paired verdict. If no row has a label, the disputed ones go into the folder `run`.
+
+    Each model takes those of the `renames` whose class it has.
+    """
     (name, ours), (baseline, theirs) = first, second
+    each = [saved.predictor.target.names for saved in (ours, theirs)]
+    new = new_names(renames, list(dict.fromkeys([*each[0], *each[1]])))
+    ours, theirs = (
+        saved.renamed({old: new[old] for old in names if old in new})
+        for saved, names in zip((ours, theirs), each, strict=True)
+    )
     baseline += " (the other)" * (baseline == name)
     models = {name: ours, baseline: theirs}
     if ours.predictor.pairs != theirs.predictor.pairs:
         raise InputError("One run reads pairs of texts, and the other single ones.")
     # Each model reads the columns that it was trained from.
-    records, where = _read(ours, source, columns, needs_labels=False)
-    other = _read(theirs, source, columns, needs_labels=False)[0].reindex(records.index)
+    records, where = read_labeled(ours, source, columns, needs_labels=False)
+    records["label"] = _renamed(records["label"], new, (ours, theirs))
+    other = read_labeled(theirs, source, columns, needs_labels=False)[0].reindex(records.index)
     rows = ~is_blank(records["text"]) & ~is_blank(other["text"].fillna(""))
     labeled = rows & ~is_blank(records["label"])
     if not rows.any():
@@ -58,12 +77,16 @@ def against(
         if run is None:
             raise InputError(f"{where} has no labels, and the run no folder for disputed rows.")
         classes = classes_of([ours.predictor.target, theirs.predictor.target])
-        both = [_predicted(ours, records[rows], classes), _predicted(theirs, other[rows], classes)]
+        both = [
+            _predicted(saved, _probabilities(saved, table[rows]), classes)
+            for saved, table in ((ours, records), (theirs, other))
+        ]
         return _disputed(list(models), classes, records[rows], both, run)
 
     scored = records[labeled]
-    classes, labels = _labels_in(scored, where, ours, theirs)
-    both = [_predicted(ours, scored, classes), _predicted(theirs, other[labeled], classes)]
+    classes, labels = labels_in(scored, where, ours, theirs)
+    chances = {name: _probabilities(ours, scored), baseline: _probabilities(theirs, other[labeled])}
+    both = [_predicted(saved, chances[k], classes) for k, saved in models.items()]
     right = [same(predicted, labels) for predicted in both]
     fixed, broken = int((right[0] & ~right[1]).sum()), int((right[1] & ~right[0]).sum())
     groups = groups_in(scored)
@@ -77,15 +100,14 @@ def against(
         **{k: classes.target.written(v) for k, v in cells.items()}
     )
     changed = changed[~same(*both)].reset_index(names="row")
-    each = zip(models.items(), both, strict=True)
-    return gap.as_json() | {
+    result = gap.as_json() | {
         "rows": len(labels),
         "skipped_rows": len(records) - len(labels),
         "distinct_rows": texts,
         "right": {name: fixed, baseline: broken},
         "scores": {
-            k: _scores(saved, classes, labels, said) | {"learned_rows": learned[k]}
-            for (k, saved), said in each
+            k: _scores(saved, classes, labels, chances[k]) | {"learned_rows": learned[k]}
+            for k, saved in models.items()
         },
         "changed": changed.to_dict("records"),
         "sentence": f"{gap.headline(name, baseline)} {gap.describe('accuracy')} on "
@@ -93,6 +115,43 @@ def against(
         f"and {baseline} {broken:,}."
         + f" The interval counts copies once: {texts:,} texts are distinct." * (texts < len(labels))
         + "".join(f" {k} was trained on {n:,} of the rows." for k, n in learned.items() if n),
+    }
+    return _with_shared_classes(result, models, classes, labels, both, groups)
+
+
+def _with_shared_classes(
+    result: dict[str, Any],
+    models: dict[str, SavedModel],
+    classes: Classes,
+    labels: Array,
+    both: list[Array],
+    groups: Array,
+) -> dict[str, Any]:
+    """A class that one run lacks, or has under another name, may be all of the other's lead."""
+    ours, theirs = (set(map(classes.code_of, k.predictor.target.names)) for k in models.values())
+    if ours == theirs:
+        return result
+    target, shared = classes.target, np.isin(np.arange(len(classes)), list(ours & theirs))
+    truth = target.encode(labels)
+    rows = truth[:, shared].any(1) | (target.several and shared.any())
+    right = [(target.encode(own) == truth)[rows][:, shared].all(1) for own in both]
+    apart = listing([classes.names[code] for code in sorted(ours ^ theirs)])
+    said = f"Only one of the runs has {apart}: if a class was renamed, add --rename OLD=NEW."
+    found, shown = {"outcome": None}, "No row is of a class that they share."
+    if rows.any():
+        gap = paired_accuracy_gap(right[0].astype(int) - right[1], groups[rows])
+        found = gap.as_json()
+        shown = f"On {rows.sum():,} rows of the shared classes, it is {gap.describe('accuracy')}."
+    sentence = result["sentence"]
+    if found["outcome"] != result["outcome"]:
+        whole = Difference(result["difference"], *result["interval"]).headline(*models)
+        lead = "No winner, as the runs' classes differ. On all classes, {} against {} is"
+        sentence = lead.format(*models) + sentence.removeprefix(whole)
+        result = result | {"outcome": "too close"}
+    names = np.array(classes.names)[shared].tolist()
+    return result | {
+        "shared": found | {"classes": names, "rows": int(rows.sum())},
+        "sentence": f"{sentence} {shown} {said}",
     }
 
 
@@ -106,7 +165,7 @@ def _learned_rows(name: str, saved: SavedModel, records: pd.DataFrame) -> int:
     return count
 
 
-def _read(
+def read_labeled(
     saved: SavedModel, source: Source, columns: dict[str, Any], needs_labels: bool
 ) -> tuple[pd.DataFrame, str]:
     """Every row, numbered through all the table's parts. And the table's name."""
@@ -128,12 +187,15 @@ def _read(
         log.warning(note)
     records = pd.concat(chunks)
     records["label"] = as_trained(records["label"], target, separators, reading, parts[0].name)
+    if renaming := saved.predictor.renaming:
+        new = dict(zip(renaming.trained.names, renaming.names, strict=True))
+        records["label"] = _renamed(records["label"], new, [saved])
     used = records[~is_blank(records["label"])] if needs_labels else records
     check_pairs(used, saved.predictor.pairs, reading, parts[0].name)
     return records, parts[0].name
 
 
-def _labels_in(records: pd.DataFrame, where: str, *models: SavedModel) -> tuple[Classes, Array]:
+def labels_in(records: pd.DataFrame, where: str, *models: SavedModel) -> tuple[Classes, Array]:
     if records.empty:
         raise InputError(f"{where} has no row with both a text and a label. Add some.")
     targets = [saved.predictor.target for saved in models]
@@ -148,21 +210,39 @@ def _labels_in(records: pd.DataFrame, where: str, *models: SavedModel) -> tuple[
     return classes, labels
 
 
-def _predicted(saved: SavedModel, records: pd.DataFrame, classes: Classes) -> Array:
+def _renamed(cells: pd.Series, new: dict[str, str], models: Sequence[SavedModel]) -> pd.Series:
+    """A table may use a class's old name, unless that is now another's. Cells are JSON lists."""
+    old, present = Classes(list(new)), classes_of([saved.predictor.target for saved in models])
+
+    def name_of(label: str) -> str:
+        code = old.code_of(label)
+        return new[old.names[code]] if code >= 0 and present.code_of(label) < 0 else label
+
+    lists = {k: k and as_json(list(map(name_of, json.loads(k)))) for k in cells.unique()}
+    return cells.astype(object).map(lists).astype(cells.dtype)
+
+
+def _probabilities(saved: SavedModel, records: pd.DataFrame) -> Array:
+    return saved.predictor.predict(*texts_of(records, saved.predictor.pairs))
+
+
+def _predicted(saved: SavedModel, probabilities: Array, classes: Classes) -> Array:
     """The model's labels, as codes of `classes`."""
-    predictor, target = saved.predictor, saved.predictor.target
-    labels = target.decide(predictor.predict(*texts_of(records, predictor.pairs)))
+    target = saved.predictor.target
+    labels = target.decide(probabilities)
     wide = np.zeros((len(labels), len(classes)), np.int8)
     codes = list(map(classes.code_of, target.names))  # two spellings may be one of these classes
     np.maximum.at(wide.T, codes, target.encode(labels).T > 0)
     return classes.target.decode(wide)
 
 
-def _scores(saved: SavedModel, classes: Classes, labels: Array, predicted: Array) -> dict[str, Any]:
-    own = set(map(classes.code_of, saved.predictor.target.names))
+def _scores(saved: SavedModel, classes: Classes, labels: Array, chances: Array) -> dict[str, Any]:
+    own = list(map(classes.code_of, saved.predictor.target.names))
     sizes = counts(labels, len(classes))
     unknown = {classes.names[k]: int(sizes[k]) for k in np.flatnonzero(sizes) if k not in own}
-    scores = classes.target.scores(labels, predicted)
+    scores = classes.target.scores(labels, _predicted(saved, chances, classes))
+    if sorted(own) == list(range(len(classes))):
+        scores |= classes.target.ranking_scores(labels, chances[:, np.argsort(own)])
     return scores | {"rows": len(labels), "unknown_classes": unknown}
 
 

@@ -91,7 +91,6 @@ class Joint:
             if teacher.featurizer.fingerprint != described["fingerprint"]:
                 raise InputError(f'The teacher "{name}" has changed since the run. {advice}')
         heads = (under(f"{k}.", self.arrays) for k in range(len(featurizers)))
-        risk, novelty = summaries_from(self.arrays)
         classifiers = list(map(Classifier, featurizers, heads))
         base = replace(base, target=self.target or base.target)
-        return replace(base, classifiers=classifiers, risk=risk, novelty=novelty, exits=None)
+        return replace(base, classifiers=classifiers, **summaries_from(self.arrays))

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, softmax
 from starlette.exceptions import HTTPException
 
-from raysst.core.arrays import Array
+from raysst.core.arrays import Array, sigmoid, softmax
 from raysst.core.labels import given
 from raysst.core.target import Target
 from raysst.predict.explain import because
-from raysst.runs.saved import Gate, SavedModel
+from raysst.predict.gate import Gate
+from raysst.predict.predictor import Predictor
 from raysst.serve.schema import Question
 
 MOST_WAITING = 1024  # rows
@@ -38,18 +38,19 @@ class _Piece:
 
 
 class Batcher:
-    def __init__(self, saved: SavedModel, most_waiting: float = MOST_WAITING) -> None:
-        self.saved, self._most_waiting, self._queue = saved, most_waiting, deque[_Piece]()
+    def __init__(self, predictor: Predictor, most_waiting: float = MOST_WAITING) -> None:
+        self.predictor, self._most_waiting, self._queue = predictor, most_waiting, deque[_Piece]()
         self.waiting = 0  # rows of the requests under way
         self._working: asyncio.Task[None] | None = None
 
     async def answers(self, question: Question) -> list[Answer]:
         """Cancel it, and its rows leave the queue."""
-        gate, rows = self.saved.gate(question.parameters.precision, quiet=True), question.rows
+        asked, rows = question.parameters, question.rows
+        gate = Gate.of(self.predictor, asked.precision, asked.recall, quiet=True)
         if self.waiting + _size(question) > self._most_waiting:
             full = f"The queue is full: it holds {self._most_waiting:,} rows. Try again shortly."
             raise HTTPException(503, full, {"Retry-After": "1"})
-        step, loop = 1 if question.parameters.explain else _BATCH, asyncio.get_running_loop()
+        step, loop = 1 if asked.explain else _BATCH, asyncio.get_running_loop()
         pieces = [
             _Piece(replace(question, rows=rows[at : at + step]), gate, loop.create_future())
             for at in range(0, len(rows), step)
@@ -87,7 +88,7 @@ class Batcher:
 
     def _answered(self, batch: list[_Piece]) -> list[list[Answer]]:
         rows = [row for piece in batch for row in piece.question.rows]
-        outputs = self.saved.predictor.predict(*_texts(rows), *batch[0].kind)
+        outputs = self.predictor.predict(*_texts(rows), *batch[0].kind)
         ends = np.cumsum([len(piece.question.rows) for piece in batch])
         return [
             [] if piece.answers.cancelled() else self._worded(piece, own)
@@ -95,8 +96,9 @@ class Batcher:
         ]
 
     def _worded(self, piece: _Piece, outputs: Array) -> list[Answer]:
-        predictor, asked = self.saved.predictor, piece.question.parameters
-        target, extras = predictor.target, dict[str, list[Any]]()
+        predictor, asked = self.predictor, piece.question.parameters
+        target = predictor.target
+        extras = {k: v.tolist() for k, v in piece.gate.further_answers(outputs, target).items()}
         labels, probabilities = piece.gate.labels_for(outputs, target), outputs[:, : len(target)]
         if target.several:
             extras["predicted"] = target.listed(labels)
@@ -119,7 +121,7 @@ def _scores(probabilities: Array, target: Target, function: str | None) -> Array
     if function in (None, "default", target.function):
         return probabilities
     logits = target.centred(target.logits(probabilities))
-    applied = {"none": logits, "sigmoid": expit(logits), "softmax": softmax(logits, 1)}
+    applied = {"none": logits, "sigmoid": sigmoid(logits), "softmax": softmax(logits)}
     return np.asarray(applied[function])
 
 

@@ -4,8 +4,10 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import Depends, FastAPI, Request
 from fastapi.responses import JSONResponse, Response
+from fastapi.security import HTTPBearer
+from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -13,17 +15,29 @@ from raysst.core.errors import InputError
 from raysst.serve.answers import Answer, Batcher
 from raysst.serve.guard import Guard
 from raysst.serve.metrics import CLIENT_LEFT, Metrics
-from raysst.serve.schema import MOST_BYTES, Body, Parameters, Score, question_in, refuse_misplaced
+from raysst.serve.pages import add_page
+from raysst.serve.schema import (
+    MOST_BYTES,
+    Body,
+    Parameters,
+    Score,
+    columns_of,
+    question_in,
+    refuse_misplaced,
+)
 
 # Seconds. A server that is stopping waits for the bodies under way, so they must end.
 _LONGEST_PAUSE, _LONGEST_UPLOAD = 5, 30
 
 
 def app_for(batcher: Batcher, guard: Guard, replica: str = "") -> FastAPI:
-    batcher.saved.predictor.prepare()
-    app = FastAPI(title="raysst", summary="Text classification", redoc_url=None)
-    metrics = Metrics(replica)
-    app.add_middleware(guard.around, public=["/health", "/docs", "/openapi.json"])
+    (predictor := batcher.predictor).prepare()
+    about = {"title": "raysst", "summary": "Text classification"}
+    app: FastAPI = FastAPIOffline(**about, redoc_url=None, static_url="/docs/files")
+    metrics, public = Metrics(replica), ["/health", "/docs", "/docs/files/*", "/openapi.json"]
+    app.add_middleware(guard.around, public=public + add_page(app, "try"))
+    # This only declares the token. The guard checks it.
+    token = [Depends(HTTPBearer(auto_error=False, description="RAYSST_TOKEN, if that is set."))]
     app.add_middleware(metrics.around)
 
     @app.exception_handler(HTTPException)
@@ -31,11 +45,13 @@ def app_for(batcher: Batcher, guard: Guard, replica: str = "") -> FastAPI:
         return JSONResponse({"error": error.detail}, error.status_code, error.headers)
 
     # FastAPI would read a body of any size, and echo it in an error, so the route reads its own.
-    @app.post("/", response_model=list[list[Score]], openapi_extra=_documented_body())
+    @app.post(
+        "/", response_model=list[list[Score]], dependencies=token, openapi_extra=_documented_body()
+    )
     async def classify(request: Request) -> Response:
         """For each row, its classes, the likeliest first."""
         try:
-            question = question_in(await _content(request), batcher.saved)
+            question = question_in(await _content(request), predictor)
             refuse_misplaced(request.query_params, "The URL")
             answers = await _while_connected(request, batcher.answers(question))
         except InputError as error:
@@ -45,11 +61,16 @@ def app_for(batcher: Batcher, guard: Guard, replica: str = "") -> FastAPI:
         metrics.count(answers)
         return JSONResponse(answers)
 
+    @app.get("/model", dependencies=token)
+    async def describe() -> dict[str, list[str]]:
+        """Its classes, and the columns of a row."""
+        return {"labels": list(predictor.target.names), "columns": columns_of(predictor)}
+
     @app.get("/health")
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
-    @app.get("/metrics", response_class=Response)
+    @app.get("/metrics", response_class=Response, dependencies=token)
     async def report() -> Response:
         """For Prometheus."""
         return metrics.report()

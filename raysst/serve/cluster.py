@@ -15,7 +15,7 @@ from raysst.core.errors import ClusterError, InputError
 from raysst.core.settings import Settings
 from raysst.engine.growth import capacity_for
 from raysst.engine.session import session
-from raysst.runs.saved import SavedModel
+from raysst.predict.predictor import Predictor
 from raysst.serve.answers import Batcher
 from raysst.serve.app import app_for
 from raysst.serve.guard import Guard
@@ -28,11 +28,11 @@ _QUIET = {"enable_access_log": False}
 
 class Classifier:
     def __init__(self, stored: list[Any], guard: Guard) -> None:
-        [saved], self._guard = ray.get(stored), guard
+        [predictor], self._guard = ray.get(stored), guard
         # An actor sees every GPU of its node, even if it has reserved none.
-        saved = saved.running(saved.predictor.fast, len(ray.get_gpu_ids()))
+        predictor = predictor.running(predictor.fast, len(ray.get_gpu_ids()))
         # Serve limits the requests. One that a replica refused would not count as load.
-        self._batcher = Batcher(saved, most_waiting=math.inf)
+        self._batcher = Batcher(predictor, most_waiting=math.inf)
 
     def __serve_build_asgi_app__(self) -> Any:
         return app_for(self._batcher, self._guard, serve.get_replica_context().replica_tag)
@@ -48,7 +48,7 @@ def replicas_for(load: AutoscalingContext) -> tuple[float, dict[str, Any]]:
 
 
 def serve_on_ray(
-    saved: SavedModel,
+    predictor: Predictor,
     listener: Listener,
     guard: Guard,
     address: str | None,
@@ -58,12 +58,12 @@ def serve_on_ray(
         raise InputError("Ray Serve needs a --port other than 0.")
     with session(address), ExitStack() as stack:
         # A cluster with no worker yet shows its GPUs only once it has been asked for one.
-        capacity = capacity_for(1, None if saved.predictor.gpu else 0, Settings.wait_minutes)
+        capacity = capacity_for(1, None if predictor.gpu else 0, Settings.wait_minutes)
         stopped = threading.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: stopped.set())
         _start(listener, stack)
-        gpus = int(saved.predictor.gpu and capacity.gpus > 0)
+        gpus = int(predictor.gpu and capacity.gpus > 0)
         deployment = serve.deployment(
             serve.ingress()(Classifier),
             autoscaling_config={
@@ -81,7 +81,7 @@ def serve_on_ray(
         )
         stack.callback(serve.delete, NAME)
         try:
-            serve.run(deployment.bind([ray.put(saved)], guard), name=NAME)
+            serve.run(deployment.bind([ray.put(predictor)], guard), name=NAME)
         except RuntimeError as error:
             raise ClusterError(f"Ray Serve cannot start the model: {error}") from error
         ready(listener.url)

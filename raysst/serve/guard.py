@@ -39,12 +39,14 @@ class Guard:
         return cls(any_host=no_token)
 
     def around(self, app: ASGIApp, public: Collection[str] = ()) -> ASGIApp:
-        """The `public` paths need no token."""
+        """To read the `public` paths needs no token. One that ends in `/*` is a folder."""
 
         async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
             refusal = None
             if scope["type"] != "lifespan":
-                refusal = self._refusal(Headers(scope=scope), scope["path"] in public)
+                paths = scope["path"], f"{scope['path'].rpartition('/')[0]}/*"
+                reads = scope.get("method") in ("GET", "HEAD") and any(k in public for k in paths)
+                refusal = self._refusal(Headers(scope=scope), reads)
             await (refusal or app)(scope, receive, send)
 
         return guarded

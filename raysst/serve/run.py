@@ -3,7 +3,8 @@
 import os
 from collections.abc import Callable
 
-from raysst.runs.saved import SavedModel
+from raysst.core.errors import InputError
+from raysst.predict.predictor import Predictor
 from raysst.serve.answers import Batcher
 from raysst.serve.app import app_for
 from raysst.serve.guard import Guard
@@ -11,7 +12,7 @@ from raysst.serve.listener import Listener
 
 
 def serve(
-    saved: SavedModel,
+    predictor: Predictor,
     listener: Listener,
     guard: Guard,
     address: str | None,
@@ -19,8 +20,13 @@ def serve(
 ) -> None:
     """Until SIGTERM or SIGINT. `ready` gets the URL."""
     if address or os.environ.get("RAY_ADDRESS"):
-        from raysst.serve.cluster import serve_on_ray
-
-        serve_on_ray(saved, listener, guard, address, ready)
+        try:
+            from raysst.serve.cluster import serve_on_ray
+        except ImportError as error:
+            raise InputError(
+                "Serving on a cluster needs raysst with the extra `serve`. To serve from this "
+                "process, leave out --address and RAY_ADDRESS."
+            ) from error
+        serve_on_ray(predictor, listener, guard, address, ready)
     else:
-        listener.run(app_for(Batcher(saved), guard), ready)
+        listener.run(app_for(Batcher(predictor), guard), ready)

@@ -10,7 +10,8 @@ from starlette.exceptions import HTTPException
 from raysst.core.errors import InputError
 from raysst.data.columns import header_key, listing
 from raysst.predict.chunks import as_one_text
-from raysst.runs.saved import SavedModel
+from raysst.predict.gate import require_novelty
+from raysst.predict.predictor import Predictor
 
 MOST_BYTES = 1_000_000
 MOST_ROWS, MOST_EXPLAINED = 256, 16
@@ -37,6 +38,11 @@ class Parameters(BaseModel):
         gt=0,
         lt=1,
         description='Answer only rows that are right this often. Others get "".',
+    )
+    recall: str | dict[str, float] | None = Field(
+        default=None,
+        description="Add `flagged`, for enough rows to hold that share of a class.",
+        examples=["spam=0.95"],
     )
     unfamiliar: bool = Field(
         default=False, description="Add how unlike the training texts each row is."
@@ -74,12 +80,18 @@ class Score(BaseModel):
     )
     unfamiliar: float | None = None
     because: str | None = None
+    flagged: bool | None = None
+    expected: float | None = Field(default=None, description="The level, if classes are ordered.")
 
 
 @dataclass(frozen=True)
 class Question:
     rows: list[tuple[str, ...]]  # a text each, or a pair
     parameters: Parameters
+
+
+def columns_of(predictor: Predictor) -> list[str]:
+    return [*(predictor.columns or ["text"]), *[predictor.pair_column] * predictor.pairs]
 
 
 def refuse_misplaced(names: Iterable[object], where: str) -> None:
@@ -92,7 +104,7 @@ def refuse_misplaced(names: Iterable[object], where: str) -> None:
             )
 
 
-def question_in(content: bytes, saved: SavedModel) -> Question:
+def question_in(content: bytes, predictor: Predictor) -> Question:
     try:
         body = Body.model_validate_json(content)
     except ValidationError as error:
@@ -103,11 +115,11 @@ def question_in(content: bytes, saved: SavedModel) -> Question:
         raise InputError(f"{where[:200]}: {first['msg']}.") from None
     asked, inputs = body.parameters or Parameters(), body.inputs
     refuse_misplaced(body.options or (), "options")
-    tokens = saved.predictor.classifiers[0].featurizer.tokenizer.max_tokens
+    tokens = predictor.classifiers[0].featurizer.tokenizer.max_tokens
     if asked.max_length is not None and asked.max_length < tokens:
         raise InputError(f"parameters.max_length: this model reads {tokens} tokens. Leave it out.")
     if asked.unfamiliar:
-        saved.require_novelty()
+        require_novelty(predictor)
     rows = inputs if isinstance(inputs, list) else [inputs]
     if not rows:
         raise InputError("inputs is an empty list. Give it a row.")
@@ -115,22 +127,21 @@ def question_in(content: bytes, saved: SavedModel) -> Question:
         with_words = " with explain" * asked.explain
         raise HTTPException(413, f"A request{with_words} may have {most} rows, not {len(rows):,}.")
     places = [f"inputs[{at}]" if rows is inputs else "inputs" for at in range(len(rows))]
-    return Question([_row(*each, saved) for each in zip(rows, places, strict=True)], asked)
+    return Question([texts_in(*each, predictor) for each in zip(rows, places, strict=True)], asked)
 
 
-def _row(row: Any, where: str, saved: SavedModel) -> tuple[str, ...]:
+def texts_in(row: Any, where: str, predictor: Predictor) -> tuple[str, ...]:
     """Its text, or its pair, as `predict` reads the same row from a list or a table."""
-    trained, pairs = saved.trained_on, saved.predictor.pairs
-    names = [*trained.text_columns, *[trained.pair_column] * pairs]
-    keys, joins = list(map(header_key, names)), bool(trained.more_text)
+    trained, pairs, names = predictor.columns or ("text",), predictor.pairs, columns_of(predictor)
+    keys, joins = list(map(header_key, names)), len(trained) > 1
     if isinstance(row, dict):
         named = {header_key(name): cell for name, cell in row.items()}
         refuse_misplaced((key for key in named if key not in keys), where)
         if named.get("text_pair") and not pairs:
             raise InputError(f"{where} has a text_pair, but the model reads single texts.")
-        if "text" in named and named.keys().isdisjoint(map(header_key, trained.text_columns)):
+        if "text" in named and named.keys().isdisjoint(map(header_key, trained)):
             # As in a run's own tables, where `text` holds the columns already joined.
-            names, joins = ["text", *names[len(trained.text_columns) :]], False
+            names, joins = ["text", *names[len(trained) :]], False
         if pairs and "text_pair" in named and keys[-1] not in named:
             names = [*names[:-1], "text_pair"]
         if missing := [f'"{name}"' for name in names if header_key(name) not in named]:

@@ -21,7 +21,8 @@ _TOO_LONG_TO_TEACH = 2.0
 
 def sampled_texts(task: Task) -> list[str]:
     """Test rows decide nothing, so they are not among these."""
-    tables = [task.tables["labeled"].records, task.pool.sample]
+    tables = [own.records for role, own in task.tables.items() if role == "labeled"]
+    tables.append(task.pool.sample)
     texts = (rows["text"].iloc[:: len(rows) // _SAMPLE + 1] for rows in tables if len(rows))
     return [text for column in texts for text in column if text.strip()]
 
@@ -68,7 +69,7 @@ def for_length(plan: Plan, task: Task, tokenizer: TokenizerSpec) -> tuple[Plan, 
     sizes = np.array(list(map(len, texts)))
     more = sizes.clip(max=WHOLE * width).sum() / sizes.clip(max=width).sum()
     if settings.chunks is None and more >= _WORTH_CHUNKS:
-        task = replace(task, long=bool(task.noisy or task.known["labeled"]))
+        task = replace(task, long=bool(task.noisy or task.known.get("labeled")))
     if settings.chunks != 1 and more >= _TOO_LONG_TO_TEACH and settings.teacher:
         plan = plan.without_default_teachers()
         if not plan.settings.teacher:

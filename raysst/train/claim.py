@@ -51,7 +51,8 @@ def as_begun(plan: Plan, marker: StoragePath) -> Plan:
     unnamed = by_key(plan.settings).keys() - plan.named
     unnamed |= set() if plan.own_teachers else {"teacher"}  # a comparison dropped a preset's too
     kept = {key: value for key, value in begun.items() if key in unnamed}
-    plan = replace(plan, settings=with_values(plan.settings, kept))
+    reading = replace(plan.reading, sorted_as_text=True)
+    plan = replace(plan, settings=with_values(plan.settings, kept), reading=reading)
     if written_in(marker) >= 3:
         return plan
     return replace(plan, reading=replace(plan.reading, multi_label=False), own_model=True)

@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
+from importlib.util import find_spec
 from typing import Annotated, Any, TypeVar, get_args, get_type_hints
 
 import yaml
@@ -64,6 +65,7 @@ class Plan:
     named: frozenset[str] = frozenset()  # the settings that are not left to their defaults
     own_teachers: bool = False  # whether the user named them
     own_model: bool = False
+    track: bool = False
 
     @property
     def command(self) -> str:
@@ -126,7 +128,8 @@ def resolve(command: str | None, given: Mapping[str, Any]) -> Plan:
     values = _merged(stored, flags)
     values["method"] = method
 
-    preset = values.pop("preset", "default")
+    preset, track = values.pop("preset", "default"), values.pop("track", False)
+    values["ordered"] = _checked("ordered", values.get("ordered") or False, bool)
     settings = usual = preset_settings(family, preset)
     sources = [
         rereadable(values.pop(key, None)) for key in ("labeled", _POOL_KEY[command], "dev", "test")
@@ -153,6 +156,9 @@ def resolve(command: str | None, given: Mapping[str, Any]) -> Plan:
     unpinned = tuple(name.partition("@")[0] for name in fitted.teacher)
     own = "teacher" in values and not (inherited and unpinned == usual.teacher)
     plan = Plan(fitted, reading, inputs, preset, named, own, "model" in values)
+    if _checked("track", track, bool):
+        _check_tracking()
+        plan = replace(plan, track=True)
     # The default teachers were measured beside the default encoder, and read only its language.
     # With clean rows, WCT gains nothing from them.
     idle_teachers = method != "rst" and (method != "wct" or labeled is not None)
@@ -163,6 +169,13 @@ def resolve(command: str | None, given: Mapping[str, Any]) -> Plan:
             f"Only RST and WCT learn from teachers, not {method}. Leave out --teacher."
         )
     return plan
+
+
+def _check_tracking() -> None:
+    if find_spec("mlflow") is None:
+        raise InputError("--track needs the extra `track`: pip install mlflow-skinny")
+    if not os.environ.get("MLFLOW_TRACKING_URI"):
+        raise InputError("--track needs a server. Name it in the variable MLFLOW_TRACKING_URI.")
 
 
 def _check_names_suffice(method: str, classes: Any, pool: Any) -> None:

@@ -14,13 +14,22 @@ from raysst.data.blocks import Blocks
 from raysst.data.learned import Learned
 from raysst.data.writers import write_table
 from raysst.evaluate import audit as audits
+from raysst.evaluate.counting import Validation
 from raysst.evaluate.disputes import Disputes
 from raysst.evaluate.evaluation import Evaluation
 from raysst.evaluate.report import card, report
 from raysst.predict.export import save_predictor
 from raysst.predict.featurizer import Pretrained
 from raysst.predict.predictor import Predictor
-from raysst.runs.folder import LABELED, LEARNED, MODEL_FOLDERS, MOST_COMPARED, REFERENCE, RunFolder
+from raysst.runs.folder import (
+    LABELED,
+    LEARNED,
+    MODEL_FOLDERS,
+    MOST_COMPARED,
+    REFERENCE,
+    VALIDATION,
+    RunFolder,
+)
 from raysst.runs.teachers import save_joint
 from raysst.train.checks import cut_short
 from raysst.train.exits import with_exits
@@ -64,6 +73,8 @@ def write_results(
     learned = task.learned_with(np.intersect1d(shipped.learned, labeled))
     run.write_hashes(LEARNED, learned.exact)
     run.write_hashes(LABELED, task.hashes_of(labeled))
+    if counted := {name: rows for name in models if (rows := evaluation.validation(name))}:
+        (out / VALIDATION).write(Validation.stored(counted))
     predictors = {name: _noting(learned, evaluation.predictor(name)) for name in models}
     own = evaluation.models[kept]
     exact = evaluation.estimates[kept].logits(own.logits[0, own.tapped])
@@ -79,11 +90,13 @@ def write_results(
             _write_model(predictor, pretrained, out / models[name], run=metrics, name=name)
 
     shown = {"suspect": audit.rows, "next": evaluation.label_next.drop(columns="label")}
-    shown |= {name: rows for name, rows in evaluation.mistakes.items() if len(rows)}
+    shown |= {name: table for name, table in evaluation.mistakes.items() if len(table)}
     tables = {k: next(audits.with_text(v.head(20), blocks, task.pairs)) for k, v in shown.items()}
     risk = predictors[kept].risk
     assert risk is not None
-    (out / "report.html").write(report(metrics, evaluation, risk, tables, config).encode())
+    (out / "report.html").write(
+        report(metrics, evaluation, risk, tables, config, out.name).encode()
+    )
     return metrics
 
 

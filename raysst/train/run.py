@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
-from raysst.core.errors import ClusterError, InputError, StorageError, WorkerLostError
+from raysst.core.errors import EARLIER, ClusterError, InputError, StorageError, WorkerLostError
 from raysst.core.progress import Listener, Monitor, Stage
 from raysst.core.settings import Settings
 from raysst.core.storage import StoragePath, local_model
@@ -14,7 +14,7 @@ from raysst.data.loading import read_task, require_pool
 from raysst.data.task import Task
 from raysst.methods.registry import METHODS, require_form
 from raysst.predict.featurizer import Pretrained, load_pretrained
-from raysst.runs.folder import EARLIER, RunFolder
+from raysst.runs.folder import RunFolder
 from raysst.runs.teachers import opened_teacher
 from raysst.train.checkpoints import Checkpoints
 from raysst.train.choices import for_language, for_length, warnings_about
@@ -22,6 +22,7 @@ from raysst.train.claim import claim, exclusive, identity_of, written_in
 from raysst.train.lineage import learned_by
 from raysst.train.migrations import FORMAT
 from raysst.train.plan import Plan, resolve
+from raysst.train.tracking import tracked
 from raysst.train.views import with_views
 
 log = logging.getLogger("raysst")
@@ -105,6 +106,7 @@ def train(
     # The command that began such a run does not name the defaults that it had then.
     from_config = earlier or (marked and _STARTED_OVER in json.loads(folder.identity.read()))
     plan = resolve(command, {"config": out / "config.yaml", **given} if from_config else given)
+    plan = replace(plan, reading=replace(plan.reading, sorted_as_text=from_config))
     folder.check_free(resume)
     plan, task, pretrained, warnings = load_inputs(plan)
     with exclusive(out) as still_ours:
@@ -112,11 +114,15 @@ def train(
         _begin(folder, identity_of(plan.settings, task, pretrained), earlier, from_config)
         (out / "config.yaml").write(plan.to_yaml().encode())
 
-        def listen(stage: Stage) -> None:
-            still_ours()
-            listener(stage)
+        with tracked(plan, plan.command, out) as tracker:
 
-        _train(plan, task, pretrained, warnings, folder, address, listen)
+            def listen(stage: Stage) -> None:
+                still_ours()
+                listener(stage)
+                tracker(stage)
+
+            _train(plan, task, pretrained, warnings, folder, address, listen)
+            tracker.log_run(folder)
     return plan
 
 

@@ -66,6 +66,11 @@ def test_predict_on_a_cluster_keeps_the_order(cluster, finished, cli, tmp_path):
     pd.testing.assert_frame_equal(*tables, atol=1e-3)
 
 
+def test_count_on_a_cluster_is_the_same(cluster, finished, files, cli):
+    count = "count", finished["rst"].path, files.noisy, "--by=label"
+    assert cli(*count, "--ray").out == (here := cli(*count)).out and "300 rows" in here.out
+
+
 def test_label_pairs_writes_a_balanced_noisy_table(cluster, cli, tmp_path):
     openings = [f"{phrases[0]}, " for phrases in PHRASES.values()] + ["However, ", "So "]
     documents = [

@@ -54,7 +54,7 @@ def test_the_model_card_and_the_onnx_card_give_that_label(skewed, cli, tmp_path,
 @pytest.mark.parametrize("top_k", [1, 3])
 def test_the_server_puts_that_label_first(top_k, skewed):
     _, run, texts = skewed
-    with TestClient(app_for(Batcher(run._saved), Guard()), "http://localhost") as client:
+    with TestClient(app_for(Batcher(run._saved.predictor), Guard()), "http://localhost") as client:
         answers = client.post("/", json={"inputs": texts, "parameters": {"top_k": top_k}}).json()
     assert [row[0]["label"] for row in answers] == run.predict(texts)
 

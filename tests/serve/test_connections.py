@@ -47,7 +47,11 @@ def until(condition):
 
 
 def test_the_rows_of_clients_that_have_left_are_neither_counted_nor_computed(monkeypatch):
-    batcher, explained, held = Batcher(SavedModel.open(StoragePath.of(RUN))), [], threading.Event()
+    batcher, explained, held = (
+        Batcher(SavedModel.open(StoragePath.of(RUN)).predictor),
+        [],
+        threading.Event(),
+    )
 
     def because(predictor, texts, *_):
         explained.extend(texts)
@@ -115,7 +119,7 @@ from raysst.core.storage import StoragePath
 from raysst.runs.saved import SavedModel
 from raysst.serve.run import Batcher, Guard, app_for
 
-app_for(Batcher(SavedModel.open(StoragePath.of(sys.argv[1])).running(True, 0)), Guard())
+app_for(Batcher(SavedModel.open(StoragePath.of(sys.argv[1])).predictor.running(True, 0)), Guard())
 print(*{"torch", "ray", "transformers", "uvicorn"} & set(sys.modules))
 """
 

@@ -31,7 +31,7 @@ def opened(run):
 
 
 def client_of(saved, **queue):
-    return TestClient(app_for(Batcher(saved, **queue), Guard()), "http://localhost")
+    return TestClient(app_for(Batcher(saved.predictor, **queue), Guard()), "http://localhost")
 
 
 def by_class(rows, labels):

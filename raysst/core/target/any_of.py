@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import entr, expit, logit
 
-from raysst.core.arrays import Array
+from raysst.core.arrays import Array, entropy_terms, sigmoid
 from raysst.core.labels import given
 from raysst.core.target.base import TINY, Target, scores_by_class
 
@@ -21,6 +20,7 @@ class AnyOf(Target):
     none: str = ""  # marks a row of no class. Without it, each row gets its likeliest class
     several: ClassVar[bool] = True
     function: ClassVar[str] = "sigmoid"
+    merging = np.maximum, np.maximum
 
     def encode(self, labels: Array) -> Array:
         if labels.ndim == 1:
@@ -57,13 +57,12 @@ class AnyOf(Target):
 
     @staticmethod
     def probabilities(logits: Array) -> Array:
-        probabilities: Array = expit(logits)
-        return probabilities
+        return sigmoid(logits)
 
     @staticmethod
     def logits(probabilities: Array) -> Array:
-        logits: Array = logit(probabilities.clip(1e-7, 1 - 1e-7))
-        return logits
+        chances = probabilities.clip(1e-7, 1 - 1e-7)
+        return np.asarray(np.log(chances / (1 - chances)))
 
     def centred(self, logits: Array) -> Array:
         return logits
@@ -122,7 +121,7 @@ class AnyOf(Target):
         return np.asarray(logits[:, answer].sum(1) if answer.any() else -logits.max(1))
 
     def uncertainty(self, probabilities: Array) -> Array:
-        nats: Array = (entr(probabilities) + entr(1 - probabilities)).sum(-1)
+        nats: Array = (entropy_terms(probabilities) + entropy_terms(1 - probabilities)).sum(-1)
         return nats
 
     def macro_f1(self, labels: Array, predicted: Array) -> float:

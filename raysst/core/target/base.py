@@ -1,7 +1,7 @@
 """What every form of labels can do."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -23,6 +23,9 @@ class Target(ABC):
     names: tuple[str, ...]
     several: ClassVar[bool] = False  # whether a row may have several labels
     function: ClassVar[str]  # the usual name of `activation`
+    measure: ClassVar[str] = "macro_f1"  # the score that a verdict goes by
+    # What makes one class of several: of their logits, and of their probabilities.
+    merging: ClassVar[tuple[np.ufunc, np.ufunc]]
 
     def __len__(self) -> int:
         return len(self.names)
@@ -134,6 +137,24 @@ class Target(ABC):
     @abstractmethod
     def stored(self) -> dict[str, Any]:
         """As JSON, for `target_from`."""
+
+    def merged(self, names: tuple[str, ...], codes: Array) -> Self:
+        """With other classes. `codes` has the one that each present class becomes."""
+        return replace(self, names=names)
+
+    def further_scores(self, labels: Array, predicted: Array, weights: Array) -> dict[str, Array]:
+        """Those that only this form has, for each of (draws, n) `weights`."""
+        return {}
+
+    def ranking_scores(
+        self, labels: Array, probabilities: Array, weights: Array | None = None
+    ) -> dict[str, float]:
+        """Those that need no decision."""
+        return {}
+
+    def further_answers(self, probabilities: Array) -> dict[str, Array]:
+        """What a prediction adds to each row's class and confidence."""
+        return {}
 
     def predict(self, logits: Array) -> Array:
         return self.decide(self.probabilities(logits))

@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import entr, softmax
 
-from raysst.core.arrays import Array
+from raysst.core.arrays import Array, entropy_terms, softmax
 from raysst.core.target.base import TINY, Target, scores_by_class
 
 
@@ -21,6 +20,7 @@ class OneOf(Target):
     # Each class's probability counts this many times in a decision. None: all count once.
     favour: tuple[float, ...] | None = None
     function: ClassVar[str] = "softmax"
+    merging = np.logaddexp, np.add
 
     def encode(self, labels: Array) -> Array:
         one_hot: Array = (labels[..., None] == np.arange(len(self))).astype(np.float32)
@@ -52,8 +52,7 @@ class OneOf(Target):
 
     @staticmethod
     def probabilities(logits: Array) -> Array:
-        probabilities: Array = softmax(logits, axis=-1)
-        return probabilities
+        return softmax(logits)
 
     @staticmethod
     def logits(probabilities: Array) -> Array:
@@ -96,6 +95,13 @@ class OneOf(Target):
     def shifted(self, shift: Array) -> Self:
         return replace(self, favour=tuple(np.exp(-shift.astype(float)).tolist()))
 
+    def merged(self, names: tuple[str, ...], codes: Array) -> Self:
+        """A class is favoured as much as it is rare, and shares add up."""
+        if not self.favour:
+            return replace(self, names=names)
+        favour = 1 / np.bincount(codes, np.reciprocal(self.favour))
+        return replace(self, names=names, favour=tuple(favour.tolist()))
+
     def margins(self, probabilities: Array) -> Array:
         favoured = probabilities * (self.favour or 1)
         return _ahead(favoured / favoured.sum(-1, keepdims=True))
@@ -107,7 +113,7 @@ class OneOf(Target):
         return np.asarray(logits[:, answer][:, 0] - logits[:, ~answer].max(1))
 
     def uncertainty(self, probabilities: Array) -> Array:
-        nats: Array = entr(probabilities).sum(-1)
+        nats: Array = entropy_terms(probabilities).sum(-1)
         return nats
 
     def macro_f1(self, labels: Array, predicted: Array) -> float:
@@ -122,6 +128,23 @@ class OneOf(Target):
     ) -> dict[str, Any]:
         present, support = np.unique(labels, return_counts=True)
         return scores_by_class(self.names, labels, predicted, weights, present, support)
+
+    def ranking_scores(
+        self, labels: Array, probabilities: Array, weights: Array | None = None
+    ) -> dict[str, float]:
+        """With two classes. The precision is that of the rarer one among these rows."""
+        if len(self) != 2 or len(set(labels)) != 2:
+            return {}
+        from sklearn.metrics import average_precision_score, roc_auc_score
+
+        rare = int(np.average(labels, weights=weights) <= 0.5)
+        return {
+            key: float(score(labels == rare, probabilities[:, rare], sample_weight=weights))
+            for key, score in (
+                ("average_precision", average_precision_score),
+                ("auroc", roc_auc_score),
+            )
+        }
 
     def listed(self, labels: Array) -> list[list[str]]:
         return [[name] if name else [] for name in self.written(labels)]

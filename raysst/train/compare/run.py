@@ -16,6 +16,7 @@ from raysst.train.claim import as_begun, check_unclaimed, claim, exclusive, iden
 from raysst.train.compare.entries import entries_for
 from raysst.train.plan import Plan
 from raysst.train.run import load_inputs
+from raysst.train.tracking import tracked
 from raysst.train.trials import (
     check_plan,
     count_held_out,
@@ -80,7 +81,7 @@ def compare(
         if "error" in result:
             log.warning("%s failed: %s", name, result["error"])
 
-    with exclusive(out) as still_ours:
+    with exclusive(out) as still_ours, tracked(plan, "compare", out) as tracker:
         check_unclaimed(out, marker, "comparison", resume, finished=False)
         claim(out, marker, identity_of(plan.settings, task, pretrained) | asked)
         (out / "config.yaml").write(plan.to_yaml().encode())
@@ -96,7 +97,10 @@ def compare(
             raise ClusterError(
                 f"No trial finished: {ordered[0]['error']}\nFix that, and add --resume."
             )
-        return Comparison(write_tables(ordered, task.target, out), ordered, scored_on)
+        table = write_tables(ordered, task.target, out)
+        figures = table.set_index("method").select_dtypes("number").stack().dropna()
+        tracker.log({f"{method}/{key}": value for (method, key), value in figures.items()})
+        return Comparison(table, ordered, scored_on)
 
 
 def _scored_on(task: Task, plan: Plan) -> str:

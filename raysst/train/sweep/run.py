@@ -18,6 +18,7 @@ from raysst.train.plan import Plan, by_key, with_values
 from raysst.train.run import load_inputs
 from raysst.train.sweep.results import migrate_results, ranked, result_of
 from raysst.train.sweep.space import candidates, check_effect, space_of
+from raysst.train.tracking import tracked
 from raysst.train.trials import (
     check_plan,
     count_held_out,
@@ -66,18 +67,24 @@ def sweep(
         name = f"trial {len(results)} of {len(values)}: {tried}"
         listener(Stage(name, len(results) / len(values)))
 
-    with exclusive(out) as still_ours:
+    with exclusive(out) as still_ours, tracked(plan, "sweep", out) as tracker:
         check_unclaimed(out, marker, "sweep", resume, (out / "best.yaml").exists())
         claim(out, marker, identity | {"trials": values, "asha": search.asha})
         if written_in(marker) < 3 and not (out / "trials").exists():
             migrate_results(out, values)
         results = {k: found for k in range(len(values)) if (found := stored_result(out, k))}
         pending = {k: _with(settings, values[k]) for k in range(len(values)) if k not in results}
+        callbacks = []
+        if tracker.run:
+            from raysst.engine.child_runs import ChildRuns
+
+            callbacks.append(ChildRuns(tracker, dict(enumerate(values))))
         if pending:
             with shared_by_trials(task, pretrained, settings, address, listener) as shared:
-                run_sweep(pending, settings, shared, search.asha, out, ended)
+                run_sweep(pending, settings, shared, search.asha, out, ended, callbacks)
         still_ours()
         _write(trials := ranked(values, results), values, plan, search, out)
+        tracker.log({"macro_f1": trials["macro_f1"].iloc[0]})
     return trials
 
 

@@ -1,6 +1,6 @@
 """A sweep's trials on Ray Tune. Each has a committee of its own, on data prepared once."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -28,6 +28,7 @@ def run_sweep(
     asha: bool,
     out: StoragePath,
     ended: Ended,
+    callbacks: Sequence[tune.Callback] = (),
 ) -> None:
     members = max(settings.classifiers for settings in trials.values())
     capacity = capacity_for(members, base.gpus, base.wait_minutes)
@@ -43,6 +44,7 @@ def run_sweep(
         list(trials),
         out,
         ended,
+        callbacks,
         metric="macro_f1",
         mode="max",
         max_concurrent_trials=max(1, base.gpus // members) if base.gpus else None,
