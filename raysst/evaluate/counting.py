@@ -55,19 +55,21 @@ class Validation:
 
     rows: Checked
     pool: Array  # the saved model's mean probabilities there
+    doubt: Array  # the variance of the offset by which `rows` were moved to the saved model's scale
     digests: Array  # the sum of the pool's text hashes, without and with the labeled rows'
 
     def mapped(self, change: Callable[[Array], Array]) -> "Validation":
         """For other classes."""
         rows = replace(self.rows, truth=change(self.rows.truth), chances=change(self.rows.chances))
-        return replace(self, rows=rows, pool=change(self.pool))
+        return replace(self, rows=rows, pool=change(self.pool), doubt=change(self.doubt))
 
     @staticmethod
     def stored(models: Mapping[str, "Validation"]) -> bytes:
         arrays = {
             f"{name}.{key}": np.ascontiguousarray(array)
             for name, own in models.items()
-            for key, array in (vars(own.rows) | {"pool": own.pool, "digests": own.digests}).items()
+            for key, array in (vars(own.rows) | vars(own)).items()
+            if key != "rows"
         }
         return bytes(save(arrays))
 
@@ -76,8 +78,8 @@ class Validation:
         try:
             if not (stored and (arrays := under(f"{name}.", load(stored)))):
                 return None
-            pool, digests = arrays.pop("pool"), arrays.pop("digests")
-            return cls(Checked(**arrays), pool, digests)
+            own = [arrays.pop(key) for key in ("pool", "doubt", "digests")]
+            return cls(Checked(**arrays), *own)
         except (SafetensorError, KeyError, TypeError) as error:
             raise InputError(
                 "The run's validation file is damaged. Restore or remove it."
@@ -110,6 +112,7 @@ class Correction:
     rows: float  # that it has
     inside: float  # the share of the checked rows that are among them
     several: bool
+    doubt: Array | float = 0.0  # of the checked rows' mean probabilities, beyond their luck
 
     @cached_property
     def _fit(self) -> tuple[Array, Array]:
@@ -131,7 +134,8 @@ class Correction:
         shares = rows.mean(rows.truth) + slope * (self.mean - rows.mean(rows.chances))
         # The aim is this table's own share, so a checked row that is in it is no longer in doubt.
         part = 1 / rows.size + (1 - 2 * self.inside) / self.rows
-        return Shares(self._possible(shares), left * max(part, 0))
+        carried = slope**2 * self.doubt / self._unit(shares := self._possible(shares))
+        return Shares(shares, left * max(part, 0) + carried)
 
     def within(self, mean: Array, rows: float, own: Array | None = None) -> Shares:
         """For other rows, or some of the same. `own` marks the checked ones that are among them.
@@ -140,7 +144,7 @@ class Correction:
         explain of the truth. If the texts differ too, they may show all. The interval allows both.
         """
         (slope, left), overall, checked = self._fit, self.overall, self.checked
-        unit = (overall.values * (1 - overall.values)).clip(0.5 / len(checked))
+        unit = self._unit(overall.values)
         shown, apart = (
             slope * (mean - self.mean),
             1 if own is None else max(1 - rows / self.rows, 0),
@@ -172,6 +176,9 @@ class Correction:
         chance = spread * (1 / rows + 1 / self.rows)
         beyond = np.abs(mean - self.mean) - 4 * np.sqrt(chance)
         return bool((beyond > 0.05 * np.sqrt(spread)).any())
+
+    def _unit(self, shares: Array) -> Array:
+        return np.asarray((shares * (1 - shares)).clip(0.5 / len(self.checked)))
 
     def _possible(self, shares: Array) -> Array:
         shares = shares.clip(0, 1)

@@ -127,10 +127,10 @@ class Evaluation:
         task, model, pool = self.task, self.models[name], self.task.pool
         texts = np.concatenate([text_hashes(table.records) for table in task.tables.values()])
         digest, labeled = pool.text_hashes[~pool.empty].sum(), texts[: len(task.known["labeled"])]
-        offset = ours.mean(0) - theirs.mean(0)
+        offset, doubt = (ours - theirs).mean(0), (ours - theirs).var(0) / len(ours)
         rows = Checked(truth, held + offset, self._copies, texts[self.held.rows.rows])
         mean = self.estimates[name].probabilities(model.logits).mean(0)
-        return Validation(rows, mean, np.array([digest, np.append(labeled, digest).sum()]))
+        return Validation(rows, mean, doubt, np.array([digest, np.append(labeled, digest).sum()]))
 
     def _held_out(self, name: str) -> tuple[Array, Array, Array, Array]:
         """Trusted validation rows' targets and probabilities, by models that had not learned them.

@@ -65,12 +65,12 @@ class Project:
         self._catch_up()
         store, rows, advice, now = self._store, self._rows, self._advice, time.time()
         with store.transaction():
-            busy = "SELECT row, picked FROM answers WHERE serial IS NOT NULL OR held_until > ?"
+            busy = "SELECT row FROM answers WHERE serial IS NOT NULL OR held_until > ?"
             own = "SELECT row, picked FROM answers WHERE serial IS NULL AND held_by = ? LIMIT ?"
             taken, chosen = store.read(busy, now), store.read(own, who, max(n, 0))
             free = np.ones(len(rows), bool)
-            free[rows.groups[[row for row, _ in taken + chosen if row < len(rows)]]] = False
-            why = [picked for _, picked in taken if picked]
+            free[rows.groups[[row for row, *_ in taken + chosen if row < len(rows)]]] = False
+            why = [picked for *_, picked in store.read(ANSWERS) if picked]
             chosen += self._chosen(n - len(chosen), advice, free[rows.groups], why)
             store.write(
                 "REPLACE INTO answers (row, picked, held_by, held_until) VALUES (?, ?, ?, ?)",
@@ -237,7 +237,7 @@ class Project:
             self.learn()
 
     def _chosen(self, n: int, advice: Advice, free: Array, why: list[str]) -> list[tuple[int, str]]:
-        """A quarter of all questions are random ones. `why` has the earlier ones' `picked`."""
+        """A quarter of all questions are random ones. `why` has the answers' `picked`."""
         rows, asked, random = self._rows, len(why), why.count("random")
         open_ = free[advice.rows]
         useful = list(zip(advice.rows[open_][:n].tolist(), advice.picked[open_][:n], strict=True))

@@ -14,7 +14,7 @@ LONG = f"{HOSTILE} {'x' * 200} {'the a of ' * 60}THE END"
 
 
 def with_long_texts(rows):
-    return rows.assign(text=rows["text"] + np.where(rows.index % 2, "", f" {LONG}"))
+    return rows.assign(text=rows["text"] + f" {LONG}")
 
 
 def many_classes(rows, seed):
@@ -59,11 +59,10 @@ def test_nothing_is_cut_off_or_hidden(kind, tiny, visit, tmp_path):
         assert is_dark(page) == (media == "screen")
         assert page.locator(".headline").inner_text() == run.metrics["headline"]
         assert page.locator(".headline").bounding_box()["y"] < 100
-        if kind != "77 classes" or page.locator("td details").count():
-            if media == "screen":
-                assert "THE END" not in page.inner_text("body")
-                page.locator("td summary").first.click()
-            assert "THE END" in page.inner_text("body")
+        if media == "screen":
+            assert "THE END" not in page.inner_text("body")
+            page.locator("td summary").first.click()
+        assert "THE END" in page.inner_text("body")
         assert not cut_off(page)
     said = page.inner_text("body")
     assert "`" not in said and "my-run" in said and str(date.today().year) in said
