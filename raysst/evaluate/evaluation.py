@@ -77,7 +77,7 @@ class Evaluation:
         if findings is None:
             logits = self.models[method].on(problem.pool.rows)
             findings = predicted_findings(self.estimates[method].probabilities(logits), problem)
-        _, right = self._outcomes(method, self.held.logits[method], self.held.rows)
+        _, right = self._outcomes(method)
         audit = audit_of(findings, problem, self.task, right if self._trusted else right[:0])
         model, estimate = self.models[kept], self.estimates[kept]
         audit = audit.with_answers(
@@ -110,7 +110,7 @@ class Evaluation:
         groups = self.task.grouped(Labeled(rows, rows)).groups
         novelty = NoveltyDetector.of(model.features, entropy, chances, groups, rng)
         answerable = novelty.unfamiliar(model.features, entropy) <= novelty.most_answered
-        held = (*self._outcomes(name, self.held.logits[name], self.held.rows), self.weights)
+        held = (*self._outcomes(name), self.weights)
         confidence, right, weights = (column[: None if self._trusted else 0] for column in held)
         surest, by_itself = target.confidence(pool), "dev" in self.task.scored
         risk = SelectiveRisk.of(confidence, right, weights, surest, chances, answerable, by_itself)
@@ -140,7 +140,7 @@ class Evaluation:
         held, estimate = self.held, self.estimates[name]
         if not (held.rows and self._trusted):
             return (np.empty((0, len(self.target))),) * 4
-        validated, read = estimate.validated or estimate, held.read_by(name)
+        validated, read = self._for_held(name), held.read_by(name)
         return (
             self.target.encode(held.rows.labels),
             validated.probabilities(held.logits[name]),
@@ -159,15 +159,24 @@ class Evaluation:
     def calibration(self) -> dict[str, tuple[Array, Array]]:
         """The kept model's confidence in the scored rows, and which it gets right."""
         (rows, logits), kept = self.scored, self.verdict.kept
-        own, right = self.estimates[kept], same(self.predicted(kept), rows.labels)
-        own = own if "test" in self.task.scored else own.validated or own
+        own, right = self._for_scored(kept), same(self.predicted(kept), rows.labels)
         after = own.target.confidence(own.probabilities(logits[kept]))
         before = self.target.confidence(self.target.ensemble(logits[kept]))
         return {"before": (before, right), "after": (after, right)}
 
     def predicted(self, name: str) -> Array:
         """A model's labels for the scored rows."""
-        return self.estimates[name].decided(self.scored[1][name])
+        return self._for_scored(name).decided(self.scored[1][name])
+
+    def _for_scored(self, name: str) -> Estimate:
+        return self.estimates[name] if "test" in self.task.scored else self._for_held(name)
+
+    def _for_held(self, name: str) -> Estimate:
+        """The validated models' logits have a scale of their own."""
+        return self.estimates[name].validated or self.estimates[name]
+
+    def _held_answers(self, name: str) -> Array:
+        return self._for_held(name).decided(self.held.logits[name])
 
     def metrics(self) -> dict[str, Any]:
         task, outcome, kept = self.task, self.fitted.shipped.outcome, self.verdict.kept
@@ -200,7 +209,7 @@ class Evaluation:
     @property
     def mistakes(self) -> dict[str, pd.DataFrame]:
         """The model's on the scored rows, and the labels' on the validation rows, if trusted."""
-        (rows, logits), estimate = self.scored, self.estimates[self.verdict.kept]
+        (rows, logits), estimate = self.scored, self._for_scored(self.verdict.kept)
         held, found = self.held, {}
         if rows and (self._trusted or "test" in self.task.scored):
             probabilities = estimate.probabilities(logits[self.verdict.kept])
@@ -291,10 +300,10 @@ class Evaluation:
                 )
         return {"committee": {"better": better, "sentence": sentence}}
 
-    def _outcomes(self, name: str, logits: Array, rows: Labeled) -> tuple[Array, Array]:
-        """Each row's calibrated confidence, and whether it is right."""
-        estimate = self.estimates[name]
-        right = same(estimate.decided(logits), rows.labels) if rows else np.empty(0, bool)
+    def _outcomes(self, name: str) -> tuple[Array, Array]:
+        """Each validation row's calibrated confidence, and whether it is right."""
+        estimate, logits, rows = self.estimates[name], self.held.logits[name], self.held.rows
+        right = same(self._held_answers(name), rows.labels) if rows else np.empty(0, bool)
         return estimate.target.confidence(estimate.probabilities(logits)), right
 
     def _describe_scores(self, scored_on: str, rows: Labeled) -> str:
@@ -317,7 +326,7 @@ class Evaluation:
     def _validated(self, *names: str) -> Compared:
         """Two models on the validation rows."""
         labels = self.held.rows.labels
-        ours, theirs = (self.estimates[name].decided(self.held.logits[name]) for name in names)
+        ours, theirs = map(self._held_answers, names)
         present = counts(labels, len(self.target)) > 0
         gains = [self.estimates[name].gain.by_class[2, present].sum() for name in names]
         return Compared(

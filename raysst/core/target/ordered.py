@@ -7,10 +7,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from raysst.core.arrays import Array, entropy_terms
+from raysst.core.arrays import Array, entropy_terms, softmax
 from raysst.core.errors import InputError
+from raysst.core.target.base import TINY
 from raysst.core.target.one_of import OneOf
 
+_BLUR = 0.55  # in squared steps: a neighbour gets a sixth as much as the label
 _NUMBER = re.compile(r"[+-]?([0-9]{1,15}\.?[0-9]*|\.[0-9]+)")
 
 
@@ -21,8 +23,9 @@ def numbers_in(names: Sequence[str]) -> list[float]:
 
 @dataclass(frozen=True)
 class Ordered(OneOf):
-    """Each step between two classes is a yes-or-no question: does the row lie above it?"""
+    """The classes rise in steps."""
 
+    sharpness: ClassVar[int] = 4  # a power of the probabilities
     measure: ClassVar[str] = "kappa"
 
     @property
@@ -31,9 +34,33 @@ class Ordered(OneOf):
         return np.array(numbers_in(self.names) or range(1, len(self) + 1), float)
 
     def loss(self, targets: Any, logits: Any) -> Any:
-        return super().loss(targets, logits)
+        """Each label also counts a little for its neighbours."""
+        nearness = softmax(-np.square(self._steps[:, None] - self._steps) / _BLUR)
+        return super().loss(targets @ targets.new_tensor(nearness), logits)
+
+    def decide(self, probabilities: Array) -> Array:
+        """The class nearest to a sharpened mean, so that a row torn between the ends gets neither.
+
+        That needs calibrated probabilities, which come with a `favour`. Until then, the likeliest.
+        """
+        if not self.favour:
+            return super().decide(probabilities)
+        mean = np.nan_to_num(self._sharp(self.logits(probabilities)) @ self._steps)
+        return np.asarray(np.rint(mean).astype(int))
+
+    def margins(self, probabilities: Array) -> Array:
+        return np.asarray(np.tanh(self.leads(self.logits(probabilities)) / 2))
+
+    def leads(self, logits: Array) -> Array:
+        """The mean crosses a border where the classes on either side of it weigh the same."""
+        if not self.favour:
+            return super().leads(logits)
+        arms, chances = self._steps[:, None] - self._steps[1:] + 0.5, self._sharp(logits)
+        above, below = (np.log(chances @ side.clip(0) + TINY) for side in (arms, -arms))
+        return np.asarray(np.abs(above - below).min(-1) / self.sharpness)
 
     def uncertainty(self, probabilities: Array) -> Array:
+        """Summed over the steps, of whether the row lies above each."""
         below = probabilities.cumsum(-1)[..., :-1].clip(0, 1)
         return np.asarray((entropy_terms(below) + entropy_terms(1 - below)).sum(-1))
 
@@ -68,7 +95,14 @@ class Ordered(OneOf):
 
     def differences(self, labels: Array, predicted: Array, belief: Array) -> dict[str, Array]:
         """How many steps each label is expected to be off."""
-        return {"distance": (belief * np.abs(np.arange(len(self)) - labels[:, None])).sum(1)}
+        return {"distance": (belief * np.abs(self._steps - labels[:, None])).sum(1)}
 
     def stored(self) -> dict[str, Any]:
         return super().stored() | {"ordered": True}
+
+    @property
+    def _steps(self) -> Array:
+        return np.arange(len(self))
+
+    def _sharp(self, logits: Array) -> Array:
+        return softmax(self.sharpness * (logits + np.log(self.favour or 1)))
