@@ -4,29 +4,29 @@ import numpy as np
 
 from raysst.core.arrays import Array
 
-_CLOSEST, _COMPARED = 1000, 8000  # rows that may be chosen, and among which their neighbours are
-_NEIGHBOURS, _VARIED = 10, 60
+_CLOSE, _COMPARED = 0.25, 600  # the share of the rows that are close calls, and a sample of those
+_CHOSEN = 60
 
 
-def most_useful(margins: Array, vectors: Array, open_: Array, sample: Array) -> Array:
-    """The `open_` rows in order. `margins` and `vectors` are by row, and `sample` is a random one.
+def most_useful(margins: Array, vectors: Array, open_: Array, labeled: Array) -> Array:
+    """The `open_` rows, which come in random order, in the order to ask. Arrays are by row.
 
-    A close call teaches most if the rows around it are close calls too. The first few dozen are not
-    each other's neighbours, as they are answered before the model learns again.
+    Of the close calls, each next is the one that brings the others nearest to a labeled row. So
+    it is typical of many, and unlike those before it.
     """
-    order, sample = open_[np.argsort(margins[open_], kind="stable")], sample[:_COMPARED]
-    if len(sample) <= _NEIGHBOURS:
+    order = open_[np.argsort(margins[open_], kind="stable")]
+    close = open_[np.isin(open_, order[: int(_CLOSE * len(order))])][:_COMPARED]
+    if not len(close):
         return order
-    closest, centre = order[:_CLOSEST], vectors[sample].mean(0)
-    likeness = unit(vectors[closest] - centre) @ unit(vectors[sample] - centre).T
-    around = sample[np.argpartition(-likeness, _NEIGHBOURS)[:, : _NEIGHBOURS + 1]]
-    chosen: list[int] = []
-    covered: set[int] = set()
-    for at in np.argsort(margins[around].mean(1), kind="stable"):
-        if closest[at] not in covered and len(chosen) < _VARIED:
-            chosen.append(closest[at])
-            covered.update(around[at].tolist())
-    return np.append(np.array(chosen, int), order[~np.isin(order, chosen)])
+    centre = vectors[open_[:_COMPARED]].mean(0)
+    points, known = (unit(vectors[rows] - centre) for rows in (close, labeled))
+    likeness, nearest = points @ points.T, (points @ known.T).max(1, initial=-1)
+    chosen = []
+    for _ in range(min(_CHOSEN, len(close))):
+        chosen.append(at := (likeness - nearest).clip(0).sum(1).argmax())
+        nearest = np.maximum(nearest, likeness[at])
+    first = close[list(dict.fromkeys(chosen))]
+    return np.append(first, order[~np.isin(order, first)])
 
 
 def unit(vectors: Array) -> Array:

@@ -69,7 +69,7 @@ class Learner:
         for span in spans(np.sort(known)):
             margins[span] = target.margins(heads.probabilities(vectors.matrix[span]))
         open_ = unread[~rows.set_aside[unread] & np.isin(unread, known)]
-        order = most_useful(margins, vectors.matrix, open_, known)
+        order = most_useful(margins, vectors.matrix, open_, answers["row"].to_numpy())
         given = order[np.isin(order, noisy.index)]
         marks = classes.marks(noisy[given].tolist(), target.names)
         given = given[marks.any(1) | target.several]
