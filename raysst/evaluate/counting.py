@@ -17,8 +17,10 @@ from raysst.core.errors import InputError
 
 _Z = 1.96
 _LIKE_OTHERS = 10  # rows' worth of a typical class, which steady a rare class's figures
-_UNSEEN = 0.1  # of a class's standard deviation: what a group may hold that its texts do not show
-_FOLLOWED = 0.3  # of the shift that would be missed if only the shares had changed
+# What a group, and another table, may differ by unseen: in a class's standard deviations.
+_UNSEEN_IN_GROUP, _UNSEEN_ELSEWHERE = 0.05, 0.15
+_LEAST_SHOWN = 0.1  # of a change in the shares, that the probabilities are taken to show
+_FOLLOWED, _DOUBTED = 0.25, 0.35  # of the rest: what the estimate adds, and its standard error
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,7 @@ class Validation:
 class Shares:
     values: Array
     variances: Array
+    rows: float = 1e12  # of which the true share is a whole number
 
     @property
     def interval(self) -> Array:
@@ -97,7 +100,8 @@ class Shares:
         share = self.values
         pull = _Z**2 * self.variances
         half = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
-        return np.asarray((share + pull / 2 + np.array([-half, half])) / (1 + pull)).clip(0, 1)
+        low, high = self.rows * (share + pull / 2 + np.array([-half, half])) / (1 + pull)
+        return np.asarray(np.array([np.floor(low), np.ceil(high)]) / self.rows).clip(0, 1)
 
 
 @dataclass(frozen=True)
@@ -126,7 +130,9 @@ class Correction:
         left = rows.mean((truth - slope * chances) ** 2)
         prior = _LIKE_OTHERS / len(rows) / 2
         typical = (left.sum() + 1 / len(rows)) / (whole.sum() + 1 / len(rows))
-        return slope, (left + prior * typical) / (whole + prior)
+        # A model that has made no mistake yet still makes some.
+        left = (left + prior * typical).clip(0.5 / len(rows))
+        return slope, (left / (whole + prior)).clip(max=1)
 
     @cached_property
     def overall(self) -> Shares:
@@ -145,30 +151,21 @@ class Correction:
         """
         (slope, left), overall, checked = self._fit, self.overall, self.checked
         unit = self._unit(overall.values)
-        shown, apart = (
-            slope * (mean - self.mean),
-            1 if own is None else max(1 - rows / self.rows, 0),
-        )
-        by_chance = unit * (1 - left).clip(0) * apart / rows
+        unseen = _UNSEEN_ELSEWHERE if own is None else _UNSEEN_IN_GROUP
+        apart = 1 if own is None else max(1 - rows / self.rows, 0)
+        shown, by_chance = slope * (mean - self.mean), unit * (1 - left) * apart / rows
         real = shown * (1 - by_chance / (shown**2 + 1e-12)).clip(0)
-        missed = real * left / (1 - left).clip(0.1)
+        missed = real * left / (1 - left).clip(_LEAST_SHOWN)
         guess = overall.values + shown + _FOLLOWED * missed
-        doubt = ((1 - _FOLLOWED) * missed / _Z * 1.5) ** 2 / unit + (
-            _UNSEEN**2 * apart + left / rows
-        ) * apart
-        doubt = doubt + overall.variances
+        unknown = (_DOUBTED * missed) ** 2 / unit + (unseen**2 * apart + left / rows) * apart
+        trust = noise = 0 * left  # in the group's own checked rows
         if own is not None and own.any():
             some = checked[own]
-            seen = some.mean(some.truth) + slope * (mean - some.mean(some.chances))
             noise = left * max(1 / some.size - 1 / rows, 0)
-            alone = (doubt - overall.variances) / (doubt - overall.variances + noise + 1e-12)
-            guess = guess + alone * (seen - guess)
-            doubt = (
-                (1 - alone) ** 2 * doubt
-                + alone**2 * noise
-                + 2 * alone * (1 - alone) * overall.variances
-            )
-        return Shares(self._possible(guess), doubt)
+            trust = unknown / (unknown + noise + 1e-12)
+            guess += trust * (some.mean(some.truth - slope * some.chances) + slope * mean - guess)
+        variances = (1 - trust) * (unknown + (1 + trust) * overall.variances)
+        return Shares(self._possible(guess), variances, rows)
 
     def differs(self, mean: Array, rows: float) -> bool:
         """Whether other rows' probabilities are further from the table's than chance has them."""

@@ -103,7 +103,9 @@ def count(
     if len(checked) >= _FEWEST:
         places = np.array([tally.group_of.get(text) for text in checked.hashes.tolist()], object)
         inside = float(pd.notna(places).mean())
-        correction = Correction(checked, mean, rows, inside, several, run.doubt if run and is_pool else 0)
+        correction = Correction(
+            checked, mean, rows, inside, several, run.doubt if run and is_pool else 0
+        )
         overall = correction.overall
         each = {k: correction.within(means[k], sizes[k], places == k) for k in means if by}
         said = f"Corrected by {len(checked):,} checked rows, which must be a random sample."
@@ -210,7 +212,10 @@ def _tally(
 
 def _carried(run: Validation, mean: Array, tally: _Tally, several: bool) -> Correction | None:
     """The pool's correction, unless the table is plainly another kind."""
-    rows, correction = tally.sizes.total(), Correction(run.rows, run.pool, np.inf, 0, several, run.doubt)
+    rows, correction = (
+        tally.sizes.total(),
+        Correction(run.rows, run.pool, np.inf, 0, several, run.doubt),
+    )
     foreign = tally.unfamiliar / rows > _UNFAMILIAR + rows**-0.5
     return (
         None if len(run.rows) < _FEWEST or foreign or correction.differs(mean, rows) else correction

@@ -83,7 +83,10 @@ def test_search_groups_and_suspects_show_what_is_missing_or_wrong(opened):
     project = opened(labeled=labeled)
     assert set(TRUE[project.groups()["ids"][0]]) == {"travel"}
     found = project.search("harbour ticket", 10)
-    assert (TRUE[found["id"]] == "travel").mean() >= 0.8 and set(found["found_by"]) == {"words", "meaning"}
+    assert (TRUE[found["id"]] == "travel").mean() >= 0.8 and set(found["found_by"]) == {
+        "words",
+        "meaning",
+    }
     project.label({labeled["id"][0]: "sport"})
     assert project.answers()["id"][0] == labeled["id"][0]
 
