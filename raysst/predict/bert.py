@@ -47,7 +47,7 @@ def can_run(featurizer: Featurizer) -> bool:
     recipe = featurizer.recipe
     plain = recipe.poolings in (("mean",), ("cls",)) and not recipe.layers
     # A GPU's machine may run raysst from its source tree, with nothing but torch's packages.
-    installed = all(map(find_spec, ("onnx", "onnxruntime")))
+    installed = bool(find_spec("onnxruntime"))
     return plain and installed and is_bert(json.loads(featurizer.config))
 
 

@@ -13,9 +13,9 @@ from weakref import WeakSet
 import numpy as np
 import onnxruntime
 from joblib import cpu_count
-from onnx import TensorProto, helper
 
 from raysst.core.arrays import Array, State
+from raysst.predict import protos
 
 _LEVELS = 63  # of a weight. With more, a CPU without VNNI would overflow a sum of two products
 _MICROSOFT = "com.microsoft"
@@ -26,7 +26,7 @@ _SESSIONS: WeakSet[Any] = WeakSet()
 class Graph:
     def __init__(self, weights: State, config: Mapping[str, Any], fast: bool) -> None:
         self._weights, self._config, self._fast = weights, config, fast
-        self._nodes: list[Any] = []
+        self._nodes: list[bytes] = []
         self._constants: State = {}
 
     def session(self, layers: range) -> Any:
@@ -36,24 +36,7 @@ class Graph:
         for layer in layers:
             hidden = self._layer(f"encoder.layer.{layer}", hidden)
         kinds = {"hidden": "float32", "lengths": "int32", "padded": "int64", "packed": "int64"}
-        *inputs, output = (
-            helper.make_tensor_value_info(name, _type(kind), shape=None)
-            for name, kind in (kinds | {hidden: "float32"}).items()
-        )
-        # The graph only names its weights, which saves copying them into it and out again.
-        named = [
-            TensorProto(
-                name=name,
-                dims=array.shape,
-                data_type=_type(array.dtype.name),
-                data_location=TensorProto.EXTERNAL,
-                external_data=[{"key": "location", "value": name}],
-            )
-            for name, array in self._constants.items()
-        ]
-        graph = helper.make_graph(self._nodes, "stage", inputs, [output], named)
-        opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_MICROSOFT, 1)]
-        model = helper.make_model(graph, ir_version=9, opset_imports=opsets)
+        model = protos.model(self._nodes, kinds, hidden, self._constants, {"": 17, _MICROSOFT: 1})
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.intra_op_num_threads, options.log_severity_level = _threads(), 3
@@ -62,7 +45,7 @@ class Graph:
         values = [onnxruntime.OrtValue.ortvalue_from_numpy(v) for v in self._constants.values()]
         options.add_external_initializers(list(self._constants), values)
         providers = ["CPUExecutionProvider"]
-        session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers)
+        session = onnxruntime.InferenceSession(model, options, providers)
         session.weights = values  # it may refer to them
         _SESSIONS.add(session)
         return session
@@ -83,7 +66,7 @@ class Graph:
 
     def _normalized(self, name: str, inputs: str) -> str:
         scale, bias = (self._weights[f"{name}.LayerNorm.{key}"] for key in ("weight", "bias"))
-        epsilon = self._config["layer_norm_eps"]
+        epsilon = float(self._config["layer_norm_eps"])
         return self._node("LayerNormalization", inputs, scale, bias, epsilon=epsilon)
 
     def _linear(self, names: list[str], inputs: str) -> list[str]:
@@ -108,17 +91,13 @@ class Graph:
 
     def _node(self, operator: str, *inputs: str | Array, **attributes: Any) -> str:
         """Returns its output's name."""
-        output, (domain, _, kind) = f"node{len(self._nodes)}", operator.rpartition(".")
+        output = f"node{len(self._nodes)}"
         names = [x if isinstance(x, str) else f"{output}.{at}" for at, x in enumerate(inputs)]
         self._constants |= {
             k: x for k, x in zip(names, inputs, strict=True) if not isinstance(x, str)
         }
-        self._nodes.append(helper.make_node(kind, names, [output], domain=domain, **attributes))
+        self._nodes.append(protos.node(operator, names, output, attributes))
         return output
-
-
-def _type(dtype: str) -> int:
-    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
 def _one(value: float) -> Array:

@@ -32,7 +32,7 @@ _CODE = (
     "predict/*.py",
     "serve/{answers,app,guard,listener,metrics,pages,run,schema}.py",
 )
-_PREDICTING = ("icu4py", "joblib", "numpy", "onnx", "onnxruntime", "safetensors", "tokenizers")
+_PREDICTING = ("icu4py", "joblib", "numpy", "onnxruntime", "safetensors", "tokenizers")
 _SERVING = ("fastapi", "fastapi-offline", "prometheus-client", "typer", "uvicorn")
 
 
