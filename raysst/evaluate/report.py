@@ -76,10 +76,7 @@ def report(
         figures["pool"] = plots.pseudo_labels(metrics["pseudo_labels"]["by_round"])
     suspect = tables["suspect"].drop(columns=["model_predicted", "model_confidence"] * noisy)
     suspect = suspect.rename(columns=_IN_AUDIT)
-    cells = {
-        key: {"names": list(table), "rows": table.map(_cell).to_numpy().tolist()}
-        for key, table in {**tables, "suspect": suspect}.items()
-    }
+    cells = {key: _shown(table) for key, table in {**tables, "suspect": suspect}.items()}
     return render(
         "report.html",
         run=metrics,
@@ -110,6 +107,13 @@ def _thresholds(risk: SelectiveRisk, tested: tuple[Array, Array] | None) -> dict
     names = ["asked for", "least confidence", "rows answered", "precision there"]
     refused = [risk.obstacle(each) for each in wanted if not risk.threshold(each)]
     return {"names": names, "rows": rows, "refused": refused}
+
+
+def _shown(table: pd.DataFrame) -> dict[str, Any]:
+    """Without empty columns."""
+    cells = table.astype(object).map(_cell)
+    cells = cells.loc[:, (cells != "").any()]
+    return {"names": list(cells), "rows": cells.to_numpy().tolist()}
 
 
 def _cell(value: Any) -> str:

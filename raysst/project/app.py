@@ -5,6 +5,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -100,7 +101,7 @@ def app_for(project: Project, background: Background, guard: Guard) -> FastAPI:
     @app.get("/status")
     def status() -> dict[str, Any]:
         found = project.status()  # JavaScript sorts an object's keys where they are numbers
-        more = {"name": project.path, "order": list(found["classes"])}
+        more = {"name": Path(project.path).name, "order": list(found["classes"])}
         return found | more | {"failure": background.failure}
 
     @app.post("/next")

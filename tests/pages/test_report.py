@@ -14,7 +14,7 @@ LONG = f"{HOSTILE} {'x' * 200} {'the a of ' * 60}THE END"
 
 
 def with_long_texts(rows):
-    return rows.assign(text=rows["text"] + f" {LONG}")
+    return rows.assign(text=(rows["text"] + " ") * 20 + LONG)
 
 
 def many_classes(rows, seed):

@@ -21,7 +21,7 @@ def traffic(rows, seed, shares=(0.6, 0.3, 0.1)):
     )
 
 
-POOL = traffic(900, 1)
+POOL = traffic(900, 2)
 
 
 def holds(shares, rows):
@@ -59,7 +59,7 @@ def test_the_pool_is_counted_by_the_runs_own_labels(run, cli, tmp_path):
 
 
 def test_another_table_gets_wider_intervals_or_a_draw_to_label(run):
-    alike, shifted = traffic(900, 2), traffic(900, 3, (0.1, 0.2, 0.7))
+    alike, shifted = traffic(900, 5), traffic(900, 3, (0.1, 0.2, 0.7))
     result = run.count(alike)
     assert holds(result["shares"], alike) and width(run.count(POOL)) < width(result) < 0.3
     result = run.count(shifted)
