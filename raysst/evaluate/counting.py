@@ -124,6 +124,7 @@ class Correction:
         rows = self.checked
         truth, chances = (own - rows.mean(own) for own in (rows.truth, rows.chances))
         both, spread, whole = (rows.mean(x) for x in (truth * chances, chances**2, truth**2))
+        spread = spread + rows.size * self.doubt
         usual = np.clip(both.sum() / (spread.sum() + 1e-12), 0, 1)
         prior = _LIKE_OTHERS / len(rows) * spread.sum() / max(rows.truth.mean(0).sum(), 1) + 1e-12
         slope = ((both + prior * usual) / (spread + prior)).clip(0, 1.5)

@@ -59,17 +59,18 @@ class Learner:
     ) -> Advice:
         rows, vectors = self.rows, self.vectors
         known = rows.draw[vectors.known[rows.draw]]
-        heads = learn(answers, noisy, classes, rows, vectors, self.settings)
+        heads, guide = learn(answers, noisy, classes, rows, vectors, self.settings) or (None, None)
         figures = progress.scored(heads, answers, classes, rows, vectors, self.store)
         figures |= {"noise": progress.noise_in(answers, noisy, classes)} if len(noisy) else {}
-        if heads is None:
+        if heads is None or guide is None:
             return Advice(figures=figures, labels=len(answers))
         progress.remember(heads, len(answers), self.store)
         target, margins = heads.target, np.ones(len(rows))
         for span in spans(np.sort(known)):
-            margins[span] = target.margins(heads.probabilities(vectors.matrix[span]))
+            margins[span] = target.margins(guide.probabilities(vectors.matrix[span]))
         open_ = unread[~rows.set_aside[unread] & np.isin(unread, known)]
-        order = most_useful(margins, vectors.matrix, open_, answers["row"].to_numpy())
+        chosen = answers["row"][answers["picked"] != "random"].to_numpy()
+        order = most_useful(margins, vectors.matrix, open_, chosen)
         given = order[np.isin(order, noisy.index)]
         marks = classes.marks(noisy[given].tolist(), target.names)
         given = given[marks.any(1) | target.several]

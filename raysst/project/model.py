@@ -2,6 +2,9 @@
 
 Two folds each leave out half of the random rows, and have their own sample of the pool. Their mean
 answers, and each is scored on the rows that it left out.
+
+A third head, the guide, chooses the questions, and learns no random row. If it did, it would ask
+nothing near those, and so they would score some four points lower than new texts.
 """
 
 from collections.abc import Sequence
@@ -12,7 +15,7 @@ import numpy as np
 import pandas as pd
 from safetensors.numpy import load, save
 
-from raysst.core.arrays import Array
+from raysst.core.arrays import Array, State
 from raysst.core.labels import NO_LABEL, counts
 from raysst.core.problem import Labeled, Problem
 from raysst.core.progress import Monitor
@@ -58,8 +61,13 @@ def seated(members: Sequence[Member], target: Target, settings: Settings) -> Com
 @dataclass(frozen=True)
 class Heads:
     target: Target
-    weights: Array  # (2, classes, width)
-    biases: Array  # (2, classes)
+    weights: Array  # (heads, classes, width)
+    biases: Array  # (heads, classes)
+
+    @classmethod
+    def of(cls, target: Target, states: Sequence[State]) -> "Heads":
+        each = ([state[f"head.{key}"] for state in states] for key in ("weight", "bias"))
+        return cls(target, *(np.array(arrays, "f") for arrays in each))
 
     def probabilities(self, vectors: Array) -> Array:
         return self.target.probabilities(vectors @ self.weights.mean(0).T + self.biases.mean(0))
@@ -88,8 +96,9 @@ def learn(
     rows: Rows,
     vectors: Vectors,
     settings: Settings,
-) -> Heads | None:
-    """`answers` has row, label and picked. `noisy` has cells by row. None if it is too early."""
+) -> tuple[Heads, Heads] | None:
+    """The model and its guide, unless it is too early. `noisy` has cells by row."""
+    from raysst.methods.lessons import labeled_lesson
     from raysst.methods.survey import surveyed
     from raysst.train.checkpoints import Checkpoints
     from raysst.train.models import Trainer
@@ -128,16 +137,19 @@ def learn(
     problem = surveyed(problem, sample, table.__getitem__, settings)
     committee = seated([Known(vectors=table)] * settings.classifiers, target, settings)
 
-    def head(fold: int) -> tuple[Array, Array]:
+    def head(fold: int) -> State:
         held = own[(picked == "random") & (rows.folds[answers["row"]] == fold)]
         kept = problem.labeled[~np.isin(problem.labeled.rows, held)]
         kept = kept if kept or problem.extra or problem.noisy else problem.labeled[np.arange(1)]
         part = replace(problem, labeled=kept).within(problem.pool.rows[fold::2])
         trainer = Trainer(committee, settings, Split.of(part, Labeled.empty(), settings), Monitor())
         [state] = trainer.method([kept + part.extra], Checkpoints()).each[0][settings.method]
-        return state["head.weight"], state["head.bias"]
+        return state
 
-    return Heads(target, *(np.array(each, "f") for each in zip(head(0), head(1), strict=True)))
+    committee.reset({0: None})
+    committee.learn({0: labeled_lesson(labeled[picked != "random"] + names, target, settings, 0)})
+    guide = Heads.of(target, committee.snapshot([0]))
+    return Heads.of(target, [head(0), head(1)]), guide
 
 
 def _learnable(
