@@ -101,6 +101,8 @@ class Shares:
         pull = _Z**2 * self.variances
         half = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
         low, high = self.rows * (share + pull / 2 + np.array([-half, half])) / (1 + pull)
+        # By itself, it would never allow that a class is absent, or is all that there is.
+        low[share < pull / 4], high[1 - share < pull / 4] = 0, self.rows
         return np.asarray(np.array([np.floor(low), np.ceil(high)]) / self.rows).clip(0, 1)
 
 
@@ -158,13 +160,17 @@ class Correction:
         real = shown * (1 - by_chance / (shown**2 + 1e-12)).clip(0)
         missed = real * left / (1 - left).clip(_LEAST_SHOWN)
         guess = overall.values + shown + _FOLLOWED * missed
+        unit = np.minimum(unit, self._unit(guess))
         unknown = (_DOUBTED * missed) ** 2 / unit + (unseen**2 * apart + left / rows) * apart
-        trust = noise = 0 * left  # in the group's own checked rows
+        trust = 0 * left  # in the group's own checked rows
         if own is not None and own.any():
             some = checked[own]
             noise = left * max(1 / some.size - 1 / rows, 0)
+            gap = some.mean(some.truth - slope * some.chances) + slope * mean - guess
             trust = unknown / (unknown + noise + 1e-12)
-            guess += trust * (some.mean(some.truth - slope * some.chances) + slope * mean - guess)
+            guess += trust * gap
+            # Where those rows contradict the model, it misses more than was supposed.
+            unknown = np.maximum(unknown, gap**2 / self._unit(overall.values) - noise)
         variances = (1 - trust) * (unknown + (1 + trust) * overall.variances)
         return Shares(self._possible(guess), variances, rows)
 

@@ -95,7 +95,9 @@ def test_a_users_text_stays_text(given, cli, tmp_path):
     page = (out / "report.html").read_text()
     assert "<script" not in page
     assert html.escape(hostile) in page
-    confusion = ElementTree.fromstring(base64.b64decode(re.search('base64,(.*?)"', page)[1]))
+    confusion = ElementTree.fromstring(
+        base64.b64decode(re.search('matrix" .*?base64,(.*?)"', page)[1])
+    )
     assert set(labels.values()) <= set(confusion.itertext())
     for name in ("audit.csv", "label-next.csv"):
         cells = pd.read_csv(out / name, dtype=str, na_filter=False).stack()

@@ -5,10 +5,10 @@ import pytest
 import typer
 
 import raysst
-from raysst.cli import app
+from raysst.cli import commands
 from tests import topics
 
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = typer.main.get_command(commands).commands
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -117,6 +117,7 @@ NOT_ABOUT_A_ROWS_CLASSES = [
     ("members/losses.py", "log_softmax"),  # the contrastive loss, over a batch's other rows
     ("methods/shares.py", "argmax"),  # the choice of a prior
     ("predict/novelty.py", "softmax"),  # nearness to clusters
+    ("project/choice.py", "argmax"),  # the row that covers most
     ("serve/answers.py", "softmax"),  # a request's `function_to_apply`
     ("train/exits.py", "argmax"),  # the first exit that a row may take
 ]

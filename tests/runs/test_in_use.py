@@ -12,7 +12,7 @@ import raysst
 from raysst.core.problem import Labeled
 from raysst.core.target import OneOf
 from raysst.evaluate.drift import drift_between
-from raysst.evaluate.mistakes import mistakes_in
+from raysst.evaluate.mistakes import mislabeled_in, mistakes_in
 from tests import topics
 from tests.tiny import save_tiny_encoder
 
@@ -74,8 +74,7 @@ def test_an_explanation_has_whole_words_in_every_script(spaced, finished):
 
 def test_the_report_shows_the_wrong_label_as_text(layered):
     page = Path(layered.path, "report.html").read_text()
-    for heading in ("The surest mistakes", "The most confused pairs", "Labeled rows that may be"):
-        assert "&lt;b&gt;bread" in page.partition(heading)[2].partition("</table>")[0]
+    assert "&lt;b&gt;bread" in page.partition('<h2 id="labeled">')[2].partition("</table>")[0]
     assert "<b>bread" not in page
 
 
@@ -83,7 +82,8 @@ def test_confusions_count_both_ways_and_a_label_that_one_model_finds_is_not_susp
     rows, said = Labeled(np.arange(5), np.array([0, 1, 0, 2, 2])), [1, 0, 1, 0, 2]
     kept = np.eye(3)[said] * 0.7 + 0.1
     other = np.vstack([np.eye(3)[[0]], kept[1:]])
-    found = mistakes_in(rows, {"rst": kept, "other": other}, "rst", OneOf(tuple("abc")))
+    found = mistakes_in(rows, kept, target := OneOf(tuple("abc")))
+    found["mislabeled"] = mislabeled_in(rows, {"rst": kept, "other": other}, "rst", target)
     assert dict(found["confused"][["pair", "mistakes"]].to_numpy()) == {"a and b": 3, "a and c": 1}
     assert (set(found["surest"].index), set(found["mislabeled"].index)) == ({0, 1, 2, 3}, {1, 2, 3})
 
@@ -105,10 +105,11 @@ def test_two_runs_with_other_classes_are_compared_on_the_same_rows(layered, narr
     result, rows = json.loads(cli(*command, "--json").out), pd.read_csv(files.test)
     ours, theirs = (np.array(run.predict(rows)) for run in (layered, narrow))
     gap = (ours == rows["label"]).mean() - (theirs == rows["label"]).mean()
-    assert (result["outcome"], result["difference"]) == ("better", pytest.approx(gap))
+    assert (result["outcome"], result["difference"]) == ("too close", pytest.approx(gap))
+    assert result["interval"][0] > 0 > result["shared"]["interval"][0]
     assert [row["id"] for row in result["changed"]] == rows["id"][ours != theirs].tolist()
     assert f"{narrow.path} lacks these classes" in cli(*command).out
-    assert narrow.evaluate(rows, against=layered)["outcome"] == "worse"
+    assert narrow.evaluate(rows, against=layered)["interval"][1] < 0
     assert layered.evaluate(rows, against=layered.path)["interval"] == pytest.approx(
         [0, 0], abs=0.05
     )
