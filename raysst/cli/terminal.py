@@ -1,6 +1,8 @@
 """Results, as a command prints them. A user's text is printed literally."""
 
+import logging
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -129,3 +131,8 @@ def comparison(rows: Sequence[Mapping[Any, Any]], scored_on: str, out: object) -
     if any(row["failed"] for row in rows):
         say("trials.csv has the errors. Add --resume to run the failed trials again.")
     say(f"compare.csv and compare.svg are in {out}")
+
+
+class Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(f"Warning: {record.getMessage()}", sys.stderr)

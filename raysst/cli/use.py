@@ -64,6 +64,29 @@ def predict(
         say(f"{counts['flagged']:,} are flagged, for a recall of {recall}.")
 
 
+def serve(
+    run: flags.Run,
+    host: flags.Host = "127.0.0.1",
+    port: flags.Port = 8000,
+    fast: flags.Fast = False,
+    no_token: flags.NoToken = False,
+    use: flags.Use = None,
+    rename: flags.Rename = None,
+    address: flags.Cluster = None,
+    gpus: flags.Gpus = None,
+) -> None:
+    """Answer over HTTP, as Hugging Face's text-classification API does."""
+    from raysst.core.storage import StoragePath
+    from raysst.runs.saved import SavedModel
+    from raysst.serve.guard import Guard
+    from raysst.serve.listener import Listener
+    from raysst.serve.run import serve
+
+    guard, listener = Guard.for_host(host, no_token), Listener(host, port)
+    saved = SavedModel.open(StoragePath.of(run), use).renamed(rename).running(fast, gpus)
+    serve(saved.predictor, listener, guard, address, lambda url: say(f"Serving {run} at {url}"))
+
+
 def count(
     run: flags.Run,
     file: Annotated[str, Argument(help="The texts.")],

@@ -168,9 +168,9 @@ class Correction:
             noise = left * max(1 / some.size - 1 / rows, 0)
             gap = some.mean(some.truth - slope * some.chances) + slope * mean - guess
             trust = unknown / (unknown + noise + 1e-12)
-            guess += trust * gap
             # Where those rows contradict the model, it misses more than was supposed.
-            unknown = np.maximum(unknown, gap**2 / self._unit(overall.values) - noise)
+            shown = gap**2 / np.maximum(self._unit(overall.values), self._unit(guess + gap / 2))
+            guess, unknown = guess + trust * gap, np.maximum(unknown, shown - 2 * noise)
         variances = (1 - trust) * (unknown + (1 + trust) * overall.variances)
         return Shares(self._possible(guess), variances, rows)
 

@@ -22,30 +22,34 @@ from raysst.runs.folder import JOINT, RunFolder
 
 PACKAGE = Path(__file__).parent.parent
 # import-linter keeps these from importing more than the packages below.
-_CODE = (
-    "console.py",
-    "cli/{app,flags,serve}.py",
-    "core/{arrays,errors,labels,words}.py",
-    "core/target/*.py",
-    "data/columns.py",
-    "pages/{style.css,page.js,try.html,try.js}",
-    "predict/*.py",
-    "serve/{answers,app,guard,listener,metrics,pages,run,schema}.py",
-)
+_CODE = {
+    ".": ["console.py"],
+    "core": ["arrays.py", "errors.py", "labels.py", "words.py"],
+    "core/target": ["*.py"],
+    "data": ["columns.py"],
+    "pages": ["style.css", "page.js", "try.*"],
+    "predict": ["*.py"],
+    "serve": [
+        "answers.py",
+        "app.py",
+        "guard.py",
+        "listener.py",
+        "metrics.py",
+        "pages.py",
+        "schema.py",
+    ],
+}
 _PREDICTING = ("icu4py", "joblib", "numpy", "onnxruntime", "safetensors", "tokenizers")
-_SERVING = ("fastapi", "fastapi-offline", "prometheus-client", "typer", "uvicorn")
+_SERVING = ("fastapi", "fastapi-offline", "prometheus-client", "uvicorn")
 
 
 def save_service(run: StoragePath, use: str | None, predictor: Predictor, folder: Path) -> None:
     copy_model(run, use, predictor, folder / "model")
-    for pattern in _CODE:
-        start, _, rest = pattern.partition("{")
-        names, _, end = rest.partition("}")
-        for file in (k for name in names.split(",") for k in PACKAGE.glob(start + name + end)):
-            place = folder / "raysst" / file.relative_to(PACKAGE)
-            place.parent.mkdir(parents=True, exist_ok=True)
-            (place.parent / "__init__.py").touch()
-            shutil.copyfile(file, place)
+    for part, patterns in _CODE.items():
+        (place := folder / "raysst" / part).mkdir(parents=True, exist_ok=True)
+        (place / "__init__.py").touch()
+        for file in (file for pattern in patterns for file in (PACKAGE / part).glob(pattern)):
+            shutil.copyfile(file, place / file.name)
     shutil.copyfile(PACKAGE / "cli/service.py", folder / "raysst/__main__.py")
     pins = requirements_of(predictor, folder / "model")
     torch = any(pin.startswith("torch==") for pin in pins)

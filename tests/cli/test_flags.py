@@ -5,10 +5,10 @@ import pytest
 import typer
 
 import raysst
-from raysst.cli import commands
+from raysst.cli import app
 from tests import topics
 
-COMMANDS = typer.main.get_command(commands).commands
+COMMANDS = typer.main.get_command(app).commands
 
 
 @pytest.mark.parametrize("command", COMMANDS)
