@@ -142,7 +142,7 @@ def ready(url):
     print("reserved", ray.cluster_resources()["GPU"] - ray.available_resources().get("GPU", 0))
     signal.raise_signal(signal.SIGTERM)
 
-saved = SavedModel.open(StoragePath.of(sys.argv[1]))
+saved = SavedModel.open(StoragePath.of(sys.argv[1])).predictor
 serve(saved, Listener("127.0.0.1", int(sys.argv[2])), Guard(), None, ready)
 """
 

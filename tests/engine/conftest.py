@@ -17,6 +17,7 @@ def cluster():
     port = free_port()
     with loopback() as home, environment({"HOME": home}):
         head = {"num_cpus": 0, "include_dashboard": True, "dashboard_port": port}
+        head["dashboard_agent_listen_port"] = free_port()  # another test's head may have the usual
         nodes = Cluster(initialize_head=True, head_node_args=NODE | head)
         try:
             workers = [nodes.add_node(**NODE) for _ in range(2)]

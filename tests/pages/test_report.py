@@ -42,7 +42,6 @@ def tables(kind):
     pool = with_long_texts(pool).drop(columns="label")
     if kind == "names only":
         return {"unlabeled": pool, "classes": topics.TOPICS}
-    test = topics.corrupted(test) if kind == "one label" else test
     return {"labeled": labeled, "unlabeled": pool, "test": test}
 
 
@@ -71,17 +70,22 @@ def test_nothing_is_cut_off_or_hidden(kind, tiny, visit, tmp_path):
     if kind == "votes":
         assert page.locator("h2").first.inner_text() == "The noisy labels"
         assert all(source in said for source in run.metrics["sources"])
-    if kind == "one label":  # a fifth of its test labels are wrong, and none of the others
-        test = tables(kind)["test"]
-        wrong = int((test["label"] != run.predict(test)).sum())
-        pairs = {
-            row.locator("[data-name=pair]").text_content(): int(
-                row.locator("[data-name=mistakes]").text_content()
-            )
-            for row in page.locator("tr:has([data-name=pair])").all()
-        }
-        assert sum(pairs.values()) == wrong > 20
-        right = page.locator("[data-name='precision there']").first.text_content()
-        asked = float(page.locator("[data-name='asked for']").first.text_content())
-        sure = np.array(run.predict(test, precision=asked))
-        assert float(right) == pytest.approx((sure == test["label"])[sure != ""].mean(), abs=1e-3)
+
+
+def test_mistakes_and_precision_are_those_of_the_test_rows(given, visit, tmp_path):
+    """A fifth of the test labels are wrong, and none of the others."""
+    test = topics.corrupted(topics.table(150, 2))
+    run = raysst.rst(out=tmp_path, **given("rst", frozen=True, test=test))
+    page = visit((tmp_path / "report.html").as_uri())
+    wrong = int((test["label"] != run.predict(test)).sum())
+    pairs = {
+        row.locator("[data-name=pair]").text_content(): int(
+            row.locator("[data-name=mistakes]").text_content()
+        )
+        for row in page.locator("tr:has([data-name=pair])").all()
+    }
+    assert sum(pairs.values()) == wrong > 20
+    right = page.locator("[data-name='precision there']").first.text_content()
+    asked = float(page.locator("[data-name='asked for']").first.text_content())
+    sure = np.array(run.predict(test, precision=asked))
+    assert float(right) == pytest.approx((sure == test["label"])[sure != ""].mean(), abs=1e-3)

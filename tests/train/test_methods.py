@@ -32,7 +32,8 @@ def test_a_baseline_leaves_a_whole_run_folder(method, with_views, files, tmp_pat
     arguments["pool_epochs" if METHODS[method].family == "wct" else "rounds"] = 1
     shipped = getattr(raysst, command)(out=tmp_path, **arguments)
     metrics = shipped.metrics
-    assert {path.name for path in tmp_path.iterdir()} - {"alternative", "corrected.csv"} == FILES
+    optional = {"alternative", "corrected.csv", "validation.safetensors"}
+    assert {path.name for path in tmp_path.iterdir()} - optional == FILES
     assert (metrics["method"], set(metrics["scores"])) == (method, {method, "labels-only"})
     assert (
         shipped.evaluate(files.test)["macro_f1"] == metrics["scores"][metrics["kept"]]["macro_f1"]
