@@ -215,8 +215,9 @@ class Evaluation:
             probabilities = estimate.probabilities(logits[self.verdict.kept])
             found = mistakes_in(rows, probabilities, estimate.target)
         if held.rows and self._trusted:
-            each = {k: self.estimates[k].probabilities(v) for k, v in held.logits.items()}
-            found["mislabeled"] = mislabeled_in(held.rows, each, self.verdict.kept, estimate.target)
+            each = {k: self._for_held(k).probabilities(v) for k, v in held.logits.items()}
+            targets = {k: self._for_held(k).target for k in each}
+            found["mislabeled"] = mislabeled_in(held.rows, each, targets, self.verdict.kept)
         return found
 
     @cached_property
@@ -256,7 +257,7 @@ class Evaluation:
             "scores": {
                 name: scores_of(rows.labels, self.predicted(name), weights, target, gain, seed)
                 | target.ranking_scores(
-                    rows.labels, self.estimates[name].probabilities(logits[name]), weights
+                    rows.labels, self._for_scored(name).probabilities(logits[name]), weights
                 )
                 for name, gain in gains.items()
             },
@@ -265,10 +266,10 @@ class Evaluation:
 
     def _labeler(self) -> dict[str, Any]:
         """On the test rows, if the noisy table has them, or else on the validation rows."""
-        choices = [(*self.scored, "test rows")] * ("test" in self.task.scored)
-        choices += [(self.held.rows, self.held.logits, self.fitted.held_are)] * self._trusted
-        for rows, logits, rows_are in choices if self.task.noisy else ():
-            said = {name: self.estimates[name].decided(logits[name]) for name in logits if rows}
+        choices = [(self.scored[0], self.predicted, "test rows")] * ("test" in self.task.scored)
+        choices += [(self.held.rows, self._held_answers, self.fitted.held_are)] * self._trusted
+        for rows, answers_of, rows_are in choices if self.task.noisy else ():
+            said = {name: answers_of(name) for name in self.models if rows}
             if found := labeler_on(self.task, rows, said, self.verdict.kept, rows_are):
                 return found
         return {}

@@ -25,11 +25,16 @@ def mistakes_in(rows: Labeled, probabilities: Array, target: Target) -> dict[str
 
 
 def mislabeled_in(
-    rows: Labeled, probabilities: Mapping[str, Array], kept: str, target: Target
+    rows: Labeled, probabilities: Mapping[str, Array], targets: Mapping[str, Target], kept: str
 ) -> pd.DataFrame:
-    """A label is suspect if no model finds it, and more so the less likely they all think it."""
-    each, table = list(probabilities.values()), _table(rows, probabilities[kept], target)
-    unfound = ~np.any([same(target.decide(model), rows.labels) for model in each], 0)
+    """A label is suspect if no model finds it, and more so the less likely they all think it.
+
+    Each model decides by its own target, which undoes its calibration's shift.
+    """
+    target, each = targets[kept], list(probabilities.values())
+    table = _table(rows, probabilities[kept], target)
+    answers = (targets[name].decide(own) for name, own in probabilities.items())
+    unfound = ~np.any([same(own, rows.labels) for own in answers], 0)
     logs = target.log_likelihood(target.encode(rows.labels), np.mean(each, 0))
     table["chance of the label"] = np.exp(logs).astype(float)
     return table[unfound].nsmallest(_ROWS, "chance of the label")

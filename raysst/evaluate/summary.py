@@ -36,7 +36,7 @@ def headline(metrics: Mapping[str, Any]) -> str:
         theirs = f"{100 * majority['accuracy']:.1f}"
     said += f' Always answering "{majority["label"]}" gets {theirs}.'
     if "kappa" in own and metrics["scores_measure"] != "agreement":
-        return f"Kappa {figure('kappa')}, mean error {figure('mean_error')}. {said}"
+        said = f"Kappa {figure('kappa')}, mean error {figure('mean_error')}. {said}"
     if own["macro_f1"] <= majority["macro_f1"]:
         return f"{said} The model is no better than that."
     if own["accuracy"] < majority["accuracy"]:

@@ -115,7 +115,7 @@ def summaries_from(arrays: State) -> dict[str, Any]:
     return {
         "risk": SelectiveRisk(**risk) if "bound" in risk else SelectiveRisk.counted(**risk),
         "novelty": NoveltyDetector(**under("novelty.", arrays)),
-        "recall": Recall(**found) if (found := under("recall.", arrays)) else None,
+        "recall": Recall(**found) if "places" in (found := under("recall.", arrays)) else None,
         "exits": Exits(**found) if (found := under("exits.", arrays)) else None,
     }
 

@@ -14,6 +14,7 @@ class Recall:
     """An entry for each class of each held-out row."""
 
     codes: Array
+    places: Array  # the row's, among those held out
     chances: Array  # the row's probability of that class, on the saved model's own scale
     rows: Array  # (1,) how many were held out
 
@@ -28,11 +29,12 @@ class Recall:
             for code, has in enumerate(truth.T)
             if has.any()
         ]
-        return cls(np.nonzero(truth.T)[0], np.concatenate([[], *carried]), np.array([len(truth)]))
+        codes, places = np.nonzero(truth.T)
+        return cls(codes, places, np.concatenate([[], *carried]), np.array([len(truth)]))
 
     def threshold(self, codes: Array, recall: float) -> float | None:
         """For these classes as one. Of n rows, the k-th lowest is a binomial tolerance bound."""
-        chances = np.sort(self.chances[np.isin(self.codes, codes)])
+        chances = self._of_any(codes)
         rows, below = len(chances), np.arange(len(chances))
         steps = np.log((rows - below) / (below + 1) * (1 - recall) / recall)
         binomial = np.exp(rows * np.log(recall) + steps.cumsum() - steps).cumsum()
@@ -40,7 +42,7 @@ class Recall:
         return float(chances[allowed - 1]) if allowed else None
 
     def shortfall(self, codes: Array, recall: float) -> str:
-        have, [rows] = int(np.isin(self.codes, codes).sum()), self.rows
+        have, [rows] = len(self._of_any(codes)), self.rows
         fewest = int(np.ceil(np.log(_MISSED) / np.log(recall)))
         said = (
             f"A recall of {recall:g} takes {fewest:,} held-out rows of the class, and the run "
@@ -54,3 +56,9 @@ class Recall:
             f"{said} About {more:,} more labeled rows, drawn at random, would do."
             + f" A recall of {less:g} can be had now." * bool(less >= 0.5)
         )
+
+    def _of_any(self, codes: Array) -> Array:
+        """Rising chances, one a row. A row with several of these classes has its highest."""
+        best, inside = np.full(self.rows[0], -1.0), np.isin(self.codes, codes)
+        np.maximum.at(best, self.places[inside], self.chances[inside])
+        return np.sort(best[best >= 0])

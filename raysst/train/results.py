@@ -65,7 +65,7 @@ def write_results(
     _write_disputes(evaluation, blocks, out)
     _write_reference(evaluation, blocks, out)
 
-    for name in MODEL_FOLDERS:
+    for name in (*MODEL_FOLDERS, VALIDATION):
         (out / name).remove()  # what an interrupted attempt wrote
     shipped, run = evaluation.fitted.shipped, RunFolder(out)
     noisy = np.setdiff1d(evaluation.fitted.whole.pool.with_labels().rows, shipped.withheld)

@@ -87,9 +87,35 @@ def test_numbers_sort_as_numbers_and_names_need_their_order(cli, files, tiny, tm
     ("rows", "recall"), [(10, 0.9), (22, 0.9), (40, 0.9), (500, 0.95), (9000, 0.5)]
 )
 def test_a_recalls_threshold_is_the_binomial_bound(rows, recall):
-    found = Recall(np.zeros(rows), np.arange(rows), np.array([rows])).threshold([0], recall)
+    each = np.arange(rows)
+    found = Recall(0 * each, each, each, np.array([rows])).threshold([0], recall)
     allowed = (stats.binom.cdf(np.arange(rows), rows, 1 - recall) <= 0.1).sum()
     assert found == (allowed - 1 if allowed else None)
+
+
+def test_a_row_with_two_merged_labels_counts_once_towards_a_recall():
+    pool = np.linspace(0, 1, 101)[:, None].repeat(2, 1)
+    held = np.stack([np.linspace(0.1, 0.3, 22), np.linspace(0.5, 0.9, 22)], 1)
+    few, enough = (Recall.of(np.ones((n, 2)), held[:n], pool, pool) for n in (11, 22))
+    assert few.threshold([0, 1], 0.9) is None and "has 11." in few.shortfall([0, 1], 0.9)
+    assert enough.threshold([0, 1], 0.9) == pytest.approx(0.5)
+
+
+def test_a_scale_that_the_texts_do_not_tell_is_called_no_better_than_the_commonest(given):
+    labeled = stars(80, 0).assign(label=[1] * 70 + [2, 3] * 5)
+    test = stars(40, 2).assign(label=1)
+    tables = {"labeled": labeled, "unlabeled": stars(200, 1)[["text"]], "test": test}
+    headline = raysst.rst(**given("rst", frozen=True, ordered=True, **tables)).metrics["headline"]
+    assert headline.startswith("Kappa") and headline.endswith("no better than that.")
+
+
+def test_the_labeler_is_compared_with_the_answers_that_were_scored(given):
+    noisy = stars(400, 1)
+    tables = {"labeled": noisy[:120], "noisy": noisy, "test": None}
+    metrics = raysst.wct(**given("wct", frozen=True, ordered=True, **tables)).metrics
+    for name, scores in metrics["scores"].items():
+        again = metrics["labeler"]["scores"][name]
+        assert again["mean_error"] == pytest.approx(scores["mean_error"])
 
 
 def test_a_recall_is_met_and_two_classes_get_ranking_scores(given, cli, tmp_path):
