@@ -69,8 +69,8 @@ class Settings:
         0.35, "The lower share of a BERT's layers that never learns.", ge=0, lt=1
     )
     tune_embeddings: bool = _setting(False, "Fine-tune the token embeddings, and so every layer.")
-    mixed_precision: bool = _setting(True, "16 bits where native; else teachers take 8.")
-    quick_kernels: bool = _setting(True, "On a CPU, use quicker products, attention and dropout.")
+    mixed_precision: bool = _setting(True, "16 bits where native, and 8 for teachers on a CPU.")
+    quick_kernels: bool = _setting(True, "On a CPU, use quicker products, softmax and dropout.")
     learning_rate: float = _setting(1e-4, "Adam's peak rate in fine-tuning.", gt=0, le=1)
     weight_decay: float = _setting(0.0, "AdamW's, on matrices only.", ge=0, le=1)
     batch_size: int = _setting(32, "Rows in a fine-tuning step.", ge=1)

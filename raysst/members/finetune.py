@@ -1,7 +1,7 @@
 """Fine-tune the whole network on a lesson."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import Mapping
+from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,6 @@ from raysst.core.arrays import Array
 from raysst.members import layers
 from raysst.members.lesson import Lesson, Trace
 from raysst.members.losses import Objective, contrastive
-from raysst.predict.kernels import unfused_is_quicker
 from raysst.predict.tokens import lengths_of, training_batches, within_budget
 
 if TYPE_CHECKING:
@@ -96,11 +95,12 @@ def finetune(
 
     def accumulate(batch: Array, budget: int) -> None:
         optimizer.zero_grad()
-        for part in within_budget(lengths[batch], budget):
+        # Each part casts the weights and adds their gradients again, so parts are large.
+        for part in within_budget(lengths[batch], 2 * budget):
             positions = encoder.send(batch[part])
             shared = all(at in lower for at in batch[part])
             embed, inputs = (upper, lower) if shared else (encoder.embed, tokens)
-            with quick_kernels(body, half, lengths.max()) if encoder.quick else nullcontext():
+            with ByteDropout() if encoder.quick else nullcontext():
                 features = embed(body, [inputs[at] for at in batch[part]], half)
             logits = network["head"](features)
             loss = objective(logits, positions)
@@ -123,16 +123,6 @@ def finetune(
         scaler.update()
     optimizer.zero_grad()
     return Trace(probabilities.cpu().numpy(), float(losses.mean()))
-
-
-@contextmanager
-def quick_kernels(model: Any, precision: torch.dtype | None, longest: int) -> Iterator[None]:
-    with ExitStack() as stack:
-        if unfused_is_quicker(model, precision, longest):
-            model.set_attn_implementation("eager")
-            stack.callback(model.set_attn_implementation, "sdpa")
-        with ByteDropout():
-            yield
 
 
 class ByteDropout(TorchFunctionMode):

@@ -14,6 +14,7 @@ from raysst.core.settings import Settings
 from raysst.predict.bert import is_bert
 from raysst.predict.encoder import Embed, Encoder
 from raysst.predict.featurizer import Featurizer
+from raysst.predict.packing import Packing
 from raysst.predict.tokens import Tokens, chunks_in, lengths_of
 
 
@@ -45,16 +46,11 @@ def from_cut(encoder: Encoder, cut: int) -> Embed:
     """`encoder.embed`, for rows that are given as their tokens' states after `cut` layers."""
 
     def embed(body: Any, states: Tokens, half: torch.dtype | None) -> Tensor:
-        lengths = lengths_of(states)
-        present = np.arange(lengths.max()) < lengths[:, None]
-        padded = np.zeros((*present.shape, states[0].shape[1]), np.float16)
-        padded[present] = np.concatenate(states)
-        hidden, mask = encoder.send(padded).float(), encoder.send(present).long()
-        unseen = (1.0 - mask[:, None, None]) * torch.finfo(torch.float16).min
+        packing = Packing(lengths_of(states), encoder.send)
+        hidden = encoder.send(np.concatenate(states)).float()
         with torch.autocast(encoder.device.type, half, enabled=half is not None):
-            for layer in body.encoder.layer[cut:]:
-                hidden = layer(hidden, unseen)
-        features: Tensor = encoder.pooler(hidden, mask)
+            hidden = packing.through(body.encoder.layer[cut:], hidden)
+        features: Tensor = encoder.pooler(hidden, packing.present)
         return features
 
     return embed
@@ -70,12 +66,10 @@ def traced(
     found: dict[int, Array] = {}
 
     def embed(body: Any, rows: Tokens, half: torch.dtype | None) -> Tensor:
-        with _outputs_of([body.encoder.layer[depth - 1] for depth in depths]) as outputs:
+        with _outputs_of([body.encoder.layer[depth - 1].output for depth in depths]) as outputs:
             features = encoder.embed(body, rows, half)
-        chunks = [lengths_of(chunks_in(row)).clip(1) for row in rows]
-        lengths = np.concatenate(chunks)
-        present = encoder.send(np.arange(lengths.max()) < lengths[:, None])
-        each = torch.stack(outputs)[:, present].split([int(own.sum()) for own in chunks], 1)
+        sizes = [int(lengths_of(chunks_in(row)).clip(1).sum()) for row in rows]
+        each = torch.stack(outputs).split(sizes, 1)
         for row, states in zip(rows, each, strict=True):
             found[id(row)] = (states.float().mean(1) if mean else states).half().cpu().numpy()
         return features

@@ -17,9 +17,16 @@ from raysst.predict.bert import STAGE
 from raysst.predict.devices import half_precision
 from raysst.predict.encoder import Encoder
 from raysst.predict.featurizer import Featurizer
+from raysst.predict.kernels import has_onednn
 from raysst.predict.tokens import Corpus, TokenizerSpec, Tokens, lengths_of
 
 _NONE = np.empty(0, np.int64)
+
+
+def teachers_take_8_bits(settings: Settings, device: torch.device) -> bool:
+    """They need no exact bits. With AMX, products in 16 are so quick that rounding may not pay."""
+    allowed = settings.mixed_precision and settings.quick_kernels and device.type == "cpu"
+    return allowed and has_onednn(torch.int8) and not torch.cpu.get_capabilities().get("amx_bf16")
 
 
 class Worker:
@@ -85,13 +92,12 @@ class Worker:
     ) -> Encoded:
         """One span. With `keep`, also its states after the frozen layers.
 
-        Dev and test rows take 32 bits, so that a reported score is the saved model's own. A teacher
-        needs no exact bits, so it takes 8 on a CPU that has no 16.
+        Dev and test rows take 32 bits, so that a reported score is the saved model's own.
         """
         encoder, tokens, taps = self.encoder, self.tokens(rows), np.isin(rows, tapped)
         bits = None if ships and np.isin(rows, self.corpus.scored).any() else self.half
-        if not ships and self.settings.mixed_precision and encoder.quick:
-            bits = bits or torch.int8
+        if not ships and teachers_take_8_bits(self.settings, self.device):
+            bits = torch.int8
         if keep:
             features, each = layers.traced(encoder, tokens, bits, [self.cut], mean=False)
             each = [states[0] for states in each]

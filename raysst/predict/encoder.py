@@ -2,17 +2,21 @@
 
 import json
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.dlpack import from_dlpack
 
 from raysst.core.arrays import Array, State
 from raysst.predict import kernels
+from raysst.predict.bert import is_bert
 from raysst.predict.devices import halving
 from raysst.predict.featurizer import Featurizer, model_class
+from raysst.predict.packing import Packing
 from raysst.predict.recipe import Recipe
 from raysst.predict.tokens import Tokens, chunks_in, lengths_of, within_budget
 
@@ -55,7 +59,7 @@ def _pooled(hidden: Tensor, present: Tensor, mode: str) -> Tensor:
 def load_arrays(module: nn.Module, arrays: State, whole: bool = True) -> None:
     """Copy arrays into a module. They may be read-only views of the object store."""
     module.load_state_dict(
-        {name: torch.tensor(array) for name, array in arrays.items()}, strict=whole
+        {name: from_dlpack(array) for name, array in arrays.items()}, strict=whole
     )
 
 
@@ -69,6 +73,7 @@ class Encoder:
         self.featurizer, self.device = featurizer, device
         self.quick = quick and device.type == "cpu"  # may use `kernels`
         self.pooler = Pooler(featurizer.recipe).to(device)
+        self._is_bert = is_bert(json.loads(featurizer.config))
         # A CPU is fastest while a batch's activations stay in its cache.
         self.budget = {"cuda": 32768, "mps": 8192}.get(device.type, 1024)
         self._prepared: dict[torch.dtype | None, Any] = {}
@@ -104,10 +109,8 @@ class Encoder:
         """The transformer for inference in that precision."""
         if precision not in self._prepared:
             body = self.body.eval()
-            longest = self.featurizer.tokenizer.max_tokens
-            self._prepared[precision] = (
-                kernels.for_inference(body, precision, longest) if self.quick else body
-            )
+            quick = kernels.for_inference(body, precision) if self.quick else body
+            self._prepared[precision] = quick
         return self._prepared[precision]
 
     def send(self, array: Array) -> Tensor:
@@ -131,11 +134,17 @@ class Encoder:
         packed = np.full(present.shape, 2 * self.featurizer.padding_id, np.int64)
         packed[present] = np.concatenate(tokens)
         batch, mask = self.send(packed), self.send(present).long()
-        inputs = {"input_ids": batch // 2, "attention_mask": mask}
+        inputs = {"input_ids": batch // 2}
         if self.featurizer.segments:
             inputs["token_type_ids"] = batch % 2
         with torch.autocast(self.device.type, half, enabled=half is not None):
-            hidden = body(**inputs).last_hidden_state
+            if self._is_bert:
+                packing = Packing(lengths.clip(1), self.send)
+                embedded = packing.packed(body.embeddings(**inputs))
+                hidden = packing.through(body.encoder.layer, embedded)[:, : mask.shape[1]]
+            else:
+                with kernels.WideSoftmax() if self.quick else nullcontext():
+                    hidden = body(**inputs, attention_mask=mask).last_hidden_state
         features: Tensor = self.pooler(hidden, mask)
         return features
 

@@ -7,26 +7,34 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
-_LONGEST_UNFUSED = 512  # unfused attention holds a matrix of tokens by tokens
+LANES = 16  # a softmax over fewer values fills no vector register, and takes ten times as long
 _LEVELS = 63  # of a weight in 8 bits. With more, a CPU without VNNI would overflow a sum
 
 
-def for_inference(model: Any, precision: torch.dtype | None, longest: int) -> Any:
-    """A copy that shares the model's weights, so that threads need change nothing in either.
-
-    `longest` is the most tokens in a row.
-    """
-    if not has_onednn(precision) and not unfused_is_quicker(model, precision, longest):
+def for_inference(model: Any, precision: torch.dtype | None) -> Any:
+    """A copy that shares the model's weights, so that threads need change nothing in either."""
+    if not has_onednn(precision):
         return model
     shared = {id(tensor): tensor for tensor in (*model.parameters(), *model.buffers())}
     quick = copy.deepcopy(model, shared)
     for layer in quick.modules():
-        if has_onednn(precision) and type(layer) is nn.Linear:
+        if type(layer) is nn.Linear:
             vars(layer)["forward"] = onednn_linear(layer, precision)
-    if unfused_is_quicker(model, precision, longest):
-        quick.set_attn_implementation("eager")
     return quick
+
+
+class WideSoftmax(TorchFunctionMode):
+    """Pads the attention scores of short texts to `LANES`."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func is not nn.functional.softmax or kwargs["dim"] != -1 or args[0].shape[-1] >= LANES:
+            return func(*args, **kwargs)
+        length = args[0].shape[-1]
+        wide = nn.functional.pad(args[0], (0, LANES - length), value=-torch.inf)
+        return func(wide, **kwargs)[..., :length]
 
 
 def stands_in(make: Callable[[nn.Linear], Callable[[Tensor], Tensor]]) -> bool:
@@ -66,20 +74,17 @@ def _in_8_bits(layer: nn.Linear) -> Callable[[Tensor], Tensor]:
     steps = weight.abs().amax(1).clamp(min=1e-12) / _LEVELS
     whole = torch.ops.onednn.qlinear_prepack((weight / steps[:, None]).round().char(), None)
     bias = torch.zeros(()) if layer.bias is None else layer.bias.detach()
-    zeros, middle = torch.zeros(len(weight), dtype=torch.int64), torch.tensor(128.5)
+    zeros = torch.zeros(len(weight), dtype=torch.int64)
 
     def forward(inputs: Tensor) -> Tensor:
-        step = inputs.abs().amax(-1, keepdim=True) / 127 + 1e-12
-        rounded = torch.addcdiv(middle, inputs, step).byte()
+        scaled = inputs.abs()
+        step = scaled.amax(-1, keepdim=True) / 127 + 1e-12
+        # torch casts to signed bytes nine times as fast. Flipping their top bit adds 128.
+        rounded = torch.mul(inputs, 1 / step, out=scaled).round_().char().view(torch.uint8)
+        rounded ^= 128
         sums = product(
             rounded, 1.0, 128, whole, steps, zeros, None, 1.0, 0, torch.float32, "none", [], ""
         )
         return torch.addcmul(bias, sums, step, out=sums)
 
     return forward
-
-
-def unfused_is_quicker(model: Any, precision: torch.dtype | None, longest: int) -> bool:
-    """Without AMX, torch's fused attention is slower in bfloat16 than plain products."""
-    slow = precision == torch.bfloat16 and not torch.cpu.get_capabilities().get("amx_bf16")
-    return slow and longest <= _LONGEST_UNFUSED and model.config._attn_implementation == "sdpa"

@@ -11,14 +11,15 @@ from raysst.core.seeds import spread
 from raysst.core.settings import Settings
 from raysst.members.layers import layers_of
 from raysst.members.member import Head
-from raysst.predict.devices import best_device, half_precision
+from raysst.members.worker import teachers_take_8_bits
+from raysst.predict.devices import best_device
 from raysst.predict.featurizer import Featurizer
 from raysst.predict.tokens import Corpus, lengths_of
 from raysst.train.samples import Samples
 from raysst.train.splits import ENCODERS
 
 _LEARNING = 4.5  # times as long as encoding
-_ROUNDED = 0.5  # a teacher's 8 bits against 32
+_ROUNDED = 0.5  # a teacher's 8 bits against more
 _ROUNDS, _WRITING = 12_000, 60_000  # a method's rounds on heads, and the run's folder
 
 
@@ -37,8 +38,7 @@ def parts_of(
     upper, student = tokens * (1 - frozen / depth), settings.has_student(problem.has_clean_rows)
     fold = ENCODERS * (labeled + _ROUNDS / upper) + taught + len(samples.probed)
     whole = tokens * (len(problem.pool) + 2 * labeled + 3 * len(corpus.scored)) - upper * taught
-    rounded = settings.mixed_precision and settings.quick_kernels
-    rounded &= not half_precision(best_device())
+    rounded = teachers_take_8_bits(settings, best_device())
     first = [
         len(k.rows) * _size(k.featurizer) * _ROUNDED ** (rounded and not k.ships) for k in heads
     ]

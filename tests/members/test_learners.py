@@ -100,6 +100,20 @@ def test_fewer_bits_barely_move_the_pool_and_leave_other_rows_exact(member, monk
     assert mixed.score(ROWS[24:]) == pytest.approx(plain.score(ROWS[24:]), abs=1e-3)
 
 
+@pytest.mark.parametrize("exact", [{"quick": False}, {"mixed_precision": False}])
+def test_a_teacher_takes_8_bits_unless_a_setting_asks_for_more(exact, member, monkeypatch):
+    if not kernels.has_onednn(torch.int8):
+        pytest.skip("this processor has no quick 8-bit products")
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)  # neither AMX nor 16 bits
+    usual = {"mixed_precision": True, "quick": True}
+    plain = member().embed(ROWS)
+    rounded, kept = (
+        member(**own)._worker.encode(ROWS, ships=False).features for own in (usual, usual | exact)
+    )
+    np.testing.assert_allclose(kept, plain, atol=1e-5)
+    assert 1e-5 < np.abs(rounded - plain).max() < 0.05
+
+
 def test_a_processor_without_the_instructions_takes_the_plain_path(member, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "DEFAULT")

@@ -1,13 +1,15 @@
 from collections import Counter
 
+import numpy as np
 import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 from transformers import AutoConfig, AutoModel
 
-from raysst.members.finetune import ByteDropout, quick_kernels
+from raysst.members.finetune import ByteDropout
 from raysst.predict import kernels
-from raysst.predict.kernels import for_inference, stands_in
+from raysst.predict.kernels import WideSoftmax, for_inference, stands_in
+from raysst.predict.packing import Packing
 
 
 class Operators(TorchFunctionMode):
@@ -49,7 +51,7 @@ def test_quick_linear_layers_match_the_plain_ones_and_leave_the_model_as_it_is(
     if not kernels.has_onednn(half):
         pytest.skip(f"this processor cannot run oneDNN in {half or torch.float32}")
     plain, before = outputs(model)
-    quick, ran = outputs(for_inference(model, half, 9), half)
+    quick, ran = outputs(for_inference(model, half), half)
     assert (ran["_linear_pointwise"], ran["linear"]) == (before["linear"], 0)
     assert (quick - plain).norm() < tolerance * plain.norm()
     again, after = outputs(model)
@@ -60,7 +62,7 @@ def test_linear_layers_in_8_bits_come_near_whatever_the_batch(model):
     if not kernels.has_onednn(torch.int8):
         pytest.skip("this processor has no quick 8-bit products")
     plain, before = outputs(model)
-    quick, ran = outputs(for_inference(model, torch.int8, 9))
+    quick, ran = outputs(for_inference(model, torch.int8))
     assert (ran["qlinear_pointwise"], ran["linear"]) == (before["linear"], 0)
     assert 0 < (quick - plain).norm() < 0.05 * plain.norm()
     layer = kernels.onednn_linear(torch.nn.Linear(32, 8), torch.int8)
@@ -68,19 +70,33 @@ def test_linear_layers_in_8_bits_come_near_whatever_the_batch(model):
     assert torch.equal(layer(rows), torch.cat([layer(row) for row in rows.split(1)]))
 
 
-def test_unfused_attention_matches_the_fused_one_and_is_taken_back(model, monkeypatch):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)  # no AMX
-    fused, half = "scaled_dot_product_attention", torch.bfloat16
-    plain, before = outputs(model)
-    if not before[fused]:
-        pytest.skip(f"{model.config.model_type} has no fused attention")
-    with quick_kernels(model, half, 9):
-        training = outputs(model, half)
-    for quick, ran in (training, outputs(for_inference(model, half, 9), half)):
-        assert (ran[fused], ran["softmax"]) == (0, before[fused])
-        assert (quick - plain).norm() < 0.05 * plain.norm()
-    assert outputs(for_inference(model, half, 513), half)[1][fused] == before[fused]
-    assert outputs(model)[1] == before
+def test_a_widened_softmax_changes_nothing(model):
+    model.set_attn_implementation("eager")
+    plain, _ = outputs(model)
+    with Operators() as operators, WideSoftmax():
+        wide, ran = outputs(model)
+    assert operators.ran["pad"] - ran["pad"] == ran["softmax"] > 0
+    torch.testing.assert_close(wide, plain)
+
+
+@pytest.mark.parametrize("kind", ["bert", "roberta"])
+@pytest.mark.parametrize("dropout", [0.0, 1e-12])  # any rate takes the unfused attention
+@pytest.mark.parametrize("lengths", [[9, 4, 1], [16, 17, 33, 2], [1]])
+def test_packed_tokens_get_the_states_and_gradients_that_transformers_gives(kind, dropout, lengths):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "vocab_size": 99}
+    rates = {"attention_probs_dropout_prob": dropout, "hidden_dropout_prob": 0.0}
+    config = AutoConfig.for_model(kind, **sizes, **rates, initializer_range=0.2)
+    body, lengths = AutoModel.from_config(config, add_pooling_layer=False), np.array(lengths)
+    mask = torch.tensor(np.arange(lengths.max()) < lengths[:, None])
+    ids = torch.where(mask, torch.randint(5, 99, mask.shape), config.pad_token_id)
+    packing = Packing(lengths, torch.from_numpy)
+    packed = packing.through(body.encoder.layer, packing.packed(body.embeddings(ids)))
+    both = packed[packing.present], body(ids, attention_mask=mask.long()).last_hidden_state[mask]
+    torch.testing.assert_close(*both, atol=1e-4, rtol=1e-4)
+    direction = torch.randn_like(both[0])
+    gradients = (torch.autograd.grad(each, list(body.parameters()), direction) for each in both)
+    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-3)
 
 
 @pytest.mark.parametrize("rate", [0.001, 0.1, 0.5])
