@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import count, cycle
+from itertools import count, cycle, islice
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,7 @@ class RayCommittee(Committee):
         """Starts the actors while `read` fetches the rows."""
         self.settings, self.placement = settings, placement
         self._named, self._stage = actors, Stage("starting", 0)
+        self._threads: dict[Any, int] = {}  # that each actor was last given
         # A survivor's last post may arrive late, so no key repeats an earlier committee's.
         self._serial = (f"{run}-{number}" for run in [uuid.uuid4().hex[:8]] for number in count())
         names = [f"member-{k}-{encoder}" for k, encoder in enumerate(settings.encoders)]
@@ -102,10 +103,8 @@ class RayCommittee(Committee):
 
     def _learn(self, lessons: Mapping[int, Lesson]) -> dict[int, Trace]:
         self._use_threads(list(lessons))
-        call, calls = self._caller("learn"), []
-        for member, lesson in lessons.items():
-            key = self._exchange.post(self._key(f"lesson/{member}"), lesson)
-            calls.append(call(self.actors[member], key, self._key(f"trace/{member}")))
+        call, keys = self._caller("learn"), self._posted("lesson", lessons)
+        calls = [call(self.actors[k], keys[k], self._key(f"trace/{k}")) for k in lessons]
         return dict(zip(lessons, self._exchange.take(_gather(calls)), strict=True))
 
     def _score(self, rows: Mapping[int, Array]) -> dict[int, Array]:
@@ -120,11 +119,9 @@ class RayCommittee(Committee):
         self._use_threads(list(rows), [scorer for scorer, _ in helpers])
         workers = [*((self.actors[member], member) for member in rows), *helpers]
         _drain([(actor, queues[member]) for actor, member in workers], self._caller("score"))
+        found = iter(self._exchange.take([key for own in jobs.values() for key, _ in own]))
         empty = np.empty((0, len(self.target)), np.float32)
-        return {
-            member: np.concatenate([empty, *self._exchange.take([key for key, _ in jobs[member]])])
-            for member in jobs
-        }
+        return {k: np.concatenate([empty, *islice(found, len(jobs[k]))]) for k in jobs}
 
     def embed(self, rows: Mapping[int, Array]) -> dict[int, Array]:
         self._use_threads(list(rows))
@@ -136,8 +133,7 @@ class RayCommittee(Committee):
         return self._exchange.take(self._post_states(members, with_optimizer))
 
     def restore(self, states: Mapping[int, State]) -> None:
-        keys = {k: self._exchange.post(self._key(f"state/{k}"), states[k]) for k in states}
-        self._load([(self.actors[member], key) for member, key in keys.items()])
+        self._load([(self.actors[k], key) for k, key in self._posted("state", states).items()])
 
     def announce(self, stage: Stage) -> None:
         """Tell the dashboard what the coming calls are for."""
@@ -197,6 +193,12 @@ class RayCommittee(Committee):
     def _key(self, kind: str) -> str:
         return f"{kind}/{next(self._serial)}"
 
+    def _posted(self, kind: str, values: Mapping[int, Any]) -> dict[int, str]:
+        """The key of each member's value."""
+        keys = {k: self._key(f"{kind}/{k}") for k in values}
+        self._exchange.post({keys[k]: values[k] for k in values})
+        return keys
+
     def _caller(self, method: str) -> Callable[..., Any]:
         """Calls whose task name shows the actor, the round and the stage in the dashboard."""
         stage = self._stage
@@ -235,13 +237,15 @@ class RayCommittee(Committee):
         """
         threads, cpus = self.placement.threads, self.placement.share.cpus
         busy = Counter(self._nodes[member] for member in active)
+        wanted = dict.fromkeys(helpers, threads)
         for member in active:
             node = self._nodes[member]
             borrowed = round(cpus * self._present[node]) // busy[node]
             fixed = self.settings.threads or self.scorers
-            self.actors[member].use_threads.remote(threads if fixed else max(threads, borrowed))
-        for helper in helpers:
-            helper.use_threads.remote(threads)
+            wanted[self.actors[member]] = threads if fixed else max(threads, borrowed)
+        for actor, number in wanted.items() - self._threads.items():
+            actor.use_threads.remote(number)
+        self._threads |= wanted
 
 
 def _gather(calls: list[Any]) -> list[Any]:

@@ -34,14 +34,18 @@ class Coordinator:
         self._objects.clear()
         self._ledger.clear()
 
-    def post(self, sender: str, key: str, value: Any) -> None:
-        self._objects[key] = ray.put(value)
-        self._ledger.append((sender, "post", key))
+    def post(self, sender: str, values: dict[str, Any], figures: dict[str, float]) -> None:
+        self._objects |= {key: ray.put(value) for key, value in values.items()}
+        self._ledger.extend((sender, "post", key) for key in values)
+        self.gauge(sender, figures)
 
-    def lookup(self, reader: str, keys: list[str]) -> list[Any]:
-        """References, so that each array goes from the object store straight to its reader."""
+    def lookup(self, reader: str, keys: list[str], last: bool) -> list[Any]:
+        """References, so that each array goes from the object store straight to its reader.
+
+        After the `last` lookup, a value lasts only as long as someone holds its reference.
+        """
         self._ledger.extend((reader, "read", key) for key in keys)
-        return [self._objects[key] for key in keys]
+        return [self._objects.pop(key) if last else self._objects[key] for key in keys]
 
     def forget(self, keys: list[str]) -> None:
         for key in keys:
@@ -67,21 +71,17 @@ class Exchange:
     def __init__(self, coordinator: Any, name: str) -> None:
         self.coordinator, self.name = coordinator, name
 
-    def post(self, key: str, value: Any) -> str:
-        ray.get(self.coordinator.post.remote(self.name, key, value))
-        return key
-
-    def references(self, keys: list[str]) -> list[Any]:
-        references: list[Any] = ray.get(self.coordinator.lookup.remote(self.name, keys))
-        return references
+    def post(self, values: dict[str, Any], **figures: float) -> None:
+        """The figures go to the dashboard in the same call, as a round on heads is mostly calls."""
+        ray.get(self.coordinator.post.remote(self.name, values, figures))
 
     def read(self, key: str) -> Any:
-        return ray.get(self.references([key])[0])
+        [reference] = ray.get(self.coordinator.lookup.remote(self.name, [key], False))
+        return ray.get(reference)
 
     def hand_over(self, keys: list[str]) -> list[Any]:
-        """References to values that then last only as long as someone holds those."""
-        references = self.references(keys)
-        self.coordinator.forget.remote(keys)
+        """References to values that the coordinator then forgets."""
+        references: list[Any] = ray.get(self.coordinator.lookup.remote(self.name, keys, True))
         return references
 
     def take(self, keys: list[str]) -> list[Any]:

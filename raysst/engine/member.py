@@ -68,7 +68,7 @@ class MemberActor:
         self._worker.share(features, tokenizer)
 
     def encode(self, key: str, rows: Array, tapped: Array, keep: bool, ships: bool) -> str:
-        return self._exchange.post(key, self._worker.encode(rows, tapped, keep, ships))
+        return self._post(key, self._worker.encode(rows, tapped, keep, ships))
 
     def seat(self, member: Member, features: Features | None) -> None:
         self._learner, self._is_head = member.learner(self._worker, features), member.is_head
@@ -83,20 +83,22 @@ class MemberActor:
         trace = self._learner.learn(lesson)
         epochs = 1 if self._is_head or lesson.head_only else lesson.schedule.epochs
         rate = len(lesson.rows) * epochs / (time.perf_counter() - start)
-        self._exchange.gauge(loss=trace.loss, rows_per_second=rate)
-        return self._exchange.post(trace_key, trace)
+        return self._post(trace_key, trace, loss=trace.loss, rows_per_second=rate)
 
     def score(self, key: str, rows: Array) -> str:
         start = time.perf_counter()
         logits = self._learner.score(rows)
-        self._exchange.gauge(rows_per_second=len(rows) / (time.perf_counter() - start))
-        return self._exchange.post(key, logits)
+        return self._post(key, logits, rows_per_second=len(rows) / (time.perf_counter() - start))
 
     def embed(self, key: str, rows: Array) -> str:
-        return self._exchange.post(key, self._learner.embed(rows))
+        return self._post(key, self._learner.embed(rows))
 
     def snapshot(self, key: str, with_optimizer: bool) -> str:
-        return self._exchange.post(key, self._learner.state(with_optimizer))
+        return self._post(key, self._learner.state(with_optimizer))
 
     def restore(self, key: str) -> None:
         self._learner.load(self._exchange.read(key))
+
+    def _post(self, key: str, value: Any, **figures: float) -> str:
+        self._exchange.post({key: value}, **figures)
+        return key

@@ -118,7 +118,8 @@ def _start_private(stack: ExitStack) -> None:
     stack.callback(ray.shutdown)
     workers = {"env_vars": {"HOME": str(Path.home())}}
     user_packages = {"PYTHONUSERBASE": site.getuserbase()}
-    with environment({"HOME": home} | user_packages):
+    on_demand = {"RAY_prestart_worker_first_driver": "0"}  # those would lack that environment
+    with environment({"HOME": home} | user_packages | on_demand):
         ray.init(
             address="local",
             num_gpus=None if _torch_can_use_gpus() else 0,
