@@ -124,14 +124,14 @@ RECIPE = {
     "seed": Seed,
 }
 CONFIG = {"config": Config, "set_": Set, "resume": Resume}
-COLUMNS = {
+LABELED_COLUMNS = {
     "text_column": TextColumns,
     "pair_column": PairColumn,
     "label_column": LabelColumns,
     "label_separator": LabelSeparator,
     "empty_list": EmptyList,
-    "id_column": IdColumn,
 }
+COLUMNS = LABELED_COLUMNS | {"id_column": IdColumn}
 NOISY_COLUMNS = COLUMNS | {
     "source_column": SourceColumn,
     "vote_columns": VoteColumns,

@@ -2,7 +2,7 @@
 
 import json
 from importlib.util import find_spec
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -87,6 +87,7 @@ def serve(
     serve(saved.predictor, listener, guard, address, lambda url: say(f"Serving {run} at {url}"))
 
 
+@flags.adding(**flags.LABELED_COLUMNS)
 def count(
     run: flags.Run,
     file: Annotated[str, Argument(help="The texts.")],
@@ -104,15 +105,11 @@ def count(
     as_json: Json = False,
     use: flags.Use = None,
     rename: flags.Rename = None,
-    text_column: flags.TextColumns = None,
-    pair_column: flags.PairColumn = None,
-    label_column: flags.LabelColumns = None,
-    label_separator: flags.LabelSeparator = None,
-    empty_list: flags.EmptyList = None,
     encoding: flags.Encoding = None,
     ray: OnRay = False,
     address: flags.Cluster = None,
     gpus: flags.Gpus = None,
+    **shared: Any,
 ) -> None:
     """Give each class's share of a table, with a 95% interval."""
     besides = "run", "file", "by", "every", "labeled", "as_json", "use", "rename", "ray", "gpus"
@@ -134,6 +131,7 @@ def count(
     say(json.dumps(result, indent=2)) if as_json else terminal.counts(result)
 
 
+@flags.adding(**flags.LABELED_COLUMNS)
 def evaluate(
     run: flags.Run,
     file: Annotated[str, Argument(help="Texts with labels. With --against, they need none.")],
@@ -143,15 +141,11 @@ def evaluate(
     as_json: Json = False,
     use: flags.Use = None,
     rename: flags.Rename = None,
-    text_column: flags.TextColumns = None,
-    pair_column: flags.PairColumn = None,
-    label_column: flags.LabelColumns = None,
-    label_separator: flags.LabelSeparator = None,
-    empty_list: flags.EmptyList = None,
     classes: Annotated[
         str | None, Option(help="The places of 0/1 vectors. Default: the run's.", metavar="A,B")
     ] = None,
     encoding: flags.Encoding = None,
+    **shared: Any,
 ) -> None:
     """Score a run's model on labeled rows, or compare it with another's."""
     columns = flags.given(locals(), "run", "file", "against", "as_json", "use", "rename")

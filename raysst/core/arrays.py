@@ -21,13 +21,18 @@ def under(prefix: str, state: State) -> State:
 def digest_of(arrays: Iterable[Array], salt: str = "") -> str:
     digest = hashlib.sha256(salt.encode())
     for array in arrays:
-        digest.update(array.tobytes())
+        digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()
 
 
 def ungroup(groups: Array) -> Array:
     """The order that returns rows gathered group by group to the order they were asked in."""
     return np.argsort(np.argsort(groups, kind="stable"))
+
+
+def unit(vectors: Array) -> Array:
+    """Each with a length of 1, unless it has none."""
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12))
 
 
 # scipy has these three, but it would be half the size of a service.

@@ -4,6 +4,7 @@ import base64
 import re
 from collections.abc import Mapping
 from datetime import date
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -26,9 +27,14 @@ _IN_AUDIT = {"confidence": "chance of the label", "model_confidence": "confidenc
 
 def render(name: str, /, **values: Any) -> str:
     """Fill one of this package's templates. In a page, every value is escaped."""
+    return _environment().get_template(name).render(**values)
+
+
+@cache  # it keeps the compiled templates
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("raysst.evaluate"),
-        autoescape=name.endswith(".html"),
+        autoescape=jinja2.select_autoescape(["html"]),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         keep_trailing_newline=True,
@@ -37,7 +43,7 @@ def render(name: str, /, **values: Any) -> str:
     environment.filters["svg"] = lambda svg: (
         f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
     )
-    return environment.get_template(name).render(**values)
+    return environment
 
 
 def card(name: str, predictor: Predictor, /, **values: Any) -> str:

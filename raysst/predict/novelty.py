@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from raysst.core.arrays import Array, softmax
+from raysst.core.arrays import Array, softmax, unit
 
 _SUMMARISED, _RANKED = 3000, 500  # pool rows
 _ROWS_AN_AXIS, _MOST_AXES = 40, 32  # more axes would remember single rows
@@ -48,8 +48,8 @@ class NoveltyDetector:
         order = rng.permutation(len(features))
         ranked, shaping = np.split(order, [min(_RANKED, len(order) // 4)])
         shaping = shaping[np.sort(np.unique(groups[shaping], return_index=True)[1])][:_SUMMARISED]
-        shaping = shaping[_distinct(_unit(features[shaping]))]
-        rows, chances = _unit(features[shaping]), out_of_scope[shaping]
+        shaping = shaping[_distinct(unit(features[shaping]))]
+        rows, chances = unit(features[shaping]), out_of_scope[shaping]
         weights = 1 - chances + 1e-9
         middle, mean = np.zeros((2, rows.shape[1]), np.float32)
         if len(rows) >= _FEWEST_A_CLUSTER:
@@ -61,7 +61,7 @@ class NoveltyDetector:
         count = min(int(weights.sum()) // _ROWS_AN_AXIS, _MOST_AXES, len(mean) // 4)
         _, axes = np.linalg.eigh(((rows - mean).T * weights) @ (rows - mean))
         axes = axes[:, len(mean) - count :].astype(np.float32)
-        clusters, shares = _clusters(_unit(rows - middle), chances, rng)
+        clusters, shares = _clusters(unit(rows - middle), chances, rng)
         bare = cls(mean, axes, middle, clusters, shares, np.zeros(2), np.ones(2), np.zeros(1))
         ranked = ranked[out_of_scope[ranked] < 0.5]
         if len(ranked) < 2:
@@ -88,12 +88,12 @@ class NoveltyDetector:
         # Within its usual range, the distance says less than the entropy does.
         total: Array = entropy_term + 0.2 * distance + 3 * (distance - 1.5).clip(0)
         if len(self.clusters):
-            likeness = _unit(_unit(features) - self.middle) @ self.clusters.T
+            likeness = unit(unit(features) - self.middle) @ self.clusters.T
             total += 10 * softmax(_SHARPNESS * likeness) @ self.out_of_scope
         return total
 
     def _terms(self, features: Array, entropy: Array) -> Array:
-        centred = _unit(features) - self.mean
+        centred = unit(features) - self.mean
         outside = np.square(centred - centred @ self.axes @ self.axes.T).sum(1)
         terms: Array = np.log(np.column_stack([entropy, outside]).astype(float) + 1e-12)
         return terms
@@ -118,9 +118,4 @@ def _clusters(directions: Array, chances: Array, rng: np.random.Generator) -> tu
     found = KMeans(count, max_iter=20, random_state=int(rng.integers(2**31))).fit(directions)
     members = found.labels_ == np.arange(count)[:, None]
     members = members[members.sum(1) >= _FEWEST_A_CLUSTER]
-    return _unit(members @ directions), members @ chances / members.sum(1)
-
-
-def _unit(vectors: Array) -> Array:
-    unit: Array = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
-    return unit
+    return unit(members @ directions), members @ chances / members.sum(1)

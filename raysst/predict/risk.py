@@ -69,13 +69,11 @@ class SelectiveRisk:
     @property
     def best(self) -> float:
         """The highest precision that can be promised, in hundredths."""
-        last_of_ties = np.diff(self.confidence, append=-1) < 0
-        return float(np.floor(100 * self.bound[last_of_ties].max(initial=0)) / 100)
+        return float(np.floor(100 * self.bound[self._last_of_ties].max(initial=0)) / 100)
 
     def threshold(self, precision: float) -> tuple[float, float] | None:
         """The lowest confidence that gives `precision`, and the share of rows that reach it."""
-        last_of_ties = np.diff(self.confidence, append=-1) < 0
-        passing = np.flatnonzero((self.bound >= precision) & last_of_ties)
+        passing = np.flatnonzero((self.bound >= precision) & self._last_of_ties)
         if len(passing) == 0:
             return None
         return float(self.confidence[passing[-1]]), float(self.coverage[passing[-1]])
@@ -116,6 +114,10 @@ class SelectiveRisk:
             if (self._bound(times)[enough] >= precision).any():
                 return int(np.ceil((times - 1) * len(self.rows) / 10) * 10)
         return None
+
+    @property
+    def _last_of_ties(self) -> Array:
+        return np.diff(self.confidence, append=-1) < 0
 
     def _bound(self, times: float) -> Array:
         """The Clopper-Pearson lower bound, if there were that many times the rows.

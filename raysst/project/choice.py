@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from raysst.core.arrays import Array
+from raysst.core.arrays import Array, unit
 
 _CLOSE, _COMPARED = 0.25, 600  # the share of the rows that are close calls, and a sample of those
 _CHOSEN = 60
@@ -27,7 +27,3 @@ def most_useful(margins: Array, vectors: Array, open_: Array, labeled: Array) ->
         nearest = np.maximum(nearest, likeness[at])
     first = close[list(dict.fromkeys(chosen))]
     return np.append(first, order[~np.isin(order, first)])
-
-
-def unit(vectors: Array) -> Array:
-    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12))

@@ -11,10 +11,9 @@ from scipy import stats
 from sklearn.cluster import KMeans
 from sklearn.feature_extraction.text import CountVectorizer
 
-from raysst.core.arrays import Array
+from raysst.core.arrays import Array, unit
 from raysst.core.words import words
 from raysst.predict.tokens import spans
-from raysst.project.choice import unit
 from raysst.project.rows import Rows
 from raysst.project.vectors import Vectors
 

@@ -1,7 +1,6 @@
 """From the tables that a command names to a project's rows, classes and given labels."""
 
 import logging
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -130,19 +129,16 @@ def _insert(
     store.write("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, NULL, ?)", rows)
 
 
-def _rows_by_text(store: Store) -> Mapping[int, int]:
-    hashes = text_hashes(_stored(store)).tolist()
-    return dict(reversed(_numbered(hashes)))
-
-
 def _add_labeled(store: Store, task: Task, classes: ClassList) -> None:
     """Rows that the pool lacks join the project, but are never asked about."""
-    records = task.tables["labeled"].records
-    hashes, rows = pd.Series(text_hashes(records)), _rows_by_text(store)
-    new = records[(~hashes.isin(list(rows)) & ~hashes.duplicated()).to_numpy()][_TEXTS]
+    records, stored = task.tables["labeled"].records, _stored(store)
+    hashes, known = pd.Series(text_hashes(records)), text_hashes(stored)
+    lacking = (~hashes.isin(known) & ~hashes.duplicated()).to_numpy()
+    new = records[lacking][_TEXTS]
     new["id"] = "labeled-" + new["id"].where(new["id"] != "", new.index.astype(str))
-    _insert(store, new, [None] * len(new), set(_stored(store)["id"]), in_pool=False)
-    rows, names = _rows_by_text(store), task.target.listed(task.known["labeled"].labels)
+    _insert(store, new, [None] * len(new), set(stored["id"]), in_pool=False)
+    rows = dict(reversed(_numbered([*known.tolist(), *hashes[lacking].tolist()])))  # the first
+    names = task.target.listed(task.known["labeled"].labels)
     first = store.read("SELECT coalesce(max(serial), 0) FROM answers")[0][0] + 1
     each = enumerate(zip(hashes.tolist(), records[SUGGESTED], names, strict=True), first)
     store.write(

@@ -24,6 +24,12 @@ from raysst.project.vectors import Vectors
 ANSWERS = "SELECT row, label, picked FROM answers WHERE label IS NOT NULL ORDER BY serial"
 
 
+def answers_in(store: Store, rows: Rows) -> pd.DataFrame:
+    """In the order given, less those for rows that were added since `rows` were read."""
+    answers = store.table(ANSWERS).astype({"row": int})
+    return answers[answers["row"] < len(rows)]
+
+
 @dataclass(frozen=True)
 class Advice:
     """It is replaced whole, so that no reader sees half of one."""
@@ -45,9 +51,9 @@ class Learner:
 
     def advice(self) -> Advice:
         with self.store.transaction():
-            answers, classes = self.store.table(ANSWERS).astype({"row": int}), ClassList(self.store)
+            answers, classes = answers_in(self.store, self.rows), ClassList(self.store)
             noisy = self.store.table("SELECT row, noisy FROM rows WHERE noisy IS NOT NULL")
-        rows, answers = self.rows, answers[answers["row"] < len(self.rows)]
+        rows = self.rows
         self.vectors.encode(answers["row"].to_numpy())
         unread = rows.draw[~np.isin(rows.groups[rows.draw], rows.groups[answers["row"]])]
         if self.find:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from raysst.core.errors import InputError
-from raysst.core.storage import StoragePath, without_secrets
+from raysst.core.storage import StoragePath, is_uri, without_secrets
 from raysst.data.columns import ReadOptions, header_key, listing
 from raysst.data.labels import Classes
 from raysst.data.sources import Source, is_location, rereadable, stored_as
@@ -70,9 +70,7 @@ def _lasting(plan: Plan, named: set[str]) -> dict[str, Any]:
     values = {key: reading[key] for key in _COLUMN_KEYS}
     values |= {"multi_label": bool(plan.reading.multi_label), "seed": plan.settings.seed}
     values |= {key: settings[key] for key in ENCODER_KEYS if key in named}
-    return values | (
-        {"model": without_secrets(m)} if "://" in (m := values.get("model", "")) else {}
-    )
+    return values | ({"model": without_secrets(m)} if is_uri(m := values.get("model", "")) else {})
 
 
 def _check_unchanged(before: Mapping[str, Any], now: Mapping[str, Any], place: StoragePath) -> None:
@@ -100,7 +98,7 @@ def _command(
     """That trains the full model."""
 
     def flags(name: str, source: Source) -> list[str]:
-        stored = [str(source)] if is_location(source) and "://" not in str(source) else None
+        stored = [str(source)] if is_location(source) and not is_uri(str(source)) else None
         found = stored or stored_as(source) or f"{name.upper()}.csv"
         return [f"--{name}={each}" for each in ([found] if isinstance(found, str) else found)]
 

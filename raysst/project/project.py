@@ -20,7 +20,7 @@ from raysst.data.writers import exact
 from raysst.methods.survey import cross_validated
 from raysst.project import explore
 from raysst.project.classes import ClassList
-from raysst.project.learner import ANSWERS, Advice, Learner
+from raysst.project.learner import ANSWERS, Advice, Learner, answers_in
 from raysst.project.model import target_of
 from raysst.project.progress import found_in
 from raysst.project.rows import RANDOM_SHARE
@@ -100,7 +100,7 @@ class Project:
         if not self._learner.find:
             self._catch_up()
         with self._store.transaction():
-            answers, classes = self._answers(), ClassList(self._store)
+            answers, classes = answers_in(self._store, self._rows), ClassList(self._store)
             skips = "SELECT count(*) FROM answers WHERE serial IS NOT NULL AND label IS NULL"
             [[skipped]] = self._store.read(skips)
         sizes = classes.marks(answers["label"].tolist(), list(classes.described)).sum(0).tolist()
@@ -127,7 +127,7 @@ class Project:
             raise InputError("The search is empty. Give it some words.")
         self._catch_up(learn=False)
         rows = self._rows
-        labeled = rows.groups[self._answers()["row"]]
+        labeled = rows.groups[answers_in(self._store, self._rows)["row"]]
         open_ = rows.askable[~np.isin(rows.groups[rows.askable], labeled)]
         return exact(explore.search(query, n, open_, rows, self._vectors))
 
@@ -137,7 +137,8 @@ class Project:
         They rise by the `chance` that random labels would have missed each so much.
         """
         self._catch_up(learn=False)
-        rows, vectors, labeled = self._rows, self._vectors, self._answers()["row"].to_numpy()
+        rows, vectors = self._rows, self._vectors
+        labeled = answers_in(self._store, rows)["row"].to_numpy()
         if (encoded := int(vectors.known.sum())) != self._clusters[0]:
             self._clusters = (
                 encoded,
@@ -154,7 +155,7 @@ class Project:
         `doubt` is how far a model of the other answers speaks against each.
         """
         with self._store.transaction():
-            answers, classes = self._answers()[::-1], ClassList(self._store)
+            answers, classes = answers_in(self._store, self._rows)[::-1], ClassList(self._store)
         at, cells = answers["row"].to_numpy(), answers["label"].tolist()
         if self.waits:
             self._vectors.encode(at)
@@ -265,10 +266,6 @@ class Project:
                    serial = CASE WHEN ?3 IS NULL THEN NULL ELSE coalesce(serial, ?3) END""",
                 [(row, cell, at if cell or skips else None) for at, (row, cell) in each],
             )
-
-    def _answers(self) -> pd.DataFrame:
-        answers = self._store.table(ANSWERS).astype({"row": int})
-        return answers[answers["row"] < len(self._rows)]
 
     def _answers_for(self, vectors: Array) -> list[Any]:
         heads, classes = self._advice.heads, ClassList(self._store)

@@ -10,7 +10,7 @@ import numpy as np
 from raysst.core.arrays import Array
 from raysst.core.errors import InputError
 from raysst.core.settings import Settings
-from raysst.core.storage import local_model, without_secrets
+from raysst.core.storage import is_uri, local_model, without_secrets
 from raysst.core.target import OneOf
 from raysst.data.task import Task
 from raysst.predict.chunks import Chunking
@@ -38,7 +38,7 @@ def chosen_encoder(plan: Plan, task: Task) -> tuple[dict[str, Any], Featurizer]:
     chunking = for_length(plan, task, model.featurizer.tokenizer)[2]
     featurizer = model.featurizer.cutting(chunking)
     stored = {
-        "model": without_secrets(settings.model) if "://" in settings.model else settings.model,
+        "model": without_secrets(settings.model) if is_uri(settings.model) else settings.model,
         "reads": [model.revision, settings.pooling, featurizer.tokenizer.max_tokens],
         "chunking": asdict(chunking),
         "fingerprint": featurizer.fingerprint,

@@ -195,6 +195,19 @@ def test_no_room_for_the_model_is_a_message_and_costs_no_training(
     assert_same_run(out, whole, files.test)
 
 
+def test_a_run_that_validates_nothing_leaves_no_earlier_attempts_rows(given, tmp_path):
+    def interrupt(stage):
+        if stage.name == "writing the run folder":
+            raise KeyboardInterrupt
+
+    arguments = given("wct", frozen=True, labeled=None)
+    with pytest.raises(KeyboardInterrupt):
+        run("wct", arguments, tmp_path, interrupt)
+    (stale := tmp_path / "validation.safetensors").write_bytes(b"of another attempt")
+    run("wct", arguments, tmp_path, resume=True)
+    assert not stale.exists()
+
+
 def test_an_unfinished_run_goes_on_only_when_asked_and_unchanged(out, short, files):
     with pytest.raises(InputError, match="Add --resume"):
         run("wct", short, out)

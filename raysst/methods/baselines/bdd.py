@@ -5,7 +5,7 @@ A class whose texts lie close together would otherwise lose its border to a scat
 
 import numpy as np
 
-from raysst.core.arrays import Array
+from raysst.core.arrays import Array, unit
 from raysst.members.committee import Committee
 from raysst.methods.baselines.self_training import Grown, SelfTraining
 
@@ -22,9 +22,9 @@ class Bdd(SelfTraining):
 def balanced_angles(known: Array, labels: Array, features: Array) -> Array:
     """To each class's prototype, (n, classes), stretched about the class's own mean angle."""
     centre, classes = known.mean(0), range(labels.max() + 1)
-    prototypes = _unit(np.stack([known[labels == k].mean(0) - centre for k in classes]))
+    prototypes = unit(np.stack([known[labels == k].mean(0) - centre for k in classes]))
     seen, angles = (
-        np.arccos(np.clip(_unit(part - centre) @ prototypes.T, -1, 1)) for part in (known, features)
+        np.arccos(np.clip(unit(part - centre) @ prototypes.T, -1, 1)) for part in (known, features)
     )
     means, variances = (
         np.array([of(seen[labels == k, k]) for k in classes]) for of in (np.mean, np.var)
@@ -34,8 +34,3 @@ def balanced_angles(known: Array, labels: Array, features: Array) -> Array:
     stretch = np.sqrt(usual * counts / (variances * (counts - 1) + usual))
     balanced: Array = np.clip(means + stretch * (angles - means), 0, np.pi)
     return balanced
-
-
-def _unit(vectors: Array) -> Array:
-    unit: Array = vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9)
-    return unit
