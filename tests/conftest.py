@@ -22,6 +22,7 @@ os.environ.update(
     RAY_worker_niceness="0",
     AWS_EC2_METADATA_DISABLED="true",
     PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+    PYTHONPATH=str(Path(__file__).parent / "startup"),
 )
 
 WHOLE_RUNS = (
