@@ -116,7 +116,9 @@ NOT_ABOUT_A_ROWS_CLASSES = [
     ("label/language.py", "log_softmax"),  # and without
     ("members/losses.py", "log_softmax"),  # the contrastive loss, over a batch's other rows
     ("methods/shares.py", "argmax"),  # the choice of a prior
+    ("predict/kernels.py", "softmax"),  # attention
     ("predict/novelty.py", "softmax"),  # nearness to clusters
+    ("predict/packing.py", "softmax"),  # attention
     ("project/choice.py", "argmax"),  # the row that covers most
     ("serve/answers.py", "softmax"),  # a request's `function_to_apply`
     ("train/exits.py", "argmax"),  # the first exit that a row may take

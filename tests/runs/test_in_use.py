@@ -83,7 +83,8 @@ def test_confusions_count_both_ways_and_a_label_that_one_model_finds_is_not_susp
     kept = np.eye(3)[said] * 0.7 + 0.1
     other = np.vstack([np.eye(3)[[0]], kept[1:]])
     found = mistakes_in(rows, kept, target := OneOf(tuple("abc")))
-    found["mislabeled"] = mislabeled_in(rows, {"rst": kept, "other": other}, "rst", target)
+    each = {"rst": kept, "other": other}
+    found["mislabeled"] = mislabeled_in(rows, each, dict.fromkeys(each, target), "rst")
     assert dict(found["confused"][["pair", "mistakes"]].to_numpy()) == {"a and b": 3, "a and c": 1}
     assert (set(found["surest"].index), set(found["mislabeled"].index)) == ({0, 1, 2, 3}, {1, 2, 3})
 
