@@ -38,3 +38,7 @@ def tracking(folder):
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
             server.wait()
+
+
+def runs_of(server, condition):
+    return server.search_runs([server.get_experiment_by_name("raysst").experiment_id], condition)

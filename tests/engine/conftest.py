@@ -6,6 +6,7 @@ from ray.cluster_utils import Cluster
 
 from raysst.engine.actors import kept_actors
 from raysst.engine.session import environment, loopback
+from tests.mlflow_server import tracking
 from tests.runner import free_port
 
 NODE = {"num_cpus": 1, "num_gpus": 0, "object_store_memory": 200 << 20}
@@ -38,6 +39,14 @@ def cluster():
         finally:
             ray.shutdown()
             nodes.shutdown()
+
+
+@pytest.fixture(scope="package")
+def server(tmp_path_factory):
+    """MLflow's."""
+    with tracking(folder := tmp_path_factory.mktemp("mlflow")) as client:
+        client.folder = folder
+        yield client
 
 
 @pytest.fixture(scope="module")

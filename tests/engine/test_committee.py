@@ -72,21 +72,20 @@ def test_a_killed_driver_resumes(cluster, warm, short, reference, files, tmp_pat
     assert_same_run(tmp_path, reference, files.test)
 
 
-@pytest.mark.parametrize("method", ["rst", "wct"])
 def test_ray_gives_the_in_process_result_through_the_coordinator(
-    method, actor, short, in_process, reference, deep, teacher, files, tmp_path
+    actor, short, in_process, deep, teacher, files, tmp_path
 ):
-    ledger, more = [], {}
-    if method == "wct":  # also with several labels a row, and texts of several chunks
-        more |= {"labeled": topics.tagged(60, 0), "noisy": topics.flipped(topics.tagged(300, 1))}
-        more |= {"max_tokens": 8, "teacher": teacher, "teacher_rows": 200}
+    """WCT's, with several labels a row and texts of several chunks. RST's runs are interrupted."""
+    more = {"labeled": topics.tagged(60, 0), "noisy": topics.flipped(topics.tagged(300, 1))}
+    more |= {"max_tokens": 8, "teacher": teacher, "teacher_rows": 200}
+    ledger = []
 
     def listen(stage):
         if stage.name == "writing the run folder":
             ledger.extend(ray.get(actor("coordinator").ledger.remote()))
 
-    run(method, short(method, **more), tmp_path, listen)
-    assert_same_run(tmp_path, in_process(method, **more) if more else reference, files.test)
+    run("wct", short("wct", **more), tmp_path, listen)
+    assert_same_run(tmp_path, in_process("wct", **more), files.test)
     exchanges = {(who, verb, key.split("/")[0]) for who, verb, key in ledger}
     for k, encoder in enumerate([deep, deep, teacher]):
         member = f"member-{k}-{Path(encoder).name}"

@@ -6,10 +6,11 @@ import pytest
 
 import raysst
 from raysst.train.compare.trial import run_trial
+from tests.mlflow_server import runs_of
 
 
 def test_a_failed_trial_costs_no_other_and_a_resume_runs_only_it(
-    cluster, given, files, cli, tmp_path, monkeypatch
+    cluster, server, given, files, cli, tmp_path, monkeypatch
 ):
     def short_of_memory(config, trials, shared, drift):
         if (settings := trials[config["number"]]).method == "ups":
@@ -32,6 +33,9 @@ def test_a_failed_trial_costs_no_other_and_a_resume_runs_only_it(
 
     assert "finished comparison" in cli(*flags, **arguments).err
     assert "seed (0, now 1)" in cli(*flags, "--resume", "--seed", 1, **arguments).err
-    resumed = cli(*flags, "--resume", **arguments)
+    resumed = cli(*flags, "--resume", "--track", **arguments)
     assert re.findall(r"trial \d of 3: (.*),", resumed.err) == ["ups:rounds=1"]
     assert list(pd.read_csv(out / "compare.csv")["finished"]) == [1, 1, 1]
+    [logged] = runs_of(server, "run_name = 'out'")
+    score = pd.read_csv(out / "compare.csv", index_col="method")["macro_f1"]["ups:rounds=1"]
+    assert logged.data.metrics["ups_rounds_1/macro_f1"] == pytest.approx(score, abs=1e-4)

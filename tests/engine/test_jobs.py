@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 import yaml
 from transformers import MarianMTModel, MarianTokenizer
 
@@ -12,6 +13,7 @@ import raysst
 from raysst.label.language import LanguageModel, Question
 from raysst.label.phrases import PHRASES
 from tests import topics
+from tests.mlflow_server import runs_of
 from tests.runner import as_flags
 from tests.tiny import save_tiny_translator, save_tiny_writer
 
@@ -31,14 +33,15 @@ def test_a_submitted_job_leaves_its_run_where_the_user_finds_it(cluster, given, 
     assert json.loads((out / "metrics.json").read_text()) == raysst.rst(**arguments).metrics
 
 
-def test_a_sweep_fits_two_cores_stops_a_bad_trial_and_keeps_each_result(
-    cluster, given, cli, tmp_path
+def test_a_sweep_fits_two_cores_stops_a_bad_trial_and_keeps_and_tracks_each_result(
+    cluster, server, given, cli, tmp_path
 ):
     """With two or three members a trial, they run in turn. The last one's heads learn nothing."""
     arguments = given("rst", engine="ray", frozen=True, pool_c=0.3, closing_c=1e-12, align=False)
     out, varied = tmp_path / "sweep", ("--vary=classifiers=2,3", "--vary=pool_c=0.3,1e-12")
     flags = ("sweep", *varied, "--search=axes", "--out", out)
-    assert cli(*flags, **arguments).code == 0
+    result = cli(*flags, "--track", **arguments)
+    assert result.code == 0 and "not tracked" not in result.err, result.err
     trials = pd.read_csv(out / "trials.csv")
     status = trials.set_index(["classifiers", "pool_c"])["status"]
     assert (status[2, 0.3], status[2, 1e-12]) == ("finished", "stopped early")
@@ -48,6 +51,18 @@ def test_a_sweep_fits_two_cores_stops_a_bad_trial_and_keeps_each_result(
     raysst.rst(out=tmp_path / "best", config=out / "best.yaml", engine="local")
     best = yaml.safe_load((tmp_path / "best/config.yaml").read_text())
     assert best["classifiers"] == trials["classifiers"][trials["macro_f1"].idxmax()]
+
+    [parent] = runs_of(server, "run_name = 'sweep'")
+    children = [
+        k.data for k in runs_of(server, f"tags.mlflow.parentRunId = '{parent.info.run_id}'")
+    ]
+    logged = {
+        (int(k.params["classifiers"]), float(k.params["pool_c"])): k.metrics["macro_f1"]
+        for k in children
+    }
+    scores = trials.set_index(["classifiers", "pool_c"])["macro_f1"]
+    assert logged == pytest.approx(scores.to_dict())
+    assert parent.data.metrics["macro_f1"] == pytest.approx(scores.iloc[0])
 
     for name in ("best.yaml", "trials.csv"):  # as if it had been killed before it wrote them
         (out / name).unlink()

@@ -2,10 +2,9 @@ import subprocess
 import sys
 
 import pandas as pd
-import pytest
 
 import raysst
-from tests.mlflow_server import tracking
+from tests.mlflow_server import runs_of
 from tests.runner import free_port
 
 LOAD = """
@@ -13,17 +12,6 @@ import sys, mlflow.pyfunc, pandas as pd
 model = mlflow.pyfunc.load_model(sys.argv[1])
 print(*model.predict(pd.read_csv(sys.argv[2]))["predicted"])
 """
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with tracking(folder := tmp_path_factory.mktemp("mlflow")) as client:
-        client.folder = folder
-        yield client
-
-
-def runs_of(server, condition):
-    return server.search_runs([server.get_experiment_by_name("raysst").experiment_id], condition)
 
 
 def test_a_run_logs_its_figures_and_a_model_that_loads_but_no_text(server, given, files, tmp_path):
@@ -41,35 +29,6 @@ def test_a_run_logs_its_figures_and_a_model_that_loads_but_no_text(server, given
     sent = b"".join(file.read_bytes() for file in server.folder.rglob("*") if file.is_file())
     texts = pd.concat(map(pd.read_csv, (files.labeled, files.unlabeled, files.test)))["text"]
     assert b"raysst.serve.pyfunc" in sent and not any(text.encode() in sent for text in texts)
-
-
-def test_a_sweeps_trials_are_child_runs(cluster, server, given, cli, tmp_path):
-    flags = (
-        "--vary=lambda=0.1,0.5",
-        "--search=grid",
-        "--no-asha",
-        "--track",
-        "--out",
-        tmp_path / "swept",
-    )
-    result = cli("sweep", *flags, **given("rst", engine="ray", frozen=True, rounds=1))
-    assert result.code == 0 and "not tracked" not in result.err, result.err
-    [parent] = runs_of(server, "run_name = 'swept'")
-    children = runs_of(server, f"tags.mlflow.parentRunId = '{parent.info.run_id}'")
-    scores = {float(k.data.params["lambda"]): k.data.metrics["macro_f1"] for k in children}
-    trials = pd.read_csv(tmp_path / "swept/trials.csv", index_col="lambda")["macro_f1"]
-    assert scores == pytest.approx(trials.to_dict())
-    assert parent.data.metrics["macro_f1"] == pytest.approx(trials.max())
-
-
-def test_a_comparison_logs_each_method(cluster, server, given, cli, tmp_path):
-    flags = "--methods=rst:rounds=1", "--seeds=1", "--track", "--out", tmp_path / "compared"
-    assert cli("compare", *flags, **given("rst", engine="ray", frozen=True)).code == 0
-    [logged] = runs_of(server, "run_name = 'compared'")
-    score = pd.read_csv(tmp_path / "compared/compare.csv", index_col="method")["macro_f1"]
-    assert logged.data.metrics["rst_rounds_1/macro_f1"] == pytest.approx(
-        score["rst:rounds=1"], abs=1e-4
-    )
 
 
 def test_a_server_that_is_down_costs_one_warning(given, cli, tmp_path, monkeypatch):
